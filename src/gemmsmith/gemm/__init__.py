@@ -1,0 +1,1 @@
+"""The GEMM planner and the kernel's parts."""

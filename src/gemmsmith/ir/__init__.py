@@ -1,0 +1,1 @@
+"""The machine IR that generated and parsed code share."""

@@ -1,0 +1,1 @@
+"""Transformations of the machine IR, one to a file."""

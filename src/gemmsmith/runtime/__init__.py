@@ -1,0 +1,1 @@
+"""Stored kernels and launches, and running them."""
