@@ -61,6 +61,7 @@ def assemble(source: str, arch: str, *, name: str = "kernel.s", lines: bool = Fa
     if lines:
         # LLVM numbers the assembly's own lines only where it finds no other debug records.
         text = _DEBUG_SECTION.sub(r"\1.source_debug_", _OWN_LINE_TABLE.sub("", text))
+        text = text.replace(".Lline_table_start", ".Lsource_line_table_start")
         flags.append("-g")
     with tempfile.TemporaryDirectory(prefix="gemmsmith-") as scratch:
         folder = Path(scratch)
