@@ -1,0 +1,73 @@
+"""The targets that the emulator runs, a row each."""
+
+from dataclasses import dataclass, replace
+
+from gemmsmith.errors import unknown_name
+
+# Where flat addresses reach LDS and scratch. Any place clear of the buffers would do.
+APERTURE_SIZE = 1 << 32
+SHARED_BASE = 0x0001_0000_0000_0000
+PRIVATE_BASE = 0x0200_0000_0000_0000
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the emulator needs to know of a target, beyond its opcodes."""
+
+    arch: str
+    elf_machine: int  # the low byte of e_flags
+    generation: int  # 9 (CDNA 1 to 4), 10, 11 or 12 (RDNA 4 and gfx1250)
+    family: str  # names its rows in the tables of counters, buffer rules and cache scopes
+    wave_sizes: tuple[int, ...] = (32, 64)
+    lds_bytes: int = 65536  # for one workgroup
+    vector_registers: int = 256
+    accumulators: str = ""  # "separate", or "unified" with the vector registers
+    packed_thread_ids: bool = True  # x, y and z share v0
+    ids_in_ttmp: bool = False  # workgroup ids arrive in trap registers
+    architected_scratch: bool = True  # the kernel sets up no scratch base of its own
+
+
+_GFX908 = Machine(
+    "gfx908", 0x30, 9, "gfx908", (64,),
+    accumulators="separate", packed_thread_ids=False, architected_scratch=False,
+)  # fmt: skip
+_GFX90A = Machine(
+    "gfx90a", 0x3F, 9, "gfx90a", (64,), accumulators="unified", architected_scratch=False
+)
+_GFX942 = Machine("gfx942", 0x4C, 9, "gfx942", (64,), accumulators="unified")
+_GFX10 = Machine("", 0, 10, "gfx10", packed_thread_ids=False, architected_scratch=False)
+_GFX11 = Machine("", 0, 11, "gfx11")
+_GFX12 = Machine("", 0, 12, "gfx12", ids_in_ttmp=True)
+_GFX1250 = Machine(
+    "gfx1250", 0x49, 12, "gfx1250", (32,),
+    lds_bytes=327680, vector_registers=1024, ids_in_ttmp=True,
+)  # fmt: skip
+
+
+def _variants(base: Machine, **elf_machines: int) -> list[Machine]:
+    return [replace(base, arch=arch, elf_machine=code) for arch, code in elf_machines.items()]
+
+
+MACHINES = {
+    machine.arch: machine
+    for machine in (
+        _GFX908,
+        _GFX90A,
+        _GFX942,
+        replace(_GFX942, arch="gfx950", elf_machine=0x4F, lds_bytes=163840),
+        *_variants(_GFX10, gfx1010=0x33, gfx1011=0x34, gfx1012=0x35, gfx1013=0x42),
+        *_variants(_GFX10, gfx1030=0x36, gfx1031=0x37, gfx1032=0x38, gfx1033=0x39),
+        *_variants(_GFX10, gfx1034=0x3E, gfx1035=0x3D, gfx1036=0x45),
+        *_variants(_GFX11, gfx1100=0x41, gfx1101=0x46, gfx1102=0x47, gfx1103=0x44),
+        *_variants(_GFX11, gfx1150=0x43, gfx1151=0x4A, gfx1152=0x55, gfx1153=0x58),
+        *_variants(_GFX12, gfx1200=0x48, gfx1201=0x4E),
+        _GFX1250,
+    )
+}
+
+
+def machine_for(arch: str) -> Machine:
+    """The row of a target, named in any letter case."""
+    if arch.lower() not in MACHINES:
+        raise unknown_name("target", arch, MACHINES)
+    return MACHINES[arch.lower()]
