@@ -1,0 +1,69 @@
+"""Register operands, virtual before allocation and physical after it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class File(StrEnum):
+    SGPR = "s"
+    VGPR = "v"
+    AGPR = "a"
+
+
+@dataclass(eq=False, slots=True)
+class Virtual:
+    """A run of consecutive registers that allocation has yet to place."""
+
+    file: File
+    size: int
+    name: str = ""
+    """Its symbol in the assembly. Unnamed values are printed by number."""
+    align: int = 1
+    fixed: int | None = None
+    """The place that the hardware gives it, as for the work-item id."""
+    bank: int | None = None
+    """The 256-register bank where it would need the fewest bank switches."""
+
+    @property
+    def whole(self) -> "Reg":
+        return Reg(self.file, 0, self.size, self)
+
+
+class Symbol(NamedTuple):
+    """An assembler symbol that holds a register number."""
+
+    name: str
+    value: int
+
+
+class Reg(NamedTuple):
+    """`size` consecutive registers.
+
+    While `virtual` is set, `start` counts from that value's first register. Afterwards it is the
+    register's true number, above 255 too on targets with banks.
+    """
+
+    file: File
+    start: int
+    size: int = 1
+    virtual: Virtual | None = None
+    symbol: Symbol | None = None
+
+    def part(self, offset: int, size: int = 1) -> "Reg":
+        if offset < 0 or offset + size > self.size:
+            raise IndexError(f"registers {offset}..{offset + size - 1} of a run of {self.size}")
+        return Reg(self.file, self.start + offset, size, self.virtual, self.symbol)
+
+
+# Special registers continue the scalar file's numbering, so one mask can hold them all.
+VCC_LO = Reg(File.SGPR, 106)
+VCC_HI = Reg(File.SGPR, 107)
+VCC = Reg(File.SGPR, 106, 2)
+TTMP = Reg(File.SGPR, 108, 16)
+M0 = Reg(File.SGPR, 125)
+EXEC_LO = Reg(File.SGPR, 126)
+EXEC_HI = Reg(File.SGPR, 127)
+EXEC = Reg(File.SGPR, 126, 2)
+SCC = Reg(File.SGPR, 128)
+MODE = Reg(File.SGPR, 129)

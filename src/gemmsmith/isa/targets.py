@@ -1,0 +1,201 @@
+"""Every GPU that gemmsmith knows, one row of capabilities each.
+
+Code asks a target what it can do (`Feature.TENSOR_MOVER in target.features`), never for its
+name. What a whole generation shares, such as how it spells instructions, hangs on `generation`.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum, IntEnum, auto
+
+from gemmsmith.errors import GemmsmithError, unknown_name
+
+
+class Generation(IntEnum):
+    """An instruction-set family. Later ones compare greater."""
+
+    GFX9 = 90
+    GFX10 = 100
+    GFX11 = 110
+    GFX12 = 120
+    GFX125 = 125
+
+
+class Feature(Enum):
+    ACCUMULATORS_ONLY = auto()
+    """Matrix results live in accumulator registers, which memory instructions cannot reach."""
+    UNIFIED_REGISTERS = auto()
+    """Vector and accumulator registers come out of one file of 512."""
+    ALIGNED_TUPLES = auto()
+    """Operands wider than one vector register start at an even one."""
+    REGISTER_BANKS = auto()
+    """More than 256 vector registers, reached through `s_set_vgpr_msb`."""
+    TENSOR_MOVER = auto()
+    DIRECT_TO_LDS_4 = auto()
+    DIRECT_TO_LDS_16 = auto()
+    TRANSPOSING_LDS = auto()
+    PACKED_F32 = auto()
+    PACK_TO_16_BITS = auto()
+    """One instruction rounds two f32 to a pair of f16 or bf16."""
+    VECTOR_ADD_64 = auto()
+    DOT_F16_I8 = auto()
+    DOT_BF16 = auto()
+    DOT_ACCUMULATING = auto()
+    """The two-operand dot2 of f16, which adds into its destination."""
+    FP8_FNUZ = auto()
+    FP8_OCP = auto()
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    compute_units: int
+    """Units that each hold whole workgroups: CUs on CDNA, workgroup processors elsewhere."""
+    chiplets: int = 1
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    generation: Generation
+    matrix: str | None
+    """The family of matrix instructions, a key of the tables in `isa.matrix`."""
+    wave_sizes: tuple[int, ...]
+    """The wave sizes it can run. The first is the one in use."""
+    features: frozenset[Feature]
+    devices: tuple[Device, ...]
+    """Products with this instruction set. The planner aims at the first."""
+    vgprs: int = 256
+    """Vector registers that one wave can name."""
+    agprs: int = 0
+    sgprs: int = 106
+    simd_vgprs: int = 1024
+    """Vector registers that the waves of one SIMD share, at the target's native wave size."""
+    lds_bytes: int = 64 << 10
+    """The most that one workgroup can have."""
+    lds_banks: int = 32
+
+    @property
+    def wave_size(self) -> int:
+        return self.wave_sizes[0]
+
+    @property
+    def device(self) -> Device:
+        return self.devices[0]
+
+    def with_wave_size(self, lanes: int) -> "Target":
+        if lanes not in self.wave_sizes:
+            raise GemmsmithError(f"{self.name} has no wave{lanes} mode. Use wave={self.wave_size}.")
+        others = (size for size in self.wave_sizes if size != lanes)
+        return replace(self, wave_sizes=(lanes, *others))
+
+
+def _cdna(
+    name: str, matrix: str, features: frozenset[Feature], *devices: Device, **sizes: int
+) -> Target:
+    fields = {"agprs": 256, "sgprs": 102, "simd_vgprs": 512} | sizes
+    return Target(name, Generation.GFX9, matrix, (64,), features, devices, **fields)
+
+
+def _rdna(
+    name: str, matrix: str | None, features: frozenset[Feature], *devices: Device, file: int = 1024
+) -> Target:
+    generation = Generation(int(name[3:5]) * 10)
+    return Target(name, generation, matrix, (32, 64), features, devices, simd_vgprs=file)
+
+
+_NO_DOT = frozenset[Feature]()
+_DOT = frozenset({Feature.DOT_F16_I8, Feature.DOT_ACCUMULATING})
+_CDNA1 = _DOT | {Feature.ACCUMULATORS_ONLY, Feature.DIRECT_TO_LDS_4}
+_CDNA2 = _DOT | {
+    Feature.UNIFIED_REGISTERS,
+    Feature.ALIGNED_TUPLES,
+    Feature.DIRECT_TO_LDS_4,
+    Feature.PACKED_F32,
+}
+_CDNA3 = _CDNA2 | {Feature.VECTOR_ADD_64, Feature.FP8_FNUZ}
+_CDNA4 = _CDNA2 | {
+    Feature.VECTOR_ADD_64,
+    Feature.FP8_OCP,
+    Feature.DOT_BF16,
+    Feature.PACK_TO_16_BITS,
+    Feature.DIRECT_TO_LDS_16,
+    Feature.TRANSPOSING_LDS,
+}
+_RDNA3 = _DOT | {Feature.DOT_BF16}
+_RDNA4 = frozenset({Feature.DOT_F16_I8, Feature.DOT_BF16, Feature.FP8_OCP})
+_CDNA5 = frozenset(
+    {
+        Feature.REGISTER_BANKS,
+        Feature.ALIGNED_TUPLES,
+        Feature.TENSOR_MOVER,
+        Feature.TRANSPOSING_LDS,
+        Feature.PACKED_F32,
+        Feature.PACK_TO_16_BITS,
+        Feature.VECTOR_ADD_64,
+        Feature.FP8_OCP,
+    }
+)
+
+TARGETS = {
+    target.name: target
+    for target in (
+        _cdna("gfx908", "cdna1", _CDNA1, Device("mi100", 120)),
+        _cdna(
+            "gfx90a", "cdna2", _CDNA2, Device("mi210", 104), Device("mi250x", 110),
+            Device("mi250", 104),
+        ),
+        _cdna(
+            "gfx942", "cdna3", _CDNA3, Device("mi300x", 304, 8), Device("mi325x", 304, 8),
+            Device("mi300a", 228, 6), Device("mi308x", 80, 4),
+        ),
+        _cdna(
+            "gfx950", "cdna4", _CDNA4, Device("mi355x", 256, 8), Device("mi350x", 256, 8),
+            lds_bytes=160 << 10, lds_banks=64,
+        ),
+        _rdna("gfx1010", None, _NO_DOT, Device("rx5700xt", 20)),
+        _rdna("gfx1011", None, _DOT, Device("v520", 18)),
+        _rdna("gfx1012", None, _DOT, Device("rx5500xt", 11)),
+        _rdna("gfx1013", None, _NO_DOT, Device("bc250", 12)),
+        _rdna("gfx1030", None, _DOT, Device("rx6900xt", 40), Device("rx6800xt", 36)),
+        _rdna("gfx1031", None, _DOT, Device("rx6700xt", 20)),
+        _rdna("gfx1032", None, _DOT, Device("rx6600xt", 16)),
+        _rdna("gfx1033", None, _DOT, Device("vangogh", 4)),
+        _rdna("gfx1034", None, _DOT, Device("rx6500xt", 8)),
+        _rdna("gfx1035", None, _DOT, Device("680m", 6)),
+        _rdna("gfx1036", None, _DOT, Device("610m", 1)),
+        _rdna(
+            "gfx1100", "rdna3", _RDNA3, Device("rx7900xtx", 48), Device("rx7900xt", 42),
+            Device("w7900", 48), file=1536,
+        ),
+        _rdna("gfx1101", "rdna3", _RDNA3, Device("rx7800xt", 30), file=1536),
+        _rdna("gfx1102", "rdna3", _RDNA3, Device("rx7600", 16)),
+        _rdna("gfx1103", "rdna3", _RDNA3, Device("780m", 6)),
+        _rdna("gfx1150", "rdna3", _RDNA3, Device("890m", 8), Device("strixpoint", 8)),
+        _rdna("gfx1151", "rdna3", _RDNA3, Device("strixhalo", 20), Device("8060s", 20), file=1536),
+        _rdna("gfx1152", "rdna3", _RDNA3, Device("860m", 4)),
+        _rdna("gfx1153", "rdna3", _RDNA3, Device("820m", 1)),
+        _rdna("gfx1200", "rdna4", _RDNA4, Device("rx9060xt", 16), file=1536),
+        _rdna("gfx1201", "rdna4", _RDNA4, Device("rx9070xt", 32), Device("r9700", 32), file=1536),
+        Target(
+            "gfx1250", Generation.GFX125, "cdna5", (32,), _CDNA5, (Device("mi455x", 256, 8),),
+            vgprs=1024, lds_bytes=320 << 10, lds_banks=64,
+        ),
+    )
+}  # fmt: skip
+
+
+def find_target(name: str) -> Target:
+    """The target for an architecture or a device, in any letter case.
+
+    A device's name puts that device first, so the planner aims at it.
+    """
+    key = "".join(filter(str.isalnum, name.split(":")[0])).lower()
+    if key in TARGETS:
+        return TARGETS[key]
+    for target in TARGETS.values():
+        if any(device.name == key for device in target.devices):
+            ordered = sorted(target.devices, key=lambda device: device.name != key)
+            return replace(target, devices=tuple(ordered))
+    devices = [device.name for target in TARGETS.values() for device in target.devices]
+    error = unknown_name("target", name, [*TARGETS, *devices])
+    raise GemmsmithError(f"{error} `gemmsmith targets` lists them all.")
