@@ -60,7 +60,8 @@ class Element:
         """The value of every code. A look-up beats NumPy's conversions, even from float16."""
         codes = np.arange(1 << self.bits, dtype=np.uint16 if self.bits > 8 else np.uint8)
         with np.errstate(invalid="ignore"):
-            return codes.view(self.dtype).astype(np.float32)
+            values: Values = codes.view(self.dtype).astype(np.float32)
+        return values
 
 
 class _TruncatedFloat(Element):

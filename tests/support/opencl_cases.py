@@ -1,0 +1,100 @@
+"""Launches of the kernels in `opencl/`, each with NumPy's answer."""
+
+import numpy as np
+
+from tests.support import reference
+from tests.support.case import Case, Output
+from tests.support.compilers import compile_opencl
+from tests.support.reference import generator, near, random, tiles, wide
+
+THREADS = 256
+
+# The types of the inputs, the sums and the result in C, and the result's name here.
+_GEMM_TYPES = {
+    "f64": ("double", "double", "double", "f64"),
+    "f32": ("float", "float", "float", "f32"),
+    "f16": ("half", "float", "half", "f16"),
+    "i8": ("char", "int", "int", "i32"),
+}
+_UNSIGNED = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
+
+
+def _case(file, arch, grid, arguments, wave_size, **defines):
+    compiled = compile_opencl(file, arch, defines, wave_size)
+    return Case(arch, compiled, (*grid, 1, 1)[:3], (THREADS, 1, 1), arguments)
+
+
+def _c_type(dtype):
+    unsigned = _UNSIGNED[dtype.itemsize]
+    return unsigned if dtype.kind == "u" else unsigned[1:]
+
+
+def gemm(arch, kind="f32", tile=32, size=(70, 45, 37), wave_size=None):
+    m, n, k = size
+    inputs, sums, result, out = _GEMM_TYPES[kind]
+    rng = generator()
+    a, b = random(rng, (m, k), kind), random(rng, (k, n), kind)
+    arguments = [a, b, reference.product(a, b, out), *np.int32(size)]
+    defines = {"IN": inputs, "SUM": sums, "OUT": result, "EACH": tile // 16}
+    return _case("gemm", arch, (tiles(m, tile), tiles(n, tile)), arguments, wave_size, **defines)
+
+
+def reduction(arch, wave_size=None):
+    groups, length = 5, 3000
+    x = random(generator(), length, "f32")
+    total = Output(wide(x).sum(keepdims=True), np.float32, 1e-4)
+    arguments = [x, np.full(groups, np.nan, np.float32), np.zeros(1, np.int32), total]
+    return _case("reduction", arch, (groups,), [*arguments, np.int32(length)], wave_size)
+
+
+def softmax(arch, wave_size=None):
+    x = random(generator(), (11, 77), "f32")
+    arguments = [x, near(reference.softmax(x), np.float32, 2e-6), *np.int32(x.shape)]
+    return _case("softmax", arch, (tiles(len(x) * 32, THREADS),), arguments, wave_size)
+
+
+def attention(arch, wave_size=None):
+    length, width = 70, 8
+    q, k, v = random(generator(), (3, length, width), "f16")
+    out = near(reference.causal_attention(q, k, v), np.float16, 2.0**-11, 1e-5)
+    return _case("attention", arch, (1,), [q, k, v, out, np.int32(length)], wave_size, WIDTH=width)
+
+
+def calls(arch, wave_size=None):
+    x = generator().integers(-1000, 1000, (THREADS, 7), np.int32)
+    arguments = [Output(np.sort(x), np.int32, initial=x), np.int32(x.shape[1])]
+    return _case("calls", arch, (1,), arguments, wave_size)
+
+
+def integers(arch, dtype, uniform=False, wave_size=None):
+    dtype, rng = np.dtype(dtype), generator()
+    count, bits, limits = 32 if uniform else THREADS, 8 * dtype.itemsize, np.iinfo(dtype)
+    a, b = rng.integers(limits.min + 1, limits.max, (2, count), dtype)
+    b >>= rng.integers(0, bits, count, dtype)
+    b[b == 0] = 3
+    a >>= rng.integers(0, bits // 2, count, dtype)
+    unsigned = a.view(f"u{dtype.itemsize}").tolist()
+    shift, remainder = b & (bits - 1), np.fmod(a, b)
+    columns = [
+        a + b, a - b, a * b, (a - remainder) // b, remainder,
+        np.minimum(a, b), np.maximum(a, b), a & ~b, a | ~b, ~(a ^ b),
+        a << shift, a >> shift, a >> 2 & 15,
+        [each.bit_count() for each in unsigned],
+        [bits - each.bit_length() for each in unsigned],
+        [(each & -each).bit_length() - 1 if each else bits for each in unsigned],
+        (a <= b) + 2 * (a == (b | 1)) + 4 * (b >= 9), np.trunc((a >> (bits - 7)) * 0.75),
+    ]  # fmt: skip
+    out = Output(np.stack([np.asarray(each).astype(dtype) for each in columns], axis=1), dtype)
+    defines = {"T": _c_type(dtype), "U": _UNSIGNED[dtype.itemsize], "UNIFORM": int(uniform)}
+    return _case("integers", arch, (count if uniform else 1,), [a, b, out], wave_size, **defines)
+
+
+def atomics(arch, dtype, wave_size=None):
+    dtype, groups = np.dtype(dtype), 3
+    x = generator().integers(np.iinfo(dtype).min, np.iinfo(dtype).max, groups * THREADS, dtype)
+    bins = np.zeros((5, 8), dtype)
+    for row, update in enumerate((np.add, np.minimum, np.maximum, np.bitwise_or, np.bitwise_xor)):
+        update.at(bins[row], (x & 7).astype(int), x)
+    sums = np.add.outer(np.arange(8.0), np.arange(groups)).sum(axis=1).astype(np.float32)
+    outputs = [Output(each, each.dtype, initial=np.zeros_like(each)) for each in (bins, sums)]
+    return _case("atomics", arch, (groups,), [x, *outputs], wave_size, T=_c_type(dtype))
