@@ -11,6 +11,15 @@ class File(StrEnum):
     AGPR = "a"
 
 
+# No target has both accumulator registers and more than 256 vector ones, so they share bits.
+FIRST_BIT = {File.SGPR: 0, File.VGPR: 160, File.AGPR: 416}
+MASK_BITS = 1216
+SCALARS = (1 << FIRST_BIT[File.VGPR]) - 1
+EVERYTHING = (1 << MASK_BITS) - 1
+VECTORS = EVERYTHING & ~SCALARS
+BANK_SIZE = 256
+
+
 @dataclass(eq=False, slots=True)
 class Virtual:
     """A run of consecutive registers that allocation has yet to place."""
@@ -49,6 +58,15 @@ class Reg(NamedTuple):
     size: int = 1
     virtual: Virtual | None = None
     symbol: Symbol | None = None
+    form: str = ""
+    """Operand modifiers around `{}`, which stands for the register: `-{}`, `|{}|`, `{}.h`."""
+
+    @property
+    def mask(self) -> int:
+        """Its bits in a set of physical registers. A virtual one has none."""
+        if self.virtual is not None:
+            return 0
+        return ((1 << self.size) - 1) << (FIRST_BIT[self.file] + self.start)
 
     def part(self, offset: int, size: int = 1) -> "Reg":
         if offset < 0 or offset + size > self.size:
@@ -67,3 +85,15 @@ EXEC_HI = Reg(File.SGPR, 127)
 EXEC = Reg(File.SGPR, 126, 2)
 SCC = Reg(File.SGPR, 128)
 MODE = Reg(File.SGPR, 129)
+
+GENERAL_SCALARS = (1 << VCC.start) - 1
+SPECIAL_NAMES = {
+    "vcc": VCC,
+    "vcc_lo": VCC_LO,
+    "vcc_hi": VCC_HI,
+    "m0": M0,
+    "exec": EXEC,
+    "exec_lo": EXEC_LO,
+    "exec_hi": EXEC_HI,
+    "src_scc": SCC,
+}

@@ -1,0 +1,137 @@
+"""The kernel descriptor and metadata: what a program states, completed from its code."""
+
+from typing import Any, NamedTuple
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.ir.program import Program
+from gemmsmith.ir.registers import VCC, File, Reg
+from gemmsmith.isa.targets import Feature, Generation, Target
+
+_USER_SGPRS = {
+    "private_segment_buffer": 4,
+    "dispatch_ptr": 2,
+    "queue_ptr": 2,
+    "kernarg_segment_ptr": 2,
+    "dispatch_id": 2,
+    "flat_scratch_init": 2,
+    "private_segment_size": 1,
+    "kernarg_preload_length": 1,
+}
+_MOST_WAVES = {"cdna1": 10, "cdna2": 8, "cdna3": 8, "cdna4": 8}
+
+
+class RegisterCounts(NamedTuple):
+    """One more than the highest register in use, in each file."""
+
+    vgprs: int
+    agprs: int
+    sgprs: int
+
+    def allocated(self, target: Target) -> int:
+        """The vector registers that a wave is given, accumulators included."""
+        if self.agprs and Feature.UNIFIED_REGISTERS in target.features:
+            return self.accum_offset + self.agprs
+        return max(self.vgprs, self.agprs)
+
+    @property
+    def accum_offset(self) -> int:
+        return _round_up(max(self.vgprs, 1), 4)
+
+
+def _round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def preloaded(program: Program) -> RegisterCounts:
+    """The registers that hold something when a wave starts."""
+    descriptor = {"system_sgpr_workgroup_id_x": 1} | program.descriptor
+    user = sum(descriptor.get(f"user_sgpr_{name}", 0) * size for name, size in _USER_SGPRS.items())
+    system = sum(value for name, value in descriptor.items() if name.startswith("system_sgpr_"))
+    system += descriptor.get("enable_private_segment", 0)
+    packed = program.target.matrix not in (None, "cdna1")
+    ids = 1 if packed else descriptor.get("system_vgpr_workitem_id", 0) + 1
+    return RegisterCounts(ids, 0, descriptor.get("user_sgpr_count", user) + system)
+
+
+def register_counts(program: Program) -> RegisterCounts:
+    """What the allocated code needs, whatever its descriptor declares."""
+    start = preloaded(program)
+    ends = {File.VGPR: start.vgprs, File.AGPR: 0, File.SGPR: start.sgprs}
+    scalar, special = File.SGPR, VCC.start
+    for instruction in program.instructions():
+        operands = instruction.operands
+        if instruction.partner:
+            operands += instruction.partner.operands
+        for operand in operands:
+            if type(operand) is Reg:
+                file, first, size = operand[:3]
+                if first + size > ends[file] and (file is not scalar or first < special):
+                    ends[file] = first + size
+    return RegisterCounts(ends[File.VGPR], ends[File.AGPR], ends[File.SGPR])
+
+
+def waves_per_simd(counts: RegisterCounts, target: Target) -> int:
+    """How many waves the register files have room for."""
+    if target.generation is Generation.GFX9:
+        unified = Feature.UNIFIED_REGISTERS in target.features
+        file, step = (512, 8) if unified else (256, 4)
+        by_scalars = 800 // _round_up(counts.sgprs + 6, 16)
+    else:
+        scale = target.wave_size // 32
+        file, step = target.simd_vgprs // scale, target.simd_vgprs // 64 // scale
+        by_scalars = 16
+    most = _MOST_WAVES.get(target.matrix or "", 16)
+    return min(most, by_scalars, file // _round_up(max(counts.allocated(target), 1), step))
+
+
+def count_directives(counts: RegisterCounts, target: Target) -> dict[str, int]:
+    directives = {"next_free_vgpr": counts.allocated(target), "next_free_sgpr": counts.sgprs}
+    if Feature.UNIFIED_REGISTERS in target.features:
+        directives["accum_offset"] = counts.accum_offset
+    return directives
+
+
+def count_metadata(counts: RegisterCounts, target: Target) -> dict[str, int]:
+    # VCC, and on gfx9 also the XNACK mask and the scratch base, come out of the same file.
+    reserved = 6 if target.generation is Generation.GFX9 else 2
+    entries = {".sgpr_count": counts.sgprs + reserved, ".vgpr_count": counts.allocated(target)}
+    return entries | {".agpr_count": counts.agprs} if target.agprs else entries
+
+
+def check_counts(counts: RegisterCounts, program: Program) -> None:
+    target = program.target
+    limits = RegisterCounts(target.vgprs, target.agprs, target.sgprs)
+    for kind, need, limit in zip(("vector", "accumulator", "scalar"), counts, limits, strict=True):
+        if need > limit:
+            raise GemmsmithError(
+                f"{program.name} needs {need} {kind} registers, and {target.name} has {limit}."
+            )
+
+
+def full_descriptor(program: Program, counts: RegisterCounts) -> dict[str, int]:
+    """The program's directives, and every one whose default would not do."""
+    target = program.target
+    descriptor = {"group_segment_fixed_size": 0, "private_segment_fixed_size": 0}
+    descriptor |= program.descriptor | count_directives(counts, target)
+    if target.generation > Generation.GFX9:
+        descriptor["wavefront_size32"] = int(target.wave_size == 32)
+    for width in ("32", "16_64"):
+        descriptor.setdefault(f"float_denorm_mode_{width}", 3)  # Keep denormals.
+    return descriptor
+
+
+def full_metadata(program: Program, counts: RegisterCounts) -> dict[str, Any]:
+    """The kernel's entry under `amdhsa.kernels`."""
+    descriptor, target = program.descriptor, program.target
+    return {
+        ".name": program.name,
+        ".symbol": f"{program.name}.kd",
+        ".kernarg_segment_size": descriptor.get("kernarg_size", 0),
+        ".kernarg_segment_align": 8,
+        ".group_segment_fixed_size": descriptor.get("group_segment_fixed_size", 0),
+        ".private_segment_fixed_size": descriptor.get("private_segment_fixed_size", 0),
+        ".wavefront_size": target.wave_size,
+        ".max_flat_workgroup_size": 1024,
+        **count_metadata(counts, target),
+        **program.metadata,
+    }

@@ -1,0 +1,75 @@
+"""A generated kernel as a whole assembly file."""
+
+from gemmsmith.asm.descriptor import (
+    check_counts,
+    full_descriptor,
+    full_metadata,
+    register_counts,
+)
+from gemmsmith.asm.llvm import TRIPLE
+from gemmsmith.asm.metadata import metadata_lines
+from gemmsmith.asm.syntax import Writer, comment_lines
+from gemmsmith.ir.program import Program
+from gemmsmith.isa.targets import Generation, Target
+
+__all__ = ["print_program", "register_counts"]
+
+CODE_OBJECT_VERSION = 5
+METADATA_VERSION = [1, 2]
+S_NOP, S_CODE_END = 0xBF800000, 0xBF9F0000
+
+
+def print_program(program: Program) -> str:
+    name, target = program.name, program.target
+    counts = register_counts(program)
+    check_counts(counts, program)
+    lines = comment_lines(program.preamble)
+    lines += [
+        "",
+        f'.amdgcn_target "{TRIPLE}--{target.name}"',
+        f".amdhsa_code_object_version {CODE_OBJECT_VERSION}",
+        "",
+    ]
+    width = max((len(symbol.name) for symbol in program.symbols), default=0) + 1
+    lines += [f".set {symbol.name + ',':<{width}} {symbol.value}" for symbol in program.symbols]
+    lines += ["", ".text", f".globl {name}", f".protected {name}", ".p2align 8"]
+    lines += [f".type {name},@function", f"{name}:", *_code(program)]
+    lines += [f".L{name}_end:", f".size {name}, .L{name}_end-{name}", "", *_padding(target)]
+    lines += ["", ".rodata", ".p2align 6", f".amdhsa_kernel {name}"]
+    descriptor = full_descriptor(program, counts)
+    lines += [f"    .amdhsa_{key} {int(value)}" for key, value in descriptor.items()]
+    lines += [".end_amdhsa_kernel", ""]
+    document = {
+        "amdhsa.version": METADATA_VERSION,
+        "amdhsa.target": f"{TRIPLE}--{target.name}",
+        "amdhsa.kernels": [full_metadata(program, counts)],
+    }
+    return "\n".join([*lines, *metadata_lines(document), ""]).lstrip("\n")
+
+
+def _code(program: Program) -> list[str]:
+    writer = Writer()
+    lines: list[str] = []
+    was_hot = False
+    for block in program.blocks:
+        if block.heading:
+            lines += ["", *comment_lines(block.heading)]
+        if block.hot and not was_hot:
+            lines.append(".p2align 6")  # The loop starts on an instruction cache line.
+        if block.label:
+            lines.append(f"{block.label}:")
+        lines += map(writer.line, block.instructions)
+        was_hot = block.hot or (was_hot and not block.label)
+    return lines
+
+
+def _padding(target: Target) -> list[str]:
+    if target.generation is Generation.GFX9:
+        line, word, words = 6, S_NOP, 256
+    else:
+        line, word, words = 7, S_CODE_END, 96
+    return [
+        "// Instruction prefetch reads past the end.",
+        f".p2alignl {line}, {word:#x}",
+        f".fill {words}, 4, {word:#x}",
+    ]

@@ -1,0 +1,260 @@
+"""Keep instructions as far apart as `isa.hazards` asks, with the fewest no-ops.
+
+Assumes physical registers and final order. Only adding instructions is safe afterwards.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from gemmsmith.ir.effects import FLAG_SOURCES, Effects, effects
+from gemmsmith.ir.flow import add_landings, apply_insertions
+from gemmsmith.ir.program import Instruction, Program
+from gemmsmith.ir.registers import EXEC, M0, SCALARS, VCC, VECTORS, Reg
+from gemmsmith.isa.hazards import (
+    Hazard,
+    Part,
+    counts_vector_slots,
+    hazards_of,
+    is_one_of,
+    states_after,
+)
+from gemmsmith.isa.targets import Target
+from gemmsmith.isa.traits import Tag, Traits
+from gemmsmith.isa.units import Unit
+
+LONGEST_NOP = 8
+"""Wait states that one `s_nop` gives on every target."""
+
+History = dict[Effects, int]
+"""The recent instructions that can still cause a hazard, and the states since each."""
+
+
+def _operands(found: Effects, places: slice) -> int:
+    mask = 0
+    for operand in found.instruction.operands[places]:
+        mask |= operand.mask if type(operand) is Reg else 0
+    return mask
+
+
+def _adds_into_result(found: Effects) -> bool:
+    return Tag.ACCUMULATES in found.tags
+
+
+def _addend(found: Effects) -> int:
+    return _operands(found, slice(0, 1) if _adds_into_result(found) else slice(3, 4))
+
+
+def _factors(found: Effects) -> int:
+    rest = slice(3 if _adds_into_result(found) else 4, None)
+    return _operands(found, slice(1, 3)) | _operands(found, rest)
+
+
+def _wide_data(found: Effects) -> int:
+    if Tag.LOAD in found.tags or Tag.COPY in found.tags:
+        return 0
+    place = 0 if Tag.BUFFER in found.tags else found.results + 1
+    data = _operands(found, slice(place, place + 1))
+    return data if data.bit_count() > 2 else 0
+
+
+def _wide_data_at_once(found: Effects) -> int:
+    held_back = Tag.BUFFER in found.tags and _operands(found, slice(3, 4))
+    return 0 if held_back else _wide_data(found)
+
+
+def _flags(found: Effects) -> int:
+    names = [each for each in found.instruction.operands if type(each) is str]
+    return sum({FLAG_SOURCES[name].mask for name in names if name in FLAG_SOURCES})
+
+
+def _shifted_result(found: Effects) -> int:
+    name = found.traits.name
+    shifted = Tag.MERGES in found.tags or "_mix" in name or name.startswith("v_cvt_scalef32")
+    return found.write_mask & VECTORS if shifted and found.partial else 0
+
+
+_EXEC, _VCC, _M0 = EXEC.mask, VCC.mask, M0.mask
+_PARTS: dict[Part, Callable[[Effects], int]] = {
+    Part.ANY: lambda found: -1,
+    Part.WRITES: lambda found: found.write_mask,
+    Part.VECTOR_WRITES: lambda found: found.write_mask & VECTORS,
+    Part.SCALAR_WRITES: lambda found: found.write_mask & SCALARS,
+    Part.READS: lambda found: found.read_mask,
+    Part.TOUCHED: lambda found: found.read_mask | found.write_mask,
+    Part.SOURCES: lambda found: found.named_reads | found.read_mask & _VCC,
+    Part.DPP_VECTORS: lambda found: found.dpp and (found.read_mask | found.write_mask) & VECTORS,
+    Part.DPP_EXEC: lambda found: found.dpp and _EXEC,
+    Part.EXEC: lambda found: _EXEC,
+    Part.VCC: lambda found: _VCC,
+    Part.M0: lambda found: found.read_mask & ~found.named_reads & _M0,
+    Part.FLAGS: _flags,
+    Part.LANE_SELECT: lambda found: _operands(found, slice(2, 3)),
+    Part.FACTORS: _factors,
+    Part.ADDEND: _addend,
+    Part.SHIFTED_RESULT: _shifted_result,
+    Part.WIDE_DATA: _wide_data,
+    Part.WIDE_DATA_AT_ONCE: _wide_data_at_once,
+}
+
+
+class _Rules:
+    """A target's hazards, sorted by mnemonic as mnemonics turn up."""
+
+    def __init__(self, hazards: tuple[Hazard, ...]) -> None:
+        self.hazards = hazards
+        self.reach = cache(self._reach)
+        self.between = cache(self._between)
+
+    def _reach(self, first: Traits) -> tuple[int, int, bool]:
+        """The states for which it matters, if it writes no scalar and if it does, and whether it
+        matters to instructions that share no register with it."""
+        rows = [row for row in self.hazards if is_one_of(first, row.first)]
+        plain = (row for row in rows if row.earlier is not Part.SCALAR_WRITES)
+        return (
+            max((states_after(row, first) for row in plain), default=0),
+            max((states_after(row, first) for row in rows), default=0),
+            any(row.earlier is Part.ANY for row in rows),
+        )
+
+    def _between(self, first: Traits, second: Traits) -> list[tuple[int, Hazard]]:
+        rows = [
+            (states_after(row, first), row)
+            for row in self.hazards
+            if is_one_of(first, row.first)
+            and is_one_of(second, row.second)
+            and (row.pair is None or row.pair(first, second))
+        ]
+        return sorted(rows, key=lambda row: -row[0])
+
+
+_rules_for = cache(_Rules)
+
+
+class Window:
+    """The instructions that are recent enough to matter, as a walk through code goes on."""
+
+    def __init__(self, target: Target, history: History) -> None:
+        self.target = target
+        self.rules = _rules_for(hazards_of(target))
+        self.vector_slots = counts_vector_slots(target)
+        self.now = 0
+        self.recent: list[tuple[int, int, int, int, Effects]] = []
+        """For each: when it ends, when it issued, what it writes and reads, and its effects."""
+        for found, since in history.items():
+            self._note(found, -since)
+
+    def history(self) -> History:
+        return {found: self.now - time for end, time, _, _, found in self.recent if end > self.now}
+
+    def _note(self, found: Effects, time: int) -> None:
+        plain, scalar, blind = self.rules.reach(found.traits)
+        written = found.write_mask
+        if reach := scalar if written & SCALARS else plain:
+            if len(self.recent) > 8:
+                self.recent = [entry for entry in self.recent if entry[0] > self.now]
+            self.recent.append(
+                (time + reach, time, -1 if blind else written, found.read_mask, found)
+            )
+
+    def shortfall(self, second: Effects) -> int:
+        """The states that must pass before the instruction."""
+        written, now = second.write_mask, self.now
+        touched = second.read_mask | written
+        short = 0
+        for end, time, writes, reads, first in self.recent:
+            if end > now and (writes & touched or reads & written):
+                for states, row in self.rules.between(first.traits, second.traits):
+                    if states - (now - time) <= short:
+                        break
+                    if self._applies(row, first, time, second):
+                        short = states - (now - time)
+        return short
+
+    def _applies(self, row: Hazard, first: Effects, time: int, second: Effects) -> bool:
+        earlier = _PARTS[row.earlier](first)
+        if not earlier or not earlier & (later := _PARTS[row.later](second)):
+            return False
+        if row.across:
+            return any(row.across in entry[-1].tags and entry[1] > time for entry in self.recent)
+        return row.chained is None or row.chained == (earlier == later)
+
+    def states_in(self, found: Effects) -> int:
+        if self.vector_slots:
+            return found.unit is Unit.VALU or found.unit is Unit.MATRIX
+        if found.traits.name == "s_nop" and isinstance(extra := found.instruction.operands[0], int):
+            return (extra & 15) + 1
+        return 1
+
+    def advance(self, found: Effects) -> None:
+        self.now += self.states_in(found)
+        self._note(found, self.now)
+
+    def run(self, instructions: Iterable[Instruction]) -> "Window":
+        for instruction in instructions:
+            self.advance(effects(instruction, self.target))
+        return self
+
+    def filler(self, states: int) -> list[Instruction]:
+        if self.vector_slots:
+            return [Instruction("v_nop") for _ in range(states)]
+        runs = range(states, 0, -LONGEST_NOP)
+        return [Instruction("s_nop", (min(left, LONGEST_NOP) - 1,)) for left in runs]
+
+
+def insert_nops(program: Program) -> None:
+    """Add the no-ops that are missing."""
+    target = program.target
+    if not hazards_of(target):
+        return
+    graph = add_landings(program)
+    found: dict[int, dict[int, int]] = {}
+
+    def transfer(at: int, history: History) -> History:
+        block = graph.blocks[at]
+        window = Window(target, history)
+        if block.frozen:
+            return window.run(block.instructions).history()
+        gaps = found[at] = {}
+        for place, instruction in enumerate(block.instructions):
+            current = effects(instruction, target)
+            if short := window.shortfall(current):
+                gaps[place] = short
+                window.now += short
+            window.advance(current)
+        if short := parting_shortfall(at, window):
+            ends = (
+                block.instructions and effects(block.instructions[-1], target).unit is Unit.BRANCH
+            )
+            gaps[len(block.instructions) - bool(ends)] = short
+            window.now += short
+        return window.history()
+
+    def parting_shortfall(at: int, window: Window) -> int:
+        """What code outside the region was given before, and what a loop's first lap needs."""
+        short = 0
+        history = window.history()
+        if handover := graph.blocks[at].handover:
+            before = Window(target, {}).run(handover.tail).history()
+            for end, time, _, _, first in window.recent:
+                short = max(
+                    short, min(before.get(first, end - time), end - time) + time - window.now
+                )
+        for successor in graph.successors[at] if graph.loops_entered(at) else ():
+            ahead = Window(target, history)
+            for instruction in graph.blocks[successor].instructions[:24]:
+                current = effects(instruction, target)
+                short = max(short, ahead.shortfall(current))
+                ahead.now += ahead.states_in(current)
+        return short
+
+    def join(_: int, histories: list[History], former: History | None) -> History:
+        nearest = dict(former or {})
+        for history in histories:
+            for first, since in history.items():
+                nearest[first] = min(since, nearest.get(first, since))
+        return nearest
+
+    graph.forward(History(), transfer, join)
+    filler = Window(target, {}).filler
+    for at, gaps in found.items():
+        apply_insertions(graph.blocks[at], {place: filler(gaps[place]) for place in gaps})

@@ -1,0 +1,258 @@
+"""Derive the waits for memory results, as late as is safe and as few as is cheap.
+
+Assumes physical registers. Guarantees that on every path a register is neither used nor
+overwritten while an operation still has to fill it (or, in the modes that ask for it, to read
+it), and that LDS traffic is ordered as `traffic` describes. A wait that is needed anyway also
+covers operations that by the cycle estimate have long since completed.
+"""
+
+import copy
+from collections import defaultdict
+
+from gemmsmith.ir.flow import Loop, add_landings, apply_insertions
+from gemmsmith.ir.program import Instruction, Program
+from gemmsmith.ir.waits import alu_counts, alu_wait, wait_instructions
+from gemmsmith.isa.counters import (
+    ALU_COUNTERS,
+    COUNTERS,
+    TENSORS_IN_FLIGHT,
+    Counter,
+    Queue,
+)
+from gemmsmith.isa.traits import Tag
+from gemmsmith.isa.units import Unit, timing
+from gemmsmith.passes.scoreboard import Scoreboard, Snapshot, merged, widened
+from gemmsmith.passes.traffic import KINDS, OWED, PRESENT, REGISTERS, Step, Traffic
+
+VISITS_BEFORE_WIDENING = 6
+LEAD_KEPT = 0.7
+"""The share of its head start that a global load keeps when an earlier wait covers it. Under load
+memory is far slower than the estimate, and code that prefetches far ahead does so for a reason."""
+
+_OTHER_ADDRESSES = {
+    Queue.VECTOR_ADDRESSES: Queue.SCALAR_ADDRESSES,
+    Queue.SCALAR_ADDRESSES: Queue.VECTOR_ADDRESSES,
+}
+
+
+def insert_waits(program: Program, *, on_record: bool = False, afresh: bool = False) -> None:
+    """Add the waits that are missing. With `afresh`, first take out those that are there."""
+    _Waits(program, Traffic(program, on_record=on_record, owing=afresh)).run()
+
+
+class _Waits:
+    def __init__(self, program: Program, traffic: Traffic) -> None:
+        self.target, self.afresh, self.queues = program.target, traffic.owing, traffic.queues
+        self.graph = add_landings(program)
+        self.steps = [list(map(traffic.step, block.instructions)) for block in program.blocks]
+        self._bypass_quiet_subroutines()
+        table = COUNTERS[self.target.generation]
+        self.counter_of = {queue: key for key, queues in self.queues.items() for queue in queues}
+        self.depths = {queue: table.largest(key) for queue, key in self.counter_of.items()}
+        self.overwrites = {Queue.LDS, Queue.LOADS} if table.loads_write_in_order else {Queue.LDS}
+        self.cycles = timing(self.target)
+        self.found: dict[int, dict[int, dict[Counter, int]]] = {}
+        self.visits: dict[int, int] = defaultdict(int)
+        self.invariants: dict[Loop, int] = {}
+
+    def _bypass_quiet_subroutines(self) -> None:
+        """Where subroutines leave the counters alone, keep each caller's state apart."""
+        if not self.graph.calls or not self.graph.returns:
+            return
+        graph = copy.copy(self.graph)
+        graph.successors = list(graph.successors)
+        for at in graph.returns:
+            graph.successors[at] = []
+        called = graph.reachable([each for at in graph.calls for each in graph.successors[at]])
+        if any(step.issues or step.counts for at in called for step in self.steps[at]):
+            return
+        for at in graph.calls:
+            graph.successors[at] = [*graph.successors[at], min(at + 1, len(graph.blocks) - 1)]
+        graph.link_back()
+        self.graph = graph
+
+    def run(self) -> None:
+        self.graph.forward(Snapshot(), self._transfer, self._join)
+        for at, found in self.found.items():
+            if not self.graph.blocks[at].frozen:
+                self._rewrite(at, found)
+
+    def _join(self, at: int, states: list[Snapshot], former: Snapshot | None) -> Snapshot:
+        loop = self.graph.loops[at]
+        lap = at if loop and loop.first == at and len(states) > 1 else states[-1].lap
+        if former is None:
+            return merged(states, lap)
+        self.visits[at] += 1
+        state = merged([former, *states], former.lap)
+        late = self.visits[at] > VISITS_BEFORE_WIDENING
+        return widened(state, former, self.depths) if late else state
+
+    def _transfer(self, at: int, state: Snapshot) -> Snapshot:
+        editable = not self.graph.blocks[at].frozen
+        board = Scoreboard(state, self.queues, self.depths)
+        steps = self.steps[at]
+        found = self.found[at] = {}
+        last = len(steps) - (bool(steps) and steps[-1].effects.unit is Unit.BRANCH)
+        slot = self.cycles.issue
+        now = pipe_free = lds_free = 0
+        for place, step in enumerate(steps):
+            needs, issues, cycles, effects, counts, drains = step
+            unit = effects.unit
+            if counts is not None:
+                leaves = editable and self._is_replaced(step)
+                for counter, count in counts.items():
+                    (board.owe if leaves else board.wait)(counter, count)
+                continue
+            if editable and (needs & board.pending or unit is Unit.TENSOR or place == last):
+                waits = self._counts_for(board, step)
+                if place == last:
+                    self._add_parting_counts(at, board, waits)
+                if waits:
+                    now = self._wait(board, waits, now)
+                    found[place] = waits
+            if unit is Unit.MATRIX:
+                now = max(now, pipe_free)
+                pipe_free = now + cycles
+                now += slot
+            elif unit is Unit.LDS:
+                lds_free = max(now, lds_free) + cycles
+                now += slot
+            else:
+                now += cycles
+            for queue, mask in issues:
+                if queue in _OTHER_ADDRESSES:
+                    board.trim(_OTHER_ADDRESSES[queue], 0)  # Hardware waits between the two.
+                done = lds_free + self.cycles.lds if queue is Queue.LDS else None
+                board.issue(queue, mask, done or now + effects.traits.latency)
+            if drains:
+                for queue in _OTHER_ADDRESSES:
+                    board.trim(queue, 0)
+        if editable and last == len(steps):
+            waits = {}
+            self._add_parting_counts(at, board, waits)
+            if waits:
+                now = self._wait(board, waits, now)
+                found[last] = waits
+        return board.snapshot(now)
+
+    def _is_replaced(self, step: Step) -> bool:
+        instruction = step.effects.instruction
+        return self.afresh and not instruction.anchored and instruction.mnemonic != "s_wait_idle"
+
+    def _counts_for(self, board: Scoreboard, step: Step) -> dict[Counter, int]:
+        """The loosest counts that let the instruction issue."""
+        effects = step.effects
+        counts: dict[Counter, int] = {}
+        own = [queue for queue, _ in step.issues]
+        for queue, union in list(board.unions.items()):
+            needs = step.needs & union
+            if not needs:
+                continue
+            if self.counter_of[queue] is Counter.ALU_RESULT:
+                if effects.unit is Unit.VALU or effects.unit is Unit.MATRIX:
+                    continue
+            elif queue in _OTHER_ADDRESSES and Queue.VECTOR_ADDRESSES in own:
+                needs &= ~REGISTERS  # Vector addresses are translated in order.
+            elif queue in own and queue in self.overwrites:
+                needs &= ~effects.write_mask | effects.read_mask
+            if needs:
+                self._require(board, queue, needs, counts)
+        if (
+            effects.unit is Unit.TENSOR
+            and len(board.masks.get(Queue.TENSOR, ())) > TENSORS_IN_FLIGHT
+        ):
+            counts[Counter.TENSOR] = min(counts.get(Counter.TENSOR, 63), TENSORS_IN_FLIGHT)
+        if Tag.PREFETCH in effects.tags and effects.unit is Unit.SMEM:
+            for queue in _OTHER_ADDRESSES.keys() & board.masks.keys():
+                counts[self.counter_of[queue]] = 0
+        return counts
+
+    def _require(
+        self, board: Scoreboard, queue: Queue, needs: int, counts: dict[Counter, int]
+    ) -> None:
+        counter = self.counter_of[queue]
+        count = board.age(queue, needs) if board.is_ordered(counter) else 0
+        counts[counter] = min(count, counts.get(counter, count))
+
+    def _add_parting_counts(self, at: int, board: Scoreboard, counts: dict[Counter, int]) -> None:
+        """Pay what is owed to code outside, and spare a loop the waits of its first lap."""
+        needs = KINDS << OWED if self.graph.blocks[at].handover else 0
+        for loop in self.graph.loops_entered(at):
+            needs |= self._invariant_needs(loop)
+            if Queue.SCALAR in board.masks and self.counter_of[Queue.SCALAR] is Counter.DS:
+                counts[Counter.DS] = 0  # It would turn the loop's first LDS wait into a full one.
+        for queue, union in board.unions.items():
+            if union & needs:
+                self._require(board, queue, needs, counts)
+
+    def _invariant_needs(self, loop: Loop) -> int:
+        """What the loop waits for and does not itself set going."""
+        if loop not in self.invariants:
+            needs = issued = 0
+            for steps in self.steps[loop.first : loop.last + 1]:
+                for step in steps:
+                    needs |= step.needs
+                    for _, mask in step.issues:
+                        issued |= mask
+            self.invariants[loop] = needs & ~issued
+        return self.invariants[loop]
+
+    def _wait(self, board: Scoreboard, counts: dict[Counter, int], now: int) -> int:
+        """Tighten the counts where that is free, apply them, and return the time afterwards."""
+        awaited = {}
+        for counter, count in counts.items():
+            for queue in self.queues[counter]:
+                if len(times := board.times.get(queue, ())) > count:
+                    awaited[queue] = times[-count - 1]
+                    now = max(now, awaited[queue])
+        for queue, time in awaited.items():
+            if queue is Queue.LDS:
+                margin = self.cycles.lds // 2
+            else:
+                lead = now - time + self.cycles.vmem
+                margin = max(self.cycles.vmem // 2, int(lead * LEAD_KEPT) - self.cycles.vmem)
+            self._cover_settled(board, queue, now - margin, counts)
+        if Counter.LOAD in counts:  # The same instruction can wait for LDS too.
+            self._cover_settled(board, Queue.LDS, now - self.cycles.lds // 2, counts)
+        for counter in sorted(counts):
+            busy = (board.masks.get(queue, ()) for queue in self.queues[counter])
+            if sum(map(len, busy)) <= counts[counter]:
+                del counts[counter]  # A wait on an earlier counter has seen to it.
+            else:
+                board.wait(counter, counts[counter])
+        return now
+
+    def _cover_settled(
+        self, board: Scoreboard, queue: Queue, by: int, counts: dict[Counter, int]
+    ) -> None:
+        counter = self.counter_of[queue]
+        if queue not in board.masks or not board.is_ordered(counter):
+            return
+        masks = board.masks[queue]
+        for age, time in enumerate(reversed(board.times[queue])):
+            if time <= by and masks[-age - 1] & ~(KINDS | KINDS << OWED | PRESENT):
+                counts[counter] = min(age, counts.get(counter, age))
+                return
+
+    def _rewrite(self, at: int, found: dict[int, dict[Counter, int]]) -> None:
+        block, steps = self.graph.blocks[at], self.steps[at]
+        old = {place for place, step in enumerate(steps) if step.counts and self._is_replaced(step)}
+        insertions = {}
+        for place, counts in found.items():
+            before = steps[place - 1] if place - 1 in old else None
+            if before and before.counts == counts:
+                old.remove(place - 1)  # It was right as it stood, so it keeps its comment.
+            elif counts:
+                insertions[place] = wait_instructions(counts, self.target)
+        apply_insertions(block, insertions)
+        if old:
+            gone = {steps[place].effects.instruction for place in old}
+            kept = (self._remainder(each) if each in gone else each for each in block.instructions)
+            block.instructions = [each for each in kept if each]
+
+    def _remainder(self, wait: Instruction) -> Instruction | None:
+        """The fields of an ALU wait that guard against hazards, which are not derived here."""
+        fields = alu_counts(wait)
+        for name in ALU_COUNTERS.values():
+            fields.pop(name, None)
+        return alu_wait(fields, self.target) if fields else None
