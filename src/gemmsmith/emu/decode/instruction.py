@@ -27,6 +27,9 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
+from gemmsmith.emu.decode.printing import instruction_text
+from gemmsmith.isa.opcodes import Form
+
 # Places in the scalar file. M0 and NULL swapped codes in gfx11; the decoder hides that.
 VCC = 106
 TTMP = 108
@@ -62,9 +65,9 @@ class Operand(NamedTuple):
     sext: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Instruction:
-    """One instruction. It compares and hashes by identity, so it makes a cheap cache key."""
+    """One instruction, never changed. It compares and hashes by identity: a cheap cache key."""
 
     address: int
     size: int
@@ -77,7 +80,7 @@ class Instruction:
     reads: tuple[str, ...] = ()  # roles that it reads, with `dst` if it accumulates
     variant: str = ""  # "dpp", "dpp8" or "sdwa"
     second: Instruction | None = None  # the other half of a dual-issue pair
-    form: object = None  # the table row, for printing
+    form: Form | None = None  # the table row, for printing
 
     def modifier(self, name: str) -> int:
         """A modifier's value, zero where it is absent."""
@@ -99,7 +102,7 @@ class Instruction:
 
     def __str__(self) -> str:
         """The instruction as LLVM prints it."""
-        return self.mnemonic + " " + ", ".join(each.text for each in self.operands.values())
+        return instruction_text(self)
 
 
 def _in_bank(operand: Operand, msb: int) -> Operand:

@@ -1,0 +1,136 @@
+"""The decoder against `llvm-mc --disassemble`, on random encodings of every opcode."""
+
+import random
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from gemmsmith.emu.decode import decoder_for
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.isa.opcodes.families import FAMILIES, family_of, formats_of
+from gemmsmith.isa.opcodes.table import table_for
+from tools.opcodes.llvm_mc import LLVM_MC, command, disassemble
+from tools.opcodes.seeds import seeds
+
+pytestmark = pytest.mark.skipif(not shutil.which(LLVM_MC), reason=f"needs {LLVM_MC}")
+
+MAIN_TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"]
+EVERY_TARGET = [(arch, size) for f in FAMILIES for arch in f.targets for size in f.wave_sizes]
+LITERAL = (0x1234).to_bytes(4, "little") + (0x77).to_bytes(4, "little") + bytes(4)
+SCALAR_CODES = [0, 8, 16, 48, 96, 106, 108, 124, 125, 126, 127]
+CONSTANT_CODES = [128, 129, 192, 193, 208, 235, 240, 243, 248, 253, 255]
+
+
+def field_value(rng, field):
+    if field.kind in ("immediate", "vector"):
+        return rng.getrandbits(len(field.bits.positions)) & rng.choice([-1, -2, 0x7E])
+    if field.kind == "scalar" or rng.random() < 0.4:
+        code = rng.choice(SCALAR_CODES + CONSTANT_CODES * (len(field.bits.positions) > 7))
+    else:
+        code = 256 + rng.randrange(0, 224, rng.choice([1, 2]))
+    return code // field.scale ^ (256 if field.kind == "sdwa" else 0)
+
+
+def varied(rng, form, word):
+    """`word` with some of the fields that the table gives this form set at random."""
+    for spec in form.operands:
+        field = form.format.fields.get(spec.field)
+        if field and rng.random() < 0.6:
+            word = word & ~field.bits.mask | field.bits.place(field_value(rng, field))
+            for flag in spec.flags & field.flags.keys():
+                word ^= (rng.random() < 0.3) << field.flags[flag]
+    for spec in form.modifiers:
+        if rng.random() < 0.4:
+            word ^= rng.getrandbits(128) & form.format.modifiers[spec.key].mask
+    return word
+
+
+def known_opcodes(rng, arch, wave_size, repeats):
+    """Every form in the table with random operands, as (form, bytes)."""
+    forms = list(table_for(arch, wave_size))
+    plain = [
+        (form, seed | form.format.opcode.place(form.opcode))
+        for form in forms
+        for seed in seeds(form.format, form.generation)
+    ]
+    texts = disassemble(arch, wave_size, [encoded(form.format, word) for form, word in plain])
+    valid = {form: word for (form, word), text in zip(plain, texts, strict=True) if is_sound(text)}
+    assert wave_size == 64 or len(valid) == len(forms)
+    for form, word in valid.items():
+        yield encoded(form.format, word)
+        yield from (encoded(form.format, varied(rng, form, word)) for _ in range(repeats))
+
+
+def any_opcodes(rng, arch, repeats):
+    """Every opcode of every format, in the table or not, with a few stray bits."""
+    generation = family_of(arch).generation
+    for encoding in formats_of(generation).values():
+        fillings = seeds(encoding, generation)
+        for opcode in range(1 << len(encoding.opcode.positions)):
+            for _ in range(repeats):
+                word = rng.choice(fillings) | encoding.opcode.place(opcode)
+                for _ in range(rng.randrange(1, 4)):
+                    word ^= 1 << rng.randrange(8 * encoding.size)
+                yield encoded(encoding, word)
+
+
+def encoded(encoding, word):
+    return word.to_bytes(encoding.size, "little") + LITERAL
+
+
+def is_sound(text):
+    return text is not None and "nvalid" not in text and "/*" not in text
+
+
+def assembled(arch, wave_size, lines):
+    """LLVM's encoding of each line, or None."""
+    script = "".join(f"{line}\ns_nop 0x4321\n" for line in lines)
+    done = subprocess.run(
+        [*command(arch, wave_size), "--show-encoding"], input=script, capture_output=True, text=True
+    )
+    answers = re.split(r"\ts_nop 0x4321.*\n", done.stdout)[:-1]
+    return [match and match[1] for match in (re.search(r"encoding: (.*)", a) for a in answers)]
+
+
+def our_text(decoder, data):
+    try:
+        return str(decoder.decode(data))
+    except GemmsmithError as error:
+        return f"refused: {error}"
+
+
+def disagreements(arch, wave_size, encodings):
+    """Where the two texts differ, and do not assemble to the same bytes either."""
+    decoder = decoder_for(arch, wave_size)
+    pairs = [
+        (data, our_text(decoder, data), theirs.partition(";")[0].strip())
+        for data, theirs in zip(encodings, disassemble(arch, wave_size, encodings), strict=True)
+        if is_sound(theirs)
+    ]
+    assert len(pairs) > len(encodings) / 20
+    differing = [pair for pair in pairs if pair[1] != pair[2]]
+    ours, theirs = (assembled(arch, wave_size, [pair[i] for pair in differing]) for i in (1, 2))
+    # LLVM prints some junk that its own assembler refuses. There only the mnemonic must agree.
+    return [
+        f"{data.hex()}: {text!r}, but LLVM has {expected!r}"
+        for (data, text, expected), got, wanted in zip(differing, ours, theirs, strict=True)
+        if (got != wanted if wanted else text.split()[0] != expected.split()[0])
+    ]
+
+
+@pytest.mark.parametrize("arch", MAIN_TARGETS)
+def test_every_instruction_decodes_as_llvm_has_it(arch):
+    wave_size = family_of(arch).wave_sizes[0]
+    encodings = list(known_opcodes(random.Random(1), arch, wave_size, repeats=3))
+    assert disagreements(arch, wave_size, encodings) == []
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("arch", "wave_size"), EVERY_TARGET)
+def test_every_target_decodes_whatever_llvm_does(arch, wave_size):
+    rng = random.Random(arch)
+    repeats = 12 if arch in MAIN_TARGETS else 1
+    encodings = [*known_opcodes(rng, arch, wave_size, repeats), *any_opcodes(rng, arch, repeats)]
+    assert disagreements(arch, wave_size, encodings) == []
