@@ -9,6 +9,9 @@ from enum import Enum, IntEnum, auto
 
 from gemmsmith.errors import GemmsmithError, unknown_name
 
+SIMDS = 4
+"""In one compute unit, on every target."""
+
 
 class Generation(IntEnum):
     """An instruction-set family. Later ones compare greater."""
@@ -37,10 +40,14 @@ class Feature(Enum):
     PACK_TO_16_BITS = auto()
     """One instruction rounds two f32 to a pair of f16 or bf16."""
     VECTOR_ADD_64 = auto()
-    DOT_F16_I8 = auto()
+    DOT_F16 = auto()
+    DOT_I8 = auto()
+    DOT_I8_WITH_SIGNS = auto()
+    """The dot4 that takes each input's signedness as a modifier."""
     DOT_BF16 = auto()
-    DOT_ACCUMULATING = auto()
-    """The two-operand dot2 of f16, which adds into its destination."""
+    DOT_F16_ACCUMULATING = auto()
+    """The two-operand dot2, which adds into its destination."""
+    DOT_BF16_ACCUMULATING = auto()
     FP8_FNUZ = auto()
     FP8_OCP = auto()
 
@@ -82,6 +89,14 @@ class Target:
     def device(self) -> Device:
         return self.devices[0]
 
+    def registers_per_wave(self, waves: int) -> int:
+        """Vector and accumulator registers each of a workgroup's `waves` can have in all."""
+        on_one_simd = -(-waves // SIMDS)
+        shared = self.simd_vgprs * min(self.wave_sizes) // self.wave_size // on_one_simd
+        # Registers are granted in blocks, of up to 24 where the file is half as large again.
+        granted = shared - shared % (24 if self.simd_vgprs % 3 == 0 else 16)
+        return min(granted, self.vgprs + self.agprs)
+
     def with_wave_size(self, lanes: int) -> "Target":
         if lanes not in self.wave_sizes:
             raise GemmsmithError(f"{self.name} has no wave{lanes} mode. Use wave={self.wave_size}.")
@@ -104,7 +119,7 @@ def _rdna(
 
 
 _NO_DOT = frozenset[Feature]()
-_DOT = frozenset({Feature.DOT_F16_I8, Feature.DOT_ACCUMULATING})
+_DOT = frozenset({Feature.DOT_F16, Feature.DOT_F16_ACCUMULATING, Feature.DOT_I8})
 _CDNA1 = _DOT | {Feature.ACCUMULATORS_ONLY, Feature.DIRECT_TO_LDS_4}
 _CDNA2 = _DOT | {
     Feature.UNIFIED_REGISTERS,
@@ -117,15 +132,17 @@ _CDNA4 = _CDNA2 | {
     Feature.VECTOR_ADD_64,
     Feature.FP8_OCP,
     Feature.DOT_BF16,
+    Feature.DOT_BF16_ACCUMULATING,
     Feature.PACK_TO_16_BITS,
     Feature.DIRECT_TO_LDS_16,
     Feature.TRANSPOSING_LDS,
 }
-_RDNA3 = _DOT | {Feature.DOT_BF16}
-_RDNA4 = frozenset({Feature.DOT_F16_I8, Feature.DOT_BF16, Feature.FP8_OCP})
+_RDNA3 = _DOT - {Feature.DOT_I8} | {Feature.DOT_BF16, Feature.DOT_I8_WITH_SIGNS}
+_RDNA4 = _RDNA3 - {Feature.DOT_F16_ACCUMULATING} | {Feature.FP8_OCP}
 _CDNA5 = frozenset(
     {
         Feature.REGISTER_BANKS,
+        Feature.DOT_I8_WITH_SIGNS,
         Feature.ALIGNED_TUPLES,
         Feature.TENSOR_MOVER,
         Feature.TRANSPOSING_LDS,

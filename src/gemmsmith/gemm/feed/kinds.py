@@ -1,0 +1,87 @@
+"""The kinds of feed, best first, and what each can serve."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.gemm.feed.base import Feed
+from gemmsmith.gemm.feed.direct import plan_direct
+from gemmsmith.gemm.feed.direct_lds import plan_direct_to_lds
+from gemmsmith.gemm.feed.image import transposer_for
+from gemmsmith.gemm.feed.packed import plan_shuffled
+from gemmsmith.gemm.feed.staged import plan_staged
+from gemmsmith.gemm.feed.tensor import plan_tensor
+from gemmsmith.gemm.tiling import Port, Side, Source
+from gemmsmith.isa.targets import Feature, Target
+
+
+@dataclass(frozen=True)
+class FeedKind:
+    name: str
+    plan: Callable[[Target, Side, int], Feed]
+    needs: Feature | None = None
+    default_with: Feature | None = None
+    """The planner picks it unasked where the target has this."""
+    widens: bool = False
+    transposes: bool = False
+    """Without a transposing LDS load."""
+    uses_lds: bool = True
+    swizzles: bool = True
+    """Rows far apart can be read together without bank conflicts."""
+
+    def obstacle(self, target: Target, source: Source, port: Port) -> str | None:
+        if self.needs and self.needs not in target.features:
+            return f"{target.name} has no such instruction"
+        if source.format != port.format and not self.widens:
+            return f"it cannot widen {source.format} to {port.format} on the way"
+        if not (
+            source.k_contiguous
+            or self.transposes
+            or (self.uses_lds and transposer_for(target, port))
+        ):
+            return f"{source.name.upper()} is not contiguous along K, and it cannot transpose here"
+        if not self.uses_lds and not self.transposes and port.format.bits == 6:
+            return "6-bit fragments do not divide into whole loads"
+        return None
+
+    def least_granule(self, target: Target, source: Source, port: Port) -> int:
+        """The fewest neighbouring rows that a fragment must keep, if fragments are interleaved."""
+        if not self.swizzles:
+            return port.rows
+        transposer = transposer_for(target, port)
+        if transposer and not (source.k_contiguous or self.transposes):
+            return 8 * transposer.width // port.format.bits
+        return 1
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        FeedKind("tensor", plan_tensor, Feature.TENSOR_MOVER, Feature.TENSOR_MOVER, swizzles=False),
+        FeedKind("lds", plan_direct_to_lds, Feature.DIRECT_TO_LDS_4, Feature.DIRECT_TO_LDS_16),
+        FeedKind("staged", plan_staged, widens=True, transposes=True),
+        FeedKind("direct", plan_direct, uses_lds=False),
+        FeedKind("shuffled", plan_shuffled, transposes=True, uses_lds=False),
+    )
+}
+
+
+def choose_feed(target: Target, source: Source, port: Port, wanted: str | None) -> FeedKind:
+    best = next(
+        (
+            kind
+            for kind in KINDS.values()
+            if kind.default_with in target.features and not kind.obstacle(target, source, port)
+        ),
+        KINDS["staged"],
+    )
+    if wanted is None:
+        return best
+    if wanted not in KINDS:
+        raise unknown_name("feed", wanted, KINDS)
+    if obstacle := KINDS[wanted].obstacle(target, source, port):
+        setting = f"feed_{source.name}"
+        raise GemmsmithError(
+            f"{setting}={wanted} is refused: {obstacle}. Use {setting}={best.name}."
+        )
+    return KINDS[wanted]

@@ -1,0 +1,130 @@
+"""From a buffer that the host has laid out for this kernel, straight to registers.
+
+Scales, sparse indices and an operand shuffled beforehand all come this way. The buffer is a
+series of chunks, one for each tile along the side and each iteration along K, padded at the
+edges, so every load is whole and neighbouring lanes read neighbouring bytes.
+"""
+
+from dataclasses import dataclass, field
+
+from gemmsmith.gemm.feed.base import Feed, Fetch, Phase, Stream, fragments_of_step
+from gemmsmith.gemm.job import Job, as_value
+from gemmsmith.gemm.tiling import K, Side
+from gemmsmith.index.layout import Layout
+from gemmsmith.isa.targets import Target
+from gemmsmith.lang import Buffer, Value
+from gemmsmith.lang.memory import split_offset
+from gemmsmith.spec.problem import SIZE_LIMIT
+
+VALUES = "values"
+
+
+@dataclass(frozen=True)
+class PackedFeed(Feed):
+    holds: str
+    """`values`, `scales` or `indices`."""
+    bits: int
+    threads: Layout
+    vector: Layout
+    """The items that lie together for one thread, padded to whole words."""
+    repeats: Layout = field(default_factory=Layout)
+    """Further vectors of a thread, each after those of all threads."""
+    block: tuple[int, int] = (1, 1)
+    """How many rows, and how much of K, one item stands for."""
+    bank: int | None = None
+    kind = "shuffled"
+
+    @property
+    def argument(self) -> str:
+        return self.side.name if self.holds == VALUES else f"{self.side.name}_{self.holds}"
+
+    @property
+    def vector_bytes(self) -> int:
+        return -(-self.vector.size * self.bits // 32) * 4
+
+    @property
+    def words(self) -> int:
+        return self.vector_bytes // 4 * self.repeats.size
+
+    @property
+    def chunk_bytes(self) -> int:
+        return 4 * self.words * self.threads.distinct().size
+
+    @property
+    def registers(self) -> int:
+        return 2 * self.words + 1
+
+    @property
+    def packed_inputs(self) -> tuple["PackedFeed", ...]:
+        return (self,)
+
+    def bind(self, job: Job) -> "PackedStream":
+        return PackedStream(self, job, copies=2)
+
+
+def plan_shuffled(target: Target, side: Side, buffers: int) -> PackedFeed:
+    port = side.port
+    together = port.run if port.format.bits == 6 else min(port.run, 128 // port.format.bits)
+    repeats = port.elements.every(together).then(side.fragments).then(side.all_steps)
+    vector = Layout.of((together, K, 1))
+    return PackedFeed(side, VALUES, port.format.bits, side.threads, vector, repeats)
+
+
+def sparse_indices(side: Side) -> PackedFeed:
+    """Two bits for each stored element of A: its place among four along K."""
+    items = side.port.elements.then(side.fragments).then(side.all_steps)
+    return PackedFeed(side, "indices", 2, side.threads, items)
+
+
+class PackedStream(Stream):
+    phase, lead = Phase.EARLY, 1
+
+    def __init__(self, feed: PackedFeed, job: Job, copies: int) -> None:
+        self.feed, self.job, self.period = feed, job, copies
+        k = job.k
+        lanes = as_value(k, feed.threads.rank(k.thread) * feed.vector_bytes).per_lane()
+        per_repeat = feed.chunk_bytes // feed.repeats.size
+        self._loads = []
+        for repeat in range(feed.repeats.size):
+            excess, _ = split_offset(
+                repeat * per_repeat + feed.vector_bytes, k.dialect.buffer_offsets
+            )
+            excess = min(excess, repeat * per_repeat)
+            offset = (lanes + excess).named(f"{feed.argument}_offset")
+            self._loads.append((offset, repeat * per_repeat - excess))
+        name = f"{feed.argument}_packed"
+        self._copies = [k.registers(feed.words, name, bank=feed.bank) for _ in range(copies)]
+
+    def registers(self, tile: int) -> Value:
+        return self._copies[tile % self.period]
+
+    def fragments(self, tile: int, step: int) -> list[Value]:
+        return fragments_of_step(self.registers(tile), self.feed.side, step)
+
+    def fetch(self, tile: Fetch) -> None:
+        sweep = tile.sweep
+        if tile.ahead:
+            self._buffer.empty_unless(tile.exists)
+            self._load(self._buffer, tile.number)
+            self._buffer.advance(self.feed.chunk_bytes)
+            return
+        first = Buffer(self._address(sweep.first, sweep.depth))
+        first.empty_unless(sweep.first < self.job.k_end)
+        self._load(first, 0)
+        name = f"{self.feed.argument}_buffer"
+        self._buffer = Buffer(self._address(sweep.next, sweep.depth), name=name)
+
+    def _load(self, buffer: Buffer, tile: int) -> None:
+        size = self.feed.vector_bytes
+        vectors = self.registers(tile).split(size // 4)
+        for (lanes, offset), into in zip(self._loads, vectors, strict=True):
+            (buffer.at(lanes) + offset).load(size, into=into)
+
+    def _address(self, k_index: Value, depth: int) -> Value:
+        job, feed = self.job, self.feed
+        arguments = job.k.arguments
+        iterations = arguments["k"].at_most(SIZE_LIMIT - 1).ceil_div(depth)
+        chunk = job.tiles[feed.side.name].times_wide(iterations) + k_index // depth
+        start = arguments[feed.argument] + arguments[f"stride_{feed.argument}"] * job.batch
+        address: Value = start + chunk * feed.chunk_bytes
+        return address

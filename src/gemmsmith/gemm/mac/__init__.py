@@ -1,0 +1,1 @@
+"""What multiplies. `choose` picks a multiplier by the target's capabilities."""

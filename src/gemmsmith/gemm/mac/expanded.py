@@ -1,0 +1,64 @@
+"""2:4 sparse A on a multiplier that has no sparse form: the zeros are put back in registers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gemmsmith.gemm.feed.packed import PackedFeed, sparse_indices
+from gemmsmith.gemm.mac.base import Mac, Shape, Step, Sums
+from gemmsmith.gemm.tiling import K, Port, Tiling
+from gemmsmith.index.layout import Layout
+from gemmsmith.lang import Kernel, Value
+
+
+@dataclass(frozen=True)
+class ExpandingMac(Mac):
+    inner: Mac
+
+    @cached_property
+    def shape(self) -> Shape:
+        dense, b = self.inner.shape.ports
+        lanes, elements = _halved(dense.lanes), _halved(dense.elements.every(2))
+        return replace(self.inner.shape, ports=(Port(dense.format, lanes, elements), b))
+
+    def packed_feeds(self, tiling: Tiling) -> tuple[PackedFeed, ...]:
+        return (sparse_indices(tiling.a),)
+
+    def registers(self, tiling: Tiling) -> int:
+        return self.inner.registers(tiling) + 2 * tiling.a.count * tiling.a.port.registers + 8
+
+    def multiply(self, k: Kernel, sums: Sums, step: Step) -> None:
+        port = step.tiling.a.port
+        bits, pairs = port.format.bits, port.elements.size // 2
+        expanded = []
+        for i, fragment in enumerate(step.a):
+            dense = k.registers(2 * port.registers)
+            for pair, into in enumerate(dense.split(bits // 8)):
+                number = (step.index * len(step.a) + i) * pairs + pair
+                places = [_field(step.packed["a_indices"], 2 * number + n, 2) for n in range(2)]
+                kept = [_field(fragment, 2 * pair + n, bits) for n in range(2)]
+                _spread(kept, places, bits, into)
+            expanded.append(dense)
+        self.inner.multiply(k, sums, replace(step, a=expanded))
+
+
+def _halved(layout: Layout) -> Layout:
+    return Layout.of(
+        *((d.size, d.axis, d.stride // 2 if d.axis == K else d.stride) for d in layout.digits)
+    )
+
+
+def _field(packed: Value, index: int, bits: int) -> Value:
+    word, shift = divmod(index * bits, 32)
+    field: Value = packed.part(word) >> shift & (1 << bits) - 1
+    return field
+
+
+def _spread(kept: list[Value], places: list[Value], bits: int, into: Value) -> None:
+    """Put two elements at their places among four. A shift counts modulo 32."""
+    first, second = (value << place * bits for value, place in zip(kept, places, strict=True))
+    if bits == 8:
+        into.set(first | second)
+        return
+    low = first.where(places[0] < 2, 0) ^ second.where(places[1] < 2, 0)
+    into.part(0).set(low)
+    into.part(1).set(first ^ second ^ low)

@@ -1,0 +1,131 @@
+"""MFMA and WMMA: dense, sparse and with MX scales.
+
+Where one instruction takes less than 16 bytes a lane, a step is several of them, so that every
+LDS read is of full width.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from gemmsmith.gemm.feed.packed import PackedFeed, sparse_indices
+from gemmsmith.gemm.mac.base import Mac, Shape, Step, Sums
+from gemmsmith.gemm.tiling import ROW, K, M, N, Port, Side, Tiling
+from gemmsmith.index.layout import Layout
+from gemmsmith.ir.registers import File, Reg
+from gemmsmith.isa.matrix import MatrixOp
+from gemmsmith.lang import Kernel
+from gemmsmith.spec.formats import MX_BLOCK
+
+
+@dataclass(frozen=True)
+class MatrixMac(Mac):
+    op: MatrixOp
+    wave_size: int
+    file: File
+    exchanged: bool
+    """B is the instruction's first input. Neighbouring lanes then hold neighbouring rows of D."""
+    deepest_step: int
+
+    @property
+    def _groups(self) -> int:
+        return 1 if self.op.repeats_inputs else self.wave_size // self.op.rows
+
+    @property
+    def _elements(self) -> tuple[int, int]:
+        """In a lane, for each input of one instruction."""
+        dense = self.op.k // self._groups
+        return dense // 2 if self.op.index_selector else dense, dense
+
+    @cached_property
+    def passes(self) -> int:
+        filling = 128 // (self._elements[0] * self.op.inputs[0].bits)
+        return 1 if self.op.runs else max(1, min(filling, self.deepest_step // self.op.k))
+
+    @cached_property
+    def shape(self) -> Shape:
+        op, elements = self.op, self._elements
+        run = min(elements[0] * self.passes, 128 // op.inputs[0].bits)
+        runs = op.runs or (run, run * elements[1] // elements[0])
+        first, second = (
+            Port(
+                form,
+                Layout.of(
+                    (op.rows, ROW, 1),
+                    (self.wave_size // op.rows, None if op.repeats_inputs else K, run),
+                ),
+                Layout.of((run, K, 1), (count * self.passes // run, K, run * self._groups)),
+            )
+            for form, count, run in zip(op.inputs, elements, runs, strict=True)
+        )
+        axes = {"i": N, "j": M} if self.exchanged else {"i": M, "j": N}
+        return Shape(
+            op.mnemonic,
+            (second, first) if self.exchanged else (first, second),
+            Layout.of(*op.result_lanes).renamed(**axes),
+            Layout.of(*op.result_registers).renamed(**axes),
+            self.passes,
+            op.cycles * self.passes,
+            self.file,
+        )
+
+    def packed_feeds(self, tiling: Tiling) -> tuple[PackedFeed, ...]:
+        if self.op.index_selector:
+            return (sparse_indices(tiling.a),)
+        return tuple(map(self._scales, tiling.sides)) if self.op.scales_per_lane else ()
+
+    def _scales(self, side: Side) -> PackedFeed:
+        op = self.op
+        whole_register = op.scales_per_lane == 4
+        groups = (self._groups, None if whole_register else K, MX_BLOCK)
+        threads = side.spread(Layout.of((op.rows, ROW, 1), groups)).then(side.waves)
+        items = (
+            Layout.of((op.scales_per_lane, K, MX_BLOCK)).then(side.fragments).then(side.all_steps)
+        )
+        # Scale operands ignore the register bank.
+        return PackedFeed(side, "scales", 8, threads, items, block=(1, MX_BLOCK), bank=0)
+
+    def multiply(self, k: Kernel, sums: Sums, step: Step) -> None:
+        op = self.op
+        for number in range(self.passes):
+            a_parts, b_parts = (
+                [fragment.split(fragment.reg.size // self.passes)[number].reg for fragment in side]
+                for side in (step.a, step.b)
+            )
+            for j, (column, b) in enumerate(zip(sums, b_parts, strict=True)):
+                for i, (tile, a) in enumerate(zip(column, a_parts, strict=True)):
+                    addend: Reg | int = 0 if step.fresh and number == 0 else tile.reg
+                    inputs = (b, a) if self.exchanged else (a, b)
+                    if op.index_selector:
+                        rest, selectors = self._index(step, i, number)
+                    elif op.scales_per_lane:
+                        scales, selectors = self._scale_operands(step, i, j)
+                        rest = (addend, *scales)
+                    else:
+                        rest, selectors = (addend,), ()
+                    k.emit(
+                        op.mnemonic, tile.reg, *inputs, *rest, modifiers=selectors + op.modifiers
+                    )
+
+    def _index(
+        self, step: Step, i: int, number: int
+    ) -> tuple[tuple[Reg | int, ...], tuple[str, ...]]:
+        bits = 2 * self._elements[0]
+        position = (step.index * step.tiling.a.count + i) * self.passes + number
+        word, bit = divmod(position * bits, 32)
+        register = step.packed["a_indices"].reg.part(word, -(-bits // 32))
+        return (register,), (f"{self.op.index_selector}:{bit // bits}",) if bit else ()
+
+    def _scale_operands(self, step: Step, i: int, j: int) -> tuple[list[Reg], tuple[str, ...]]:
+        registers, selectors = [], []
+        for side, fragment in zip(step.tiling.sides, (i, j), strict=True):
+            position = (step.index * side.count + fragment) * self.op.scales_per_lane
+            registers.append(step.packed[f"{side.name}_scales"].reg.part(position // 4))
+            selectors.append(position % 4)
+        first, second = selectors[::-1] if self.exchanged else selectors
+        modifiers = (
+            f"op_sel:[{first & 1},{second & 1},0]",
+            f"op_sel_hi:[{first >> 1},{second >> 1},0]",
+        )
+        return registers[::-1] if self.exchanged else registers, modifiers * (
+            self.op.scales_per_lane == 1
+        )

@@ -1,0 +1,129 @@
+"""Which thread holds which part of a workgroup's tile.
+
+A and B are treated alike, as two sides. A side's rows are the M of A or the N of B. A wave holds
+its rows in fragments, each the operand of one multiply, for one step along K at a time.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from gemmsmith.index.layout import Layout
+from gemmsmith.spec.formats import Format
+
+ROW, K = "row", "k"
+M, N = "m", "n"
+
+
+@dataclass(frozen=True)
+class Port:
+    """How a multiplier wants one fragment. K counts stored elements."""
+
+    format: Format
+    lanes: Layout
+    elements: Layout
+    """The K of each element in a lane's registers."""
+
+    @property
+    def rows(self) -> int:
+        return self.lanes.extent(ROW)
+
+    @property
+    def step(self) -> int:
+        return self.lanes.extent(K) + self.elements.extent(K) - 1
+
+    @property
+    def run(self) -> int:
+        """Elements of a lane that are neighbours along K."""
+        first = self.elements.digits[:1]
+        return first[0].size if first and first[0].stride == 1 else 1
+
+    @property
+    def registers(self) -> int:
+        return self.elements.size * self.format.bits // 32
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input matrix as it lies in memory."""
+
+    name: str
+    format: Format
+    k_contiguous: bool
+    k_per_element: int
+
+
+@dataclass(frozen=True)
+class Side:
+    source: Source
+    port: Port
+    extent: int
+    depth: int
+    """Stored elements along K in one iteration."""
+    waves: Layout
+    """The first row of each wave."""
+    granule: int
+    interleaved: int
+    """That many fragments take turns along the rows, `granule` rows at a time. A lane's
+    results from them are then neighbours in D, and can be stored together."""
+    sets: int
+    """With two sets of registers, a step's fragments arrive while the last step's are in use."""
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def steps(self) -> int:
+        return self.depth // self.port.step
+
+    @property
+    def wave_extent(self) -> int:
+        return self.extent // self.waves.distinct().size
+
+    @property
+    def count(self) -> int:
+        """Fragments in a wave."""
+        return self.wave_extent // self.port.rows
+
+    @cached_property
+    def fragments(self) -> Layout:
+        """The first row of each fragment."""
+        return Layout.of(
+            (self.interleaved, ROW, self.granule),
+            (self.count // self.interleaved, ROW, self.port.rows * self.interleaved),
+        )
+
+    def spread(self, within_fragment: Layout, axis: str = ROW) -> Layout:
+        """Rows of one fragment, as rows of the tile."""
+        return within_fragment.spread(axis, self.granule, self.interleaved)
+
+    @cached_property
+    def threads(self) -> Layout:
+        """Where each thread's part of a fragment begins."""
+        return self.spread(self.port.lanes).then(self.waves)
+
+    @property
+    def all_steps(self) -> Layout:
+        return Layout.of((self.steps, K, self.port.step))
+
+
+@dataclass(frozen=True)
+class Tiling:
+    a: Side
+    b: Side
+    result_threads: Layout
+    """The M and N of each thread's first sum."""
+    result_elements: Layout
+    """From there, the M and N of each sum that a thread has from one pair of fragments."""
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.a, self.b
+
+    @property
+    def depth(self) -> int:
+        return self.b.depth
+
+    @property
+    def threads(self) -> int:
+        return self.result_threads.size

@@ -1,0 +1,175 @@
+"""Numbers of every format, packed in registers, to and from f32.
+
+Narrowing rounds to nearest even. f16 and bf16 overflow to infinity; 8-bit formats saturate at
+their largest finite value. NaN stays NaN, or becomes zero in an integer.
+"""
+
+from collections.abc import Callable, Sequence
+
+from gemmsmith.isa.targets import Feature
+from gemmsmith.lang.values import Kind, Value, f32_source
+from gemmsmith.spec import formats
+from gemmsmith.spec.formats import Format, Specials
+
+_SIGN = 0x8000_0000
+_EXPONENT = 0x7F80_0000
+_QUIET_NAN = 0x7FC0_0000
+_UPPER_HALVES = 0x0706_0302
+_KINDS = {
+    formats.F64: Kind.F64,
+    formats.F32: Kind.F32,
+    formats.XF32: Kind.F32,
+    formats.I32: Kind.I32,
+}
+
+
+def kind_of(form: Format) -> Kind:
+    """The kind that a format of 32 or 64 bits is computed in."""
+    return _KINDS[form]
+
+
+def element(packed: Value, form: Format, index: int) -> Value:
+    """Element `index` of `packed`: as its own kind if it has one, else as f32."""
+    if form in _KINDS:
+        kind = _KINDS[form]
+        return packed.part(index * kind.size, kind.size, kind)
+    number, bit = divmod(index * form.bits, 32)
+    word = packed.part(number)
+    if form.is_integer:
+        return word.compute("v_bfe_i32", word.reg, bit, form.bits, kind=Kind.I32).to(Kind.F32)
+    if form == formats.F16:
+        return word.compute("v_cvt_f32_f16", (word >> bit).reg, kind=Kind.F32)
+    if form == formats.BF16:
+        widened: Value = word & 0xFFFF_0000 if bit else word << 16
+        return widened.view(Kind.F32)
+    if bit + form.bits > 32:
+        top = word.compute(
+            "v_alignbit_b32", packed.part(number + 1).reg, word.reg, bit + form.bits - 32
+        )
+    else:
+        top = word << 32 - form.bits - bit
+    return _small_float(top, form)
+
+
+def _small_float(top: Value, form: Format) -> Value:
+    """Move the fields to their places in an f32, and multiply to correct the bias."""
+    assert form.bias is not None
+    exponent_bits = form.bits - 1 - form.mantissa
+    fields = (1 << form.bits - 1) - 1 << 23 - form.mantissa
+    placed = (top.signed >> 8 - exponent_bits).view(Kind.U32) & (_SIGN | fields)
+    number: Value = placed.view(Kind.F32) * 2.0 ** (127 - form.bias)
+    bits = number.view(Kind.U32)
+    if form.specials is Specials.NAN_FOR_MINUS_ZERO:
+        return bits.where(placed != _SIGN, _QUIET_NAN).view(Kind.F32)
+    if form.specials is Specials.NONE:
+        return number
+    finite = (bits & ~_SIGN).view(Kind.F32) <= form.largest
+    return bits.where(finite, bits | _EXPONENT).view(Kind.F32)
+
+
+def pack(numbers: Sequence[Value], form: Format, into: Value, *, exact: bool = False) -> None:
+    """Round `numbers` to `form`, side by side in `into`. `exact` promises that none needs it."""
+    if form in _KINDS:
+        for index, number in enumerate(numbers):
+            element(into, form, index).set(number.to(_KINDS[form]))
+        return
+    per_word = 32 // form.bits
+    pack_word = _exact_halves if exact else _WORD_PACKERS[form.bits]
+    for first in range(0, len(numbers), per_word):
+        into.part(first // per_word).set(pack_word(numbers[first : first + per_word], form))
+
+
+def _exact_halves(pair: Sequence[Value], form: Format) -> Value:
+    low, high = pair[0], pair[-1]
+    if form == formats.F16:
+        return low.compute("v_cvt_pkrtz_f16_f32", low.reg, high.reg, kind=Kind.U32)
+    return low.compute("v_perm_b32", high.reg, low.reg, _UPPER_HALVES, kind=Kind.U32)
+
+
+def _halves(pair: Sequence[Value], form: Format) -> Value:
+    low, high = pair[0], pair[-1]
+    if Feature.PACK_TO_16_BITS in low.k.target.features:
+        return low.compute(f"v_cvt_pk_{form}_f32", low.reg, high.reg, kind=Kind.U32)
+    if form == formats.BF16:
+        return _exact_halves([_round_to_bf16(number) for number in pair], form)
+    halves = [number.compute("v_cvt_f16_f32", number.reg).reg for number in pair]
+    return low.compute("v_pack_b32_f16", halves[0], halves[-1], kind=Kind.U32)
+
+
+def _round_to_bf16(number: Value) -> Value:
+    """The result is in the upper half. A NaN must be quiet, as any that was computed is."""
+    # Only NaNs are above these bounds, and from there the rounding cannot carry into the sign.
+    bits = number.signed.min(0x7FFF_0000).view(Kind.U32).min(0xFFFF_0000)
+    return bits.compute("v_add3_u32", bits.reg, (bits >> 16 & 1).reg, 0x7FFF)
+
+
+def _bytes(numbers: Sequence[Value], form: Format) -> Value:
+    to_byte = _round_to_integer if form.is_integer else _round_to_small_float
+    word = to_byte(numbers[0], form)
+    for index, number in enumerate(numbers[1:], 1):
+        word = word.compute("v_lshl_or_b32", to_byte(number, form).reg, 8 * index, word.reg)
+    return word
+
+
+def _round_to_integer(number: Value, form: Format) -> Value:
+    whole = number.compute("v_rndne_f32", number.reg).to(Kind.I32)
+    byte: Value = whole.max(-int(form.largest) - 1).min(int(form.largest)).view(Kind.U32) & 0xFF
+    return byte
+
+
+def _round_to_small_float(number: Value, form: Format) -> Value:
+    assert form.bias is not None
+    dropped = 23 - form.mantissa
+    bits = number.view(Kind.U32)
+    magnitude = bits & ~_SIGN
+    clamped = magnitude.min(f32_source(form.largest))
+    # Adding and removing a large power of two rounds to a multiple of its last place.
+    binade = (clamped & _EXPONENT).max(128 - form.bias << 23)
+    rounder = (binade + (dropped << 23)).view(Kind.F32)
+    rounded = clamped.view(Kind.F32) + rounder - rounder
+    code: Value = (rounded * 2.0 ** (form.bias - 127)).view(Kind.U32) >> dropped
+    signed = code | bits >> 24 & 0x80
+    if form.specials is Specials.NAN_FOR_MINUS_ZERO:
+        return signed.where(code != 0, 0).where(magnitude <= _EXPONENT, 0x80)
+    return signed.where(magnitude <= _EXPONENT, 0x7F)
+
+
+_WORD_PACKERS: dict[int, Callable[[Sequence[Value], Format], Value]] = {16: _halves, 8: _bytes}
+
+
+def widen(
+    packed: Value, source: Format, target: Format, into: Value, scales: Sequence[Value] = ()
+) -> None:
+    """Fill `into` with the same numbers in a format that holds them, each times its scale."""
+    count = into.reg.size * 32 // target.bits
+    if target == formats.F16 and source in (formats.FP8, formats.BF8):
+        for pair in range(count // 2):
+            into.part(pair).set(_fp8_pair_to_f16(packed.part(pair // 2), pair % 2, source))
+        return
+    numbers = [element(packed, source, index) for index in range(count)]
+    if scales:
+        numbers = [number * scale for number, scale in zip(numbers, scales, strict=True)]
+    pack(numbers, target, into, exact=True)
+
+
+def _fp8_pair_to_f16(word: Value, half: int, source: Format) -> Value:
+    """Both elements at once. E5M2 is the upper byte of an f16; E4M3 is one bit short of it."""
+    pair = word.compute("v_perm_b32", 0, word.reg, 0x030C_020C if half else 0x010C_000C)
+    if source == formats.BF8:
+        return pair
+    fields = pair >> 1 & 0x3F80_3F80
+    # Only the NaN, all ones, carries into the exponent's top bit.
+    nan = fields + 0x0080_0080 & 0x4000_4000
+    unscaled = pair.compute("v_or3_b32", (pair & 0x8000_8000).reg, fields.reg, nan.reg)
+    times_256 = word.k.salu("s_mov_b32", 0x5C00_5C00)
+    return pair.compute("v_pk_mul_f16", unscaled.reg, times_256)
+
+
+def mx_scale(packed: Value, index: int) -> Value:
+    """The E8M0 byte `index` as f32."""
+    exponent = packed.part(index // 4) >> 8 * (index % 4) & 0xFF
+    # The bit below the exponent makes 0 into 2**-127, and 255 into NaN.
+    at_either_end = (exponent - 1) >= 254
+    bits = exponent << 23
+    scale: Value = (bits | 1 << 22).where(at_either_end, bits).view(Kind.F32)
+    return scale

@@ -1,0 +1,104 @@
+"""Number formats, as data."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from gemmsmith.errors import unknown_name
+
+MX_BLOCK = 32
+"""Elements along K that share one power-of-two scale in the MX formats."""
+
+
+class Specials(Enum):
+    """How a floating-point format spends its top encodings."""
+
+    IEEE = auto()
+    ONE_NAN = auto()
+    """No infinity; every exponent and mantissa bit set is NaN."""
+    NAN_FOR_MINUS_ZERO = auto()
+    """No infinity; the sign bit alone is NaN."""
+    NONE = auto()
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    bits: int
+    dtype: str
+    """The NumPy or ml_dtypes type of one element."""
+    mantissa: int
+    """Stored fraction bits, or for an integer the bits of its magnitude."""
+    bias: int | None = None
+    """The exponent bias. Integers have none."""
+    specials: Specials = Specials.IEEE
+    scaled: bool = False
+    """Each block of `MX_BLOCK` elements along K has an E8M0 scale."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_integer(self) -> bool:
+        return self.bias is None
+
+    @property
+    def largest(self) -> float:
+        if self.bias is None:
+            return float(2**self.mantissa - 1)
+        top = (1 << self.bits - 1) - 1
+        lost = {Specials.IEEE: 1 << self.mantissa, Specials.ONE_NAN: 1}.get(self.specials, 0)
+        exponent, fraction = divmod(top - lost, 1 << self.mantissa)
+        return (1 + fraction / (1 << self.mantissa)) * 2.0 ** (exponent - self.bias)
+
+    @property
+    def smallest(self) -> float:
+        """The least positive value."""
+        return 1.0 if self.bias is None else 2.0 ** (1 - self.bias - self.mantissa)
+
+    def holds(self, other: "Format") -> bool:
+        """Whether every value of `other` is exactly a value of this format."""
+        if self == other or self.scaled or self == XF32:
+            return self == other
+        if other.scaled:
+            # Scales span the f32 exponent range, so only a format with that range can take them.
+            return self.largest > 2.0**127
+        if self.is_integer:
+            return other.is_integer and self.bits >= other.bits
+        has_infinity = not other.is_integer and other.specials is Specials.IEEE
+        return (
+            self.mantissa >= other.mantissa
+            and self.largest >= other.largest
+            and self.smallest <= other.smallest
+            and (self.specials is Specials.IEEE or not has_infinity)
+        )
+
+
+F64 = Format("f64", 64, "float64", 52, 1023)
+F32 = Format("f32", 32, "float32", 23, 127)
+XF32 = Format("xf32", 32, "float32", 23, 127)
+"""Stored as f32. The multiplier may drop all but the top ten fraction bits."""
+F16 = Format("f16", 16, "float16", 10, 15)
+BF16 = Format("bf16", 16, "bfloat16", 7, 127)
+FP8 = Format("fp8ocp", 8, "float8_e4m3fn", 3, 7, Specials.ONE_NAN)
+BF8 = Format("bf8ocp", 8, "float8_e5m2", 2, 15)
+FP8_FNUZ = Format("fp8fnuz", 8, "float8_e4m3fnuz", 3, 8, Specials.NAN_FOR_MINUS_ZERO)
+BF8_FNUZ = Format("bf8fnuz", 8, "float8_e5m2fnuz", 2, 16, Specials.NAN_FOR_MINUS_ZERO)
+I8 = Format("i8", 8, "int8", 7)
+I32 = Format("i32", 32, "int32", 31)
+MXFP8 = Format("mxfp8", 8, "float8_e4m3fn", 3, 7, Specials.ONE_NAN, scaled=True)
+MXFP6 = Format("mxfp6", 6, "float6_e2m3fn", 3, 1, Specials.NONE, scaled=True)
+MXFP4 = Format("mxfp4", 4, "float4_e2m1fn", 1, 1, Specials.NONE, scaled=True)
+
+FORMATS = {
+    each.name: each
+    for each in (F64, F32, XF32, F16, BF16, FP8, BF8, FP8_FNUZ, BF8_FNUZ, I8, I32, MXFP8, MXFP6, MXFP4)
+}  # fmt: skip
+
+
+def find_format(name: str, *, fnuz: bool = False) -> Format:
+    """The format of that name. Plain `fp8` and `bf8` are the FNUZ kinds if `fnuz`, else OCP."""
+    own = {"fp8": FP8_FNUZ, "bf8": BF8_FNUZ} if fnuz else {"fp8": FP8, "bf8": BF8}
+    known = FORMATS | own
+    if (key := name.strip().lower()) in known:
+        return known[key]
+    raise unknown_name("type", name, known)

@@ -1,0 +1,109 @@
+"""What a GEMM kernel computes, in BLAS terms."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.spec.formats import F32, F64, I32, Format
+
+LAYOUTS = ("NN", "NT", "TN", "TT")
+SIZE_LIMIT = 2**31
+"""Sizes, leading dimensions and the number of tiles in a launch stay below this."""
+SCALE_BLOCK = 128
+"""With block scales, A has one per 128 x 128 block and B one per 128 of K in each column."""
+
+
+class Size(NamedTuple):
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+
+    def __str__(self) -> str:
+        return "x".join(map(str, self if self.batch != 1 else self[:3]))
+
+
+def parse_extents(text: str, flag: str, form: str, counts: range) -> tuple[int, ...]:
+    """Whole numbers joined by `x`, as in `--size` and `--tile`."""
+    parts = re.split(r"\s*[xX]\s*", text.strip())
+    if len(parts) not in counts or not all(re.fullmatch(r"[0-9]{1,18}", part) for part in parts):
+        raise GemmsmithError(f"{flag} {text!r} is not of the form {form}.")
+    extents = tuple(map(int, parts))
+    if max(extents) >= SIZE_LIMIT:
+        raise GemmsmithError(f"{flag} {text}: each number must be below {SIZE_LIMIT:,}.")
+    return extents
+
+
+def parse_size(text: str) -> Size:
+    return Size(*parse_extents(text, "--size", "MxNxK[xBATCH], as in 4096x512x1024", range(3, 5)))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """D = alpha * op(A) * op(B) + beta * C, on column-major matrices."""
+
+    a: Format
+    b: Format
+    out: Format
+    layout: str = "TN"
+    sparse: bool = False
+    """Two of every four elements of A along K are zero, and A is stored without them."""
+    block_scales: bool = False
+
+    def __post_init__(self) -> None:
+        if self.layout not in LAYOUTS:
+            raise unknown_name("layout", self.layout, LAYOUTS)
+        if I32 in (self.a, self.b):
+            raise GemmsmithError("i32 is an output type only. Use --type i8 with it.")
+        if self.out.scaled:
+            raise GemmsmithError(
+                f"{self.out} is an input type only: D has no block scales. Use --out-type bf16."
+            )
+        if self.out.is_integer and not self.sums.is_integer:
+            raise GemmsmithError(
+                f"{self.out} output needs i8 inputs, not {self.a} and {self.b}. Use --out-type f32."
+            )
+        if (self.out == F64) != (self.sums == F64):
+            nearest = "f64" if self.sums == F64 else "f32"
+            raise GemmsmithError(
+                f"{self.a} products are summed in {self.sums}, which is not converted to "
+                f"{self.out}. Use --out-type {nearest}."
+            )
+        if self.block_scales and (self.sparse or not all(map(_is_plain_fp8, (self.a, self.b)))):
+            raise GemmsmithError(
+                "scales=block128 needs dense fp8 or bf8 inputs. Use --type fp8 without sparse=a."
+            )
+        if self.sparse and not (self.a.bits == self.b.bits in (8, 16) and not self.is_mx):
+            raise GemmsmithError(
+                "sparse=a needs A and B both of 16 or both of 8 bits, unscaled. Use --type f16."
+            )
+
+    @property
+    def is_mx(self) -> bool:
+        return self.a.scaled or self.b.scaled
+
+    @property
+    def sums(self) -> Format:
+        if self.a.is_integer and self.b.is_integer:
+            return I32
+        return F64 if F64 in (self.a, self.b) else F32
+
+    @property
+    def scalars(self) -> Format:
+        """The type of alpha and beta, in which the epilogue works."""
+        return self.sums if self.out in (F64, I32) else F32
+
+    def input(self, side: str) -> Format:
+        return self.a if side == "a" else self.b
+
+    def k_contiguous(self, side: str) -> bool:
+        return self.layout[0] == "T" if side == "a" else self.layout[1] == "N"
+
+    def k_per_element(self, side: str) -> int:
+        """How much of K one stored element stands for."""
+        return 2 if self.sparse and side == "a" else 1
+
+
+def _is_plain_fp8(candidate: Format) -> bool:
+    return candidate.bits == 8 and not candidate.is_integer and not candidate.scaled
