@@ -59,8 +59,8 @@ class Registers:
     """Scalar places as [place, wave] and vector registers as [row, wave, lane]."""
 
     def __init__(self, waves: int, rows: int, lanes: int) -> None:
-        self.scalar: Words = np.zeros((SCALAR_PLACES, waves), np.uint32)
-        self.vector: Words = np.zeros((rows, waves, lanes), np.uint32)
+        self.scalar: Array = np.zeros((SCALAR_PLACES, waves), np.uint32)
+        self.vector: Array = np.zeros((rows, waves, lanes), np.uint32)
 
 
 class Batch:
@@ -105,7 +105,7 @@ class Batch:
     def uniform(self, values: Array) -> int:
         """The value that all waves share. Call it before any write: it may split the batch."""
         first = values[0]
-        if self.count > 1 and (values != first).any():
+        if len(values) > 1 and (values != first).any():
             raise Diverge(values.copy())
         return int(first)
 

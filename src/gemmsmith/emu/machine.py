@@ -6,8 +6,8 @@ from gemmsmith.errors import unknown_name
 
 # Where flat addresses reach LDS and scratch. Any place clear of the buffers would do.
 APERTURE_SIZE = 1 << 32
-SHARED_BASE = 0x0001_0000_0000_0000
-PRIVATE_BASE = 0x0200_0000_0000_0000
+SHARED_BASE = 0x1000_0000_0000_0000
+PRIVATE_BASE = 0x2000_0000_0000_0000
 
 
 @dataclass(frozen=True)
@@ -21,26 +21,28 @@ class Machine:
     wave_sizes: tuple[int, ...] = (32, 64)
     lds_bytes: int = 65536  # for one workgroup
     vector_registers: int = 256
+    register_granule: int = 4  # what the descriptor counts vector registers in, at 64 lanes
     accumulators: str = ""  # "separate", or "unified" with the vector registers
     packed_thread_ids: bool = True  # x, y and z share v0
     ids_in_ttmp: bool = False  # workgroup ids arrive in trap registers
     architected_scratch: bool = True  # the kernel sets up no scratch base of its own
+    clusters: bool = False
 
 
 _GFX908 = Machine(
     "gfx908", 0x30, 9, "gfx908", (64,),
     accumulators="separate", packed_thread_ids=False, architected_scratch=False,
 )  # fmt: skip
-_GFX90A = Machine(
-    "gfx90a", 0x3F, 9, "gfx90a", (64,), accumulators="unified", architected_scratch=False
+_GFX942 = Machine("gfx942", 0x4C, 9, "gfx942", (64,), register_granule=8, accumulators="unified")
+_GFX90A = replace(
+    _GFX942, arch="gfx90a", elf_machine=0x3F, family="gfx90a", architected_scratch=False
 )
-_GFX942 = Machine("gfx942", 0x4C, 9, "gfx942", (64,), accumulators="unified")
 _GFX10 = Machine("", 0, 10, "gfx10", packed_thread_ids=False, architected_scratch=False)
 _GFX11 = Machine("", 0, 11, "gfx11")
 _GFX12 = Machine("", 0, 12, "gfx12", ids_in_ttmp=True)
 _GFX1250 = Machine(
     "gfx1250", 0x49, 12, "gfx1250", (32,),
-    lds_bytes=327680, vector_registers=1024, ids_in_ttmp=True,
+    lds_bytes=327680, vector_registers=1024, register_granule=8, ids_in_ttmp=True, clusters=True,
 )  # fmt: skip
 
 

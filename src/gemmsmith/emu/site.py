@@ -113,7 +113,7 @@ class Site:
             return self.read_scalar(sgpr(SCC))
         if operand.text in ("src_vccz", "src_execz"):
             mask = self.read_mask(self.vcc if operand.text == "src_vccz" else self.exec)
-            return lambda batch: (~mask(batch).any(axis=1)).astype(np.uint32)
+            return lambda batch: np.asarray(~mask(batch).any(axis=1), np.uint32)
         raise self.unsupported(f"the operand {operand.text}")
 
     def read(self, place: Place, word: int = 0) -> Reader:

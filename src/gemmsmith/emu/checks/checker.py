@@ -1,0 +1,112 @@
+"""Executing an instruction with every check around it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gemmsmith.emu.batch import ACCUMULATORS, SCALAR_PLACES, scalar_bits, vector_bits
+from gemmsmith.emu.checks.clocks import Clocks
+from gemmsmith.emu.checks.counters import COUNTERS
+from gemmsmith.emu.checks.report import quote
+from gemmsmith.emu.checks.undefined import Undefined
+from gemmsmith.emu.checks.waits import Waits
+from gemmsmith.emu.kernel import Kernel
+from gemmsmith.emu.naming import register_names
+from gemmsmith.emu.op import Op
+
+if TYPE_CHECKING:
+    from gemmsmith.emu.cohort import Cohort
+    from gemmsmith.emu.waves import Waves
+
+try:
+    from gemmsmith.emu.hazards import hazard_rules
+except ImportError:  # TEMPORARY
+    from types import SimpleNamespace
+
+    def hazard_rules(arch, wave_size):
+        return SimpleNamespace(start=0, step=lambda s, i: (s, ()), merge=lambda a, b: a)
+
+
+_FIRST_NAMED_PLACE = 102  # from here on: flat_scratch, vcc and others that every wave has
+
+
+class Checker:
+    """The checks of one cohort. Those on memory sit in `Lds` and `Vram`, with the addresses."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        dispatch = cohort.dispatch
+        self._code, self._kernel = dispatch.code, dispatch.kernel
+        self._report = cohort.device.report
+        self._hazards = hazard_rules(dispatch.code.arch, dispatch.kernel.wave_size)
+        self._declared = _declared(dispatch.kernel)
+        self._undeclared = ~self._declared
+        self.clocks = Clocks(cohort)
+        self.undefined = Undefined(cohort, self._declared)
+
+    def start(self, batch: Waves, defined: int) -> None:
+        """Set up the first batch, whose `defined` registers hold values."""
+        batch.waits = Waits(COUNTERS[self._code.machine.generation])
+        batch.hazards = self._hazards.start
+        batch.suspect = self._declared & ~defined
+
+    def join(self, batch: Waves, other: Waves) -> None:
+        """`batch` is about to take over the waves of `other`."""
+        batch.waits.join(other.waits)
+        batch.hazards = self._hazards.merge(batch.hazards, other.hazards)
+        self.undefined.join(batch, other)
+
+    def step(self, op: Op, batch: Waves) -> None:
+        """Execute the batch's next instruction."""
+        hazards, found = self._hazards.step(batch.hazards, op.inst)
+        self.execute(op, batch)
+        batch.hazards = hazards
+        for earlier, message in found:
+            if not self._report.folds("hazard", batch):
+                after = quote(self._code, earlier)
+                self._report.add("hazard", batch, f"follows {after}: {message.rstrip('.')}.")
+
+    def execute(self, op: Op, batch: Waves) -> None:
+        """All but the hazard check, which goes by the instruction as it is encoded."""
+        waits, touches = batch.waits, op.touches
+        if (
+            touches & waits.loading
+            or op.writes & waits.held
+            or (op.queue and touches & waits.computing)
+        ):
+            waits.check(op, batch)
+        if touches & self._undeclared:
+            self._report_undeclared(op, batch)
+        if touches & batch.suspect:
+            self.undefined.step(op, batch)
+        else:
+            op.step(batch)
+        if op.queue:
+            waits.issue(op, batch)
+        elif batch.schedule_mode:
+            waits.issue_arithmetic(op, batch)
+
+    def _report_undeclared(self, op: Op, batch: Waves) -> None:
+        if self._report.folds("bounds", batch):
+            return
+        kernel = self._kernel
+        counts = [f"{kernel.scalar_registers} scalar", f"{kernel.vector_registers} vector"]
+        directives = ".amdhsa_next_free_sgpr or .amdhsa_next_free_vgpr"
+        if op.machine.accumulators:
+            counts.append(f"{kernel.accumulators} accumulator")
+        if op.machine.accumulators == "unified":
+            directives += ", and check .amdhsa_accum_offset"
+        self._report.add(
+            "bounds",
+            batch,
+            f"uses {register_names(op.touches & self._undeclared, op.machine)}, but the descriptor "
+            f"declares {', '.join(counts)} registers. Raise {directives}.",
+        )
+
+
+def _declared(kernel: Kernel) -> int:
+    return (
+        scalar_bits(0, kernel.scalar_registers)
+        | scalar_bits(_FIRST_NAMED_PLACE, SCALAR_PLACES - _FIRST_NAMED_PLACE)
+        | vector_bits(0, kernel.vector_registers)
+        | vector_bits(ACCUMULATORS, kernel.accumulators)
+    )

@@ -1,0 +1,176 @@
+"""Who knows that what has completed: the order that both race checks judge by.
+
+Each wave counts ticks, one for every time it tells others of its progress (a barrier signal or a
+flag). An access is stamped with the tick at which a wait saw it complete. Another wave is ordered
+after that access only if it has heard of that tick. Nothing here depends on the order in which the
+emulator ran the waves.
+
+Within a workgroup, what a wave has heard is a vector with an entry for each wave. Between
+workgroups it is a list of the flags it has read, which stays small however large the grid is.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from gemmsmith.emu.batch import Array, Indices
+from gemmsmith.emu.checks.report import RANK_BITS
+
+if TYPE_CHECKING:
+    from gemmsmith.emu.cohort import Cohort
+
+Heard = Mapping["Flag", int]
+"""How many releases of each flag a wave is ordered after."""
+
+
+class Horizon(NamedTuple):
+    """For each wave of one workgroup, the last tick that is complete, and that is written back."""
+
+    complete: Array
+    written_back: Array
+
+
+class Knowledge(NamedTuple):
+    """What a wave has heard from other workgroups, and how much before its last invalidate."""
+
+    heard: Heard
+    fresh: Heard
+
+    def merged(self, other: Knowledge) -> Knowledge:
+        """What either knows."""
+        return Knowledge(merge(self.heard, other.heard), merge(self.fresh, other.fresh))
+
+
+NOTHING = Knowledge({}, {})
+
+
+class Flag:
+    """A word through which workgroups pass on what they have completed."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._releases: dict[int, list[tuple[int, Horizon]]] = defaultdict(list)
+        self._upstream: Heard = {}
+
+    def release(self, group: int, horizon: Horizon, heard: Heard) -> None:
+        """Add a workgroup's progress, and what it has itself heard."""
+        self._releases[group].append((self._count, horizon))
+        self._count += 1
+        self._upstream = merge(self._upstream, heard)
+
+    def heard(self) -> Heard:
+        """What a wave that reads it now is ordered after."""
+        return {**self._upstream, self: self._count}
+
+    def horizons(self, group: int, count: int) -> list[Horizon]:
+        """What the first `count` releases say of a workgroup."""
+        return [horizon for place, horizon in self._releases.get(group, ()) if place < count]
+
+
+def merge(one: Heard, other: Heard) -> Heard:
+    """What either has heard."""
+    if not one or one is other:
+        return other
+    return {**one, **{flag: n for flag, n in other.items() if n > one.get(flag, 0)}}
+
+
+class BarrierClocks(Protocol):
+    """What passes through a barrier."""
+
+    def announce(self, waves: Indices, units: Indices, rounds: Indices) -> None:
+        """The waves signal."""
+
+    def learn(self, waves: Indices, units: Indices, rounds: Indices) -> None:
+        """The waves finish waiting."""
+
+
+class Clocks:
+    """The clocks of one cohort."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.group, self.rank, self.wave_ids = cohort.group, cohort.rank, cohort.wave_ids
+        groups, width = len(cohort.coordinates), cohort.dispatch.group_waves
+        self.seen = np.zeros((cohort.size, width), np.int32)  # [wave, rank of the other wave]
+        self.written_back = np.zeros((groups, width), np.int32)
+        self.knowledge: dict[int, Knowledge] = {}
+        self.tick(np.arange(cohort.size))
+
+    def now(self, waves: Indices) -> Array:
+        """Each wave's own tick."""
+        return self.seen[waves, self.rank[waves]]
+
+    def tick(self, waves: Indices | int) -> None:
+        """Whatever these waves complete from here on is news to everyone."""
+        self.seen[waves, self.rank[waves]] += 1
+
+    def release(self, wave: int, flag: Flag) -> None:
+        """Put a wave's progress on a flag."""
+        horizon = Horizon(self.seen[wave].copy(), self.written_back[self.group[wave]].copy())
+        heard = self.knowledge.get(wave, NOTHING).heard
+        flag.release(int(self.wave_ids[wave]) >> RANK_BITS, horizon, heard)
+        self.tick(wave)
+
+    def hear(self, wave: int, heard: Heard) -> None:
+        """Order a wave after what it read from a flag."""
+        self.knowledge[wave] = self.knowledge.get(wave, NOTHING).merged(Knowledge(heard, {}))
+
+    def invalidate(self, waves: Indices) -> None:
+        """The waves' caches now hold nothing older than what they have heard."""
+        for wave in self.knowledge.keys() & waves.tolist():
+            heard = self.knowledge[wave].heard
+            self.knowledge[wave] = Knowledge(heard, heard)
+
+    def for_barrier(self, within_workgroup: bool) -> BarrierClocks:
+        """The state of one more barrier."""
+        return _WorkgroupClocks(self) if within_workgroup else _ClusterClocks(self)
+
+
+class _WorkgroupClocks:
+    """A wave can be one round ahead of another, so even and odd rounds are kept apart."""
+
+    def __init__(self, clocks: Clocks) -> None:
+        self._clocks = clocks
+        self._pool = np.zeros((2, *clocks.written_back.shape), np.int32)
+        self._knowledge: dict[tuple[int, int], Knowledge] = {}
+
+    def announce(self, waves: Indices, units: Indices, rounds: Indices) -> None:
+        clocks = self._clocks
+        np.maximum.at(self._pool, (rounds & 1, units), clocks.seen[waves])
+        clocks.tick(waves)
+        if clocks.knowledge:
+            for wave, key in _keyed(waves, units, rounds):
+                if known := clocks.knowledge.get(wave):
+                    self._knowledge[key] = self._knowledge.get(key, NOTHING).merged(known)
+
+    def learn(self, waves: Indices, units: Indices, rounds: Indices) -> None:
+        clocks = self._clocks
+        clocks.seen[waves] = np.maximum(clocks.seen[waves], self._pool[rounds & 1, units])
+        if self._knowledge:
+            for wave, key in _keyed(waves, units, rounds):
+                if known := self._knowledge.get(key):
+                    clocks.knowledge[wave] = clocks.knowledge.get(wave, NOTHING).merged(known)
+
+
+class _ClusterClocks:
+    """Each round of a cluster's barrier is a flag."""
+
+    def __init__(self, clocks: Clocks) -> None:
+        self._clocks = clocks
+        self._flags: dict[tuple[int, int], Flag] = defaultdict(Flag)
+
+    def announce(self, waves: Indices, units: Indices, rounds: Indices) -> None:
+        for wave, key in _keyed(waves, units, rounds):
+            self._clocks.release(wave, self._flags[key])
+
+    def learn(self, waves: Indices, units: Indices, rounds: Indices) -> None:
+        for wave, key in _keyed(waves, units, rounds):
+            self._clocks.hear(wave, self._flags[key].heard())
+
+
+def _keyed(waves: Indices, units: Indices, rounds: Indices) -> list[tuple[int, tuple[int, int]]]:
+    keys = zip((rounds & 1).tolist(), units.tolist(), strict=True)
+    return list(zip(waves.tolist(), keys, strict=True))

@@ -1,0 +1,268 @@
+"""The `wait` check: what a batch has under way, and which registers that ties up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gemmsmith.emu.batch import FIRST_VECTOR_BIT, Indices
+from gemmsmith.emu.checks.counters import Counters, Queue
+from gemmsmith.emu.checks.report import quote
+from gemmsmith.emu.naming import register_names
+from gemmsmith.emu.op import Op
+
+if TYPE_CHECKING:
+    from gemmsmith.emu.waves import Waves
+
+_VECTOR = -1 << FIRST_VECTOR_BIT
+_REPLAY_MODE = 1 << 25  # in MODE: several groups of accesses may await translation at once
+_EXPERT = 2  # in SCHED_MODE
+_SOURCE_COUNTERS = ("xcnt", "vm_vsrc")
+_SOURCE_UNITS = {
+    "ds": "ds",
+    "flat": "flat",
+    "global": "flat",
+    "scratch": "flat",
+    "buffer": "buffer",
+}
+_TRANSCENDENTAL = ("exp", "log", "rcp", "rsq", "sqrt", "sin", "cos", "tanh")
+
+
+class Completion:
+    """Something to do for each wave of a batch when its current instruction completes."""
+
+    def __init__(self, batch: Waves, queue: str, action: Callable[[Indices], None]) -> None:
+        """`action` gets the waves' rows in the batch as it is now."""
+        self.waves, self.queue, self.action = batch.waves, queue, action
+        batch.completions.append(self)
+
+    def run(self, waves: Indices) -> None:
+        """The instruction has completed for `waves`, whose batch may have split or joined since."""
+        if waves is self.waves:
+            self.action(np.arange(len(waves)))
+        else:
+            self.action(np.flatnonzero(np.isin(self.waves, waves, assume_unique=True)))
+
+
+class Entry(NamedTuple):
+    """An instruction in a queue."""
+
+    op: Op
+    registers: int  # those it has yet to write, or in a queue of sources, to read
+    completions: tuple[Completion, ...] = ()
+
+
+class Waits:
+    """The queues of one batch. See `counters` for the rules."""
+
+    def __init__(self, counters: Counters) -> None:
+        self.counters = counters
+        self.queues: dict[Queue, list[Entry]] = {}
+        self.loading = 0  # registers that no instruction may touch
+        self.held = 0  # registers that no instruction may write
+        self.computing = 0  # registers that no memory instruction may touch
+
+    def copy(self) -> Waits:
+        """The same state, for a batch that splits off."""
+        other = Waits(self.counters)
+        other.queues = {queue: list(entries) for queue, entries in self.queues.items()}
+        other.loading, other.held, other.computing = self.loading, self.held, self.computing
+        return other
+
+    def matches(self, other: Waits) -> bool:
+        """Whether the same instructions are under way in both."""
+        return self._outline() == other._outline()
+
+    def join(self, other: Waits) -> None:
+        """Take over the completions of a state that matches."""
+        for queue, entries in other.queues.items():
+            for place, theirs in enumerate(entries):
+                mine = self.queues[queue][place]
+                both = tuple(dict.fromkeys(mine.completions + theirs.completions))
+                self.queues[queue][place] = mine._replace(completions=both)
+
+    def issue(self, op: Op, batch: Waves) -> None:
+        """Queue a memory instruction that has just executed."""
+        completions, batch.completions = batch.completions, []
+        if op.inst.encoding == "flat":
+            for name, reached in zip((op.queue, "lds"), batch.flat_reached, strict=True):
+                if reached or self.counters.flat_in_order:
+                    own = tuple(each for each in completions if each.queue == name)
+                    self._push(name, Entry(op, op.writes if reached else 0, own), batch)
+        else:
+            self._push(op.queue, Entry(op, op.writes, tuple(completions)), batch)
+        if batch.mode & _REPLAY_MODE and op.machine.family == "gfx1250":
+            self._issue_replayable(op, batch)
+        unit = _SOURCE_UNITS.get(op.inst.encoding)
+        if unit and batch.schedule_mode & 3 == _EXPERT:
+            self._push(f"{unit} source", Entry(op, op.reads & _VECTOR), batch)
+
+    def issue_arithmetic(self, op: Op, batch: Waves) -> None:
+        """Queue a vector ALU instruction, where the scheduling mode leaves that to the kernel."""
+        if batch.schedule_mode & 3 == _EXPERT and op.inst.name.startswith("v_"):
+            self._push(f"{_unit(op)} result", Entry(op, op.writes & _VECTOR), batch)
+
+    def wait(self, counts: Mapping[str, int], batch: Waves) -> None:
+        """Apply a wait instruction."""
+        for queue, entries in list(self.queues.items()):
+            count = counts.get(queue.counter)
+            if count is not None and count < len(entries) and (queue.ordered or count == 0):
+                self._complete(queue, len(entries) - count, batch)
+
+    def drain(self, batch: Waves, name: str | None = None) -> None:
+        """Complete everything, or everything in one queue."""
+        for queue, entries in list(self.queues.items()):
+            if entries and name in (None, queue.name):
+                self._complete(queue, len(entries), batch)
+
+    def publish(self, batch: Waves, name: str) -> None:
+        """Let other waves be ordered after a queue's accesses, though this one has not waited."""
+        for entry in self.queues.get(self.counters.queues[name], ()):
+            for completion in entry.completions:
+                completion.run(batch.waves)
+
+    def check(self, op: Op, batch: Waves) -> None:
+        """Report each register that `op` needs too early, then act as if it had waited."""
+        for queue, entries in list(self.queues.items()):
+            for place in reversed(range(len(entries))):
+                if clash := self._clash(op, queue, entries[place]):
+                    self._report(op, batch, queue, place, clash)
+                    self._complete(queue, place + 1, batch)
+                    break
+
+    def mend(self, completion: Completion) -> str | None:
+        """The wait that would complete an instruction now, if it is under way here."""
+        for queue, entries in self.queues.items():
+            for place, entry in enumerate(entries):
+                if completion in entry.completions:
+                    return self._spell(queue, place)
+        return None
+
+    def _clash(self, op: Op, queue: Queue, entry: Entry) -> int:
+        if queue.counter == "va_vdst":
+            return entry.registers & op.touches if op.queue else 0
+        if queue.counter == "xcnt" and op.queue not in ("", "lds"):
+            # Addresses are translated in order, and the other kind of access drains the counter.
+            both_scalar = op.queue == "scalar" and not queue.ordered
+            return entry.registers & op.writes if both_scalar else 0
+        if queue.counter in _SOURCE_COUNTERS:
+            return entry.registers & op.writes
+        same_queue = self.counters.queues.get(op.queue) is queue and op.inst.encoding != "flat"
+        if same_queue and queue.overwrites_in_order:
+            return entry.registers & op.reads
+        clash = entry.registers & op.touches
+        return 0 if clash and _in_other_half(op, entry.op) else clash
+
+    def _report(self, op: Op, batch: Waves, queue: Queue, place: int, clash: int) -> None:
+        cohort = batch.cohort
+        if cohort.device.report.folds("wait", batch):
+            return
+        earlier = quote(cohort.dispatch.code, self.queues[queue][place].op.inst)
+        names = register_names(clash, op.machine)
+        if queue.counter in _SOURCE_COUNTERS:
+            fault = f"overwrites {names} while {earlier} may still read it"
+        else:
+            verb = "reads" if clash & op.reads else "overwrites"
+            fault = f"{verb} {names} before {earlier} is known to have written it"
+        why = "" if queue.ordered else ": scalar accesses complete in any order"
+        mend = f"Put `{self._spell(queue, place)}` before it{why}."
+        cohort.device.report.add("wait", batch, f"{fault}. {mend}")
+
+    def _spell(self, queue: Queue, place: int) -> str:
+        later = len(self.queues[queue]) - 1 - place
+        return self.counters.spell(queue.counter, later if queue.ordered else 0)
+
+    def _issue_replayable(self, op: Op, batch: Waves) -> None:
+        if op.inst.encoding == "smem":
+            self.drain(batch, "vector replay")
+            self._push("scalar replay", Entry(op, op.reads), batch)
+        elif op.inst.encoding in ("buffer", "flat", "global", "scratch"):
+            self.drain(batch, "scalar replay")
+            self._push("vector replay", Entry(op, op.reads), batch)
+
+    def _push(self, name: str, entry: Entry, batch: Waves) -> None:
+        queue = self.counters.queues[name]
+        entries = self.queues.setdefault(queue, [])
+        entries.append(entry)
+        self._tie_up(queue, entry.registers)
+        if len(entries) > queue.capacity and queue.ordered:
+            self._complete(queue, 1, batch)
+        elif len(entries) > 4 * queue.capacity:
+            self._fold_oldest(entries)
+
+    def _fold_oldest(self, entries: list[Entry]) -> None:
+        """Keep an unordered queue that is never waited for from growing without end."""
+        first, second = entries[:2]
+        entries[:2] = [second._replace(registers=first.registers | second.registers)]
+
+    def _complete(self, queue: Queue, count: int, batch: Waves) -> None:
+        entries = self.queues[queue]
+        done, entries[:count] = entries[:count], []
+        for entry in done:
+            for completion in entry.completions:
+                completion.run(batch.waves)
+        if queue.counter not in (*_SOURCE_COUNTERS, "va_vdst"):
+            self._release_sources(queue)
+        self.loading = self.held = self.computing = 0
+        for each, remaining in self.queues.items():
+            registers = 0
+            for entry in remaining:
+                registers |= entry.registers
+            self._tie_up(each, registers)
+
+    def _release_sources(self, completed: Queue) -> None:
+        """An access that has completed has read its sources, and so have those ahead of it."""
+        for queue, entries in self.queues.items():
+            if queue.counter not in _SOURCE_COUNTERS or not entries:
+                continue
+            own = [
+                place
+                for place, entry in enumerate(entries)
+                if self.counters.queues[entry.op.queue] is completed
+            ]
+            finished = len(own) - len(self.queues[completed])
+            if finished > 0:
+                del entries[: own[finished - 1] + 1]
+
+    def _tie_up(self, queue: Queue, registers: int) -> None:
+        if queue.counter in _SOURCE_COUNTERS:
+            self.held |= registers
+        elif queue.counter == "va_vdst":
+            self.computing |= registers
+        else:
+            self.loading |= registers
+
+    def _outline(self) -> dict[Queue, list[tuple[Op, int]]]:
+        return {
+            queue: [(entry.op, entry.registers) for entry in entries]
+            for queue, entries in self.queues.items()
+            if entries
+        }
+
+
+def _in_other_half(op: Op, load: Op) -> bool:
+    """Whether `op` keeps to the half of a register that a 16-bit load leaves alone."""
+    if load.half is None or load.ecc:
+        return False
+    if op.half is not None and not op.reads & load.writes:
+        return op.half != load.half
+    target = load.operand("dst")
+    uses = [
+        operand
+        for operand in op.inst.operands.values()
+        if operand.file is target.file and 0 <= target.number - operand.number < operand.width
+    ]
+    other = ".l" if load.half else ".h"
+    return op.machine.generation >= 12 and all(operand.text.endswith(other) for operand in uses)
+
+
+def _unit(op: Op) -> str:
+    """The pipeline of a vector instruction. Each completes in order, but not with the others."""
+    words = op.inst.name.removeprefix("v_").removeprefix("s_").split("_")
+    if words[0] in ("wmma", "swmmac"):
+        return "matrix"
+    if words[0] in _TRANSCENDENTAL:
+        return "transcendental"
+    return "double" if "f64" in words else "core"

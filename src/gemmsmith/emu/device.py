@@ -1,0 +1,138 @@
+"""The whole machine during one run: memory, findings, and the cohorts that take turns on it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from gemmsmith.emu.checks.report import Halt, Report
+from gemmsmith.emu.cohort import Cohort, workgroup_bytes
+from gemmsmith.emu.dispatch import Dispatch
+from gemmsmith.emu.launch import Limits
+from gemmsmith.emu.memory.vram import Vram
+from gemmsmith.emu.observe import Watch
+from gemmsmith.emu.scheduler import Pause, Scheduler
+from gemmsmith.errors import GemmsmithError
+
+# A cohort is large enough to spread Python's cost, and small enough to stay in the cache.
+COHORT_LANES = 1 << 14
+COHORT_BYTES = 1 << 27
+_INTERLEAVED_TURNS = 4
+
+
+class Device:
+    """Starts cohorts one after another, and more at once only while some wait for others."""
+
+    def __init__(
+        self, check: bool, limits: Limits, seed: int | None, observer: Watch | None
+    ) -> None:
+        self.check = check
+        self.limits = limits
+        self.random = None if seed is None else np.random.default_rng(seed)
+        self.observer = observer
+        self.report = Report()
+        self.instructions = 0
+        self.spent = 0
+        self.memory = Vram(self)
+        self._resident: deque[Scheduler] = deque()
+
+    def spend(self, size: int, purpose: str) -> None:
+        """Count bytes that are about to be allocated against the memory limit."""
+        self.spent += size
+        if self.spent > self.limits.memory:
+            raise GemmsmithError(
+                f"the run needs more than the memory limit of {self.limits.memory:,} bytes, for "
+                f"{purpose}. Run chosen workgroups (--workgroup), or raise the limit."
+            )
+
+    def run(self, dispatches: Sequence[Dispatch]) -> bool:
+        """Run the launches side by side, and say whether every wave reached its end."""
+        try:
+            self._run(dispatches)
+        except Halt:
+            return False
+        finally:
+            self._resident.clear()
+        return True
+
+    def _run(self, dispatches: Sequence[Dispatch]) -> None:
+        resident = self._resident
+        turns = _INTERLEAVED_TURNS if len(dispatches) > 1 else None
+        blocked_in = None  # the state of memory in which the last `blocked` cohorts got nowhere
+        blocked = 0
+        while True:
+            for dispatch in dispatches:
+                if not any(each.cohort.dispatch is dispatch for each in resident):
+                    self._admit(dispatch)
+            if not resident:
+                return
+            scheduler = resident.popleft()
+            pause = scheduler.run(turns)
+            if pause is Pause.FINISHED:
+                self._evict(scheduler.cohort)
+                blocked = 0
+                self._admit(scheduler.cohort.dispatch)
+                continue
+            resident.append(scheduler)
+            if pause is Pause.PREEMPTED:
+                blocked = 0
+                continue
+            if pause is Pause.POLLING or blocked_in != self.memory.changes:
+                blocked, blocked_in = 0, self.memory.changes
+            blocked += pause is Pause.BLOCKED
+            if not self._admit(scheduler.cohort.dispatch) and blocked >= len(resident):
+                self._report_deadlock()
+                raise Halt
+
+    def _admit(self, dispatch: Dispatch) -> bool:
+        """Start the launch's next workgroups, if there are any and they fit."""
+        if not dispatch.clusters_waiting:
+            return False
+        size = dispatch.cluster_size
+        cost = workgroup_bytes(dispatch) * size
+        lanes = dispatch.group_waves * dispatch.kernel.wave_size * size
+        clusters = max(min(COHORT_LANES // lanes, COHORT_BYTES // cost), 1)
+        # Half the limit is kept for what the waves go on to touch.
+        room = (self.limits.memory // 2 - self.spent) // cost
+        alive = [each.cohort for each in self._resident if each.cohort.dispatch is dispatch]
+        if self.limits.resident:
+            groups = sum(np.count_nonzero(cohort.living) for cohort in alive)
+            room = min(room, (self.limits.resident - int(groups)) // size)
+        clusters = min(clusters, dispatch.clusters_waiting, max(room, 0 if alive else 1))
+        if clusters:
+            self.spend(clusters * cost, "registers, LDS and scratch")
+            self._resident.appendleft(Scheduler(Cohort(dispatch, dispatch.take(clusters))))
+        return clusters > 0
+
+    def _evict(self, cohort: Cohort) -> None:
+        self.spent -= len(cohort.coordinates) * workgroup_bytes(cohort.dispatch) + cohort.lds.spent
+        self.memory.unmap(cohort.scratch)
+        # Its parts refer back to it, and the cycle collector would free the arrays too late.
+        vars(cohort).clear()
+
+    def _report_deadlock(self) -> None:
+        batches = [batch for each in self._resident for batch in each.cohort.batches]
+        spinning = [batch for batch in batches if not batch.barrier]
+        for batch in spinning:
+            dispatch = batch.cohort.dispatch
+            if dispatch.clusters_waiting:
+                mend = "Workgroups that could end the wait cannot start while these are resident."
+            elif dispatch.partial:
+                mend = "If it waits for another workgroup, run that one too."
+            else:
+                mend = "Check the loop's exit, and that a flag it waits for is set and stays set."
+            self.report.add(
+                "deadlock",
+                batch,
+                f"loops for ever: a lap changes nothing, and no other wave can go on. {mend}",
+            )
+        for batch in batches:
+            if batch.barrier and not spinning:
+                self.report.add(
+                    "deadlock",
+                    batch,
+                    f"waits at {batch.barrier.name} for ever. Have every member signal it once "
+                    "for each wait.",
+                )

@@ -1,0 +1,1 @@
+"""Memory: the two spaces, and the instructions that reach them."""

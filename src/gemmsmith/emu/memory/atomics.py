@@ -1,0 +1,127 @@
+"""Atomic operations, by the names that LDS, vector and scalar instructions give them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gemmsmith.emu.batch import Array
+from gemmsmith.emu.buffer import Bytes, gather, scatter
+from gemmsmith.emu.checks.report import Halt
+from gemmsmith.emu.memory.access import Pieces, Update
+from gemmsmith.emu.op import Op
+
+if TYPE_CHECKING:
+    from gemmsmith.emu.waves import Waves
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "swap": lambda old, value: value,
+    "add": np.add,
+    "sub": np.subtract,
+    "rsub": lambda old, value: value - old,
+    "min": np.fmin,
+    "max": np.fmax,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
+    "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
+    "cond_sub": lambda old, value: np.where(old >= value, old - value, old),
+    "sub_clamp": lambda old, value: np.where(old >= value, old - value, 0),
+    "mskor": lambda old, mask, value: old & ~mask | value,
+    "cmpswap": lambda old, value, expected: np.where(old == expected, value, old),
+}
+_ALIASES = {"storexchg": "swap", "cmpstore": "cmpswap", "csub": "sub_clamp", "pk_add": "add"}
+# Scalar atomics exist only where gfx9's names do, which carry the type in other ways.
+_SIGNED_STEMS = {"smin": "min", "smax": "max"}
+_UNSIGNED_STEMS = {"umin": "min", "umax": "max"}
+_NAME = re.compile(r"(?:ds_|.*_atomic_)(.+?)(?:_num)?(?:_rtn)?(?:_(bf|[biuf])(16|32|64)|_(x2))?")
+
+_PENDING_BITS = 29  # of a barrier in LDS, below its phase
+
+
+class Atomic(NamedTuple):
+    """An operation, and the bytes it updates for each lane."""
+
+    update: Update
+    size: int
+
+
+def atomic_of(op: Op) -> Atomic:
+    """What the instruction's name says."""
+    match = _NAME.fullmatch(op.inst.name)
+    if not match:
+        raise op.unsupported()
+    stem, letter, bits = match[1], match[2] or "u", int(match[3] or (64 if match[4] else 32))
+    if stem in _SIGNED_STEMS:
+        letter = "i"
+    stem = (_ALIASES | _SIGNED_STEMS | _UNSIGNED_STEMS).get(stem, stem)
+    if stem not in _OPERATIONS:
+        raise op.unsupported()
+    operation, dtype, size = _OPERATIONS[stem], _dtype(letter, bits), max(bits // 8, 4)
+
+    def update(old: Bytes, operands: Bytes) -> Bytes:
+        parts = np.split(operands.view(dtype), operands.shape[1] // size, axis=1)
+        return np.ascontiguousarray(operation(old.view(dtype), *parts), dtype).view(np.uint8)
+
+    return Atomic(update, size)
+
+
+def arrive_at_barrier(old: Bytes, amounts: Bytes) -> Bytes:
+    """Count a barrier in LDS down. Below zero its phase changes and its count starts again."""
+    state, initial = old.view(np.uint32).T
+    count = np.uint32((1 << _PENDING_BITS) - 1)
+    lowered = state - amounts.view(np.uint32)[:, 0]
+    completed = (lowered ^ state) & ~count != 0
+    lowered = np.where(completed, lowered & ~count | initial & 0xFFFF, lowered)
+    return np.stack([lowered, initial], axis=1).view(np.uint8)
+
+
+def apply_in_turn(
+    storage: Bytes, pieces: Pieces, update: Update, operands: Bytes
+) -> tuple[Bytes, bool]:
+    """Update memory in the order of the pieces. Returns what each found, and if any changed."""
+    places, size = pieces.places, pieces.size
+    operands = operands.reshape(len(operands) * pieces.width, -1)
+    if pieces.index is not None:
+        operands = operands[pieces.index]
+    found = np.empty((len(places), size), np.uint8)
+    changed = False
+    for turn in _turns(places):
+        old = found[turn] = gather(storage, places[turn], size)
+        new = update(old, operands[turn])
+        changed = changed or not np.array_equal(old, new)
+        scatter(storage, places[turn], new)
+    return found, changed
+
+
+def require_aligned(batch: Waves, pieces: Pieces) -> None:
+    """The hardware stops a wave whose atomic is not aligned."""
+    if (misaligned := pieces.places & pieces.size - 1).any():
+        predicate = f"is not aligned to its {pieces.size} bytes. Align the address."
+        row = int(pieces.rows[misaligned.argmax()])
+        batch.cohort.device.report.add("bounds", batch, predicate, row)
+        raise Halt
+
+
+def _turns(places: Array) -> list[Array]:
+    """Sets of pieces with distinct places: those that come first at their place, then second..."""
+    order = np.argsort(places, kind="stable")
+    position = np.arange(len(places))
+    starts = np.diff(places[order], prepend=-1) != 0
+    if starts.all():
+        return [position]
+    turn = position - np.maximum.accumulate(position * starts)
+    return np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
+
+
+def _dtype(letter: str, bits: int) -> np.dtype[Any]:
+    if letter == "bf":
+        from ml_dtypes import bfloat16  # slow to import, and rarely needed
+
+        return np.zeros(0, bfloat16).dtype
+    dtype: np.dtype[Any] = np.dtype(f"{letter.replace('b', 'u')}{bits // 8}")
+    return dtype

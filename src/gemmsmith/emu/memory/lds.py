@@ -1,0 +1,144 @@
+"""The LDS of a cohort's workgroups."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gemmsmith.emu.buffer import Bytes, gather, scatter
+from gemmsmith.emu.checks.lds_races import LdsRaces
+from gemmsmith.emu.memory.access import Access, Data, Pieces, Update, no_data
+from gemmsmith.emu.memory.atomics import apply_in_turn, require_aligned
+
+if TYPE_CHECKING:
+    from gemmsmith.emu.cohort import Cohort
+    from gemmsmith.emu.waves import Waves
+
+_ALIGNMENT = 64
+
+
+class Lds:
+    """As on the hardware, bytes past the allocation read as zero and are not written."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self._cohort = cohort
+        self.size = cohort.dispatch.lds_bytes
+        self.stride = self.size + _ALIGNMENT & -_ALIGNMENT
+        self.storage: Bytes = np.zeros(len(cohort.coordinates) * self.stride, np.uint8)
+        self._starts = (cohort.group * self.stride)[:, None]
+        self.spent = 0
+        self._races = LdsRaces(self, cohort.checker.clocks) if cohort.checker else None
+        self._undefined: Bytes | None = None  # bits that were stored undefined
+        self._barriers: set[int] = set()  # the places of words that gfx1250 uses as barriers
+
+    def spend(self, size: int) -> None:
+        """Count the checker's records against the memory limit, until the cohort ends."""
+        self._cohort.device.spend(size, "the race records of LDS")
+        self.spent += size
+
+    def load(self, batch: Waves, access: Access) -> Data:
+        """Pieces that are off read as zero."""
+        pieces = self._resolve(batch, access, "load")
+        if not len(pieces.places):
+            return Data(no_data(access))
+        values = pieces.spread(gather(self.storage, pieces.places, pieces.size), batch.count)
+        if not self._races:
+            return Data(values)
+        if self._barriers and int(pieces.places[0]) in self._barriers:
+            self._races.synchronise(batch, pieces, release=False, acquire=True)
+            return Data(values)
+        return Data(values, self._marks(batch, pieces, self._races.read(batch, pieces)), "LDS")
+
+    def store(self, batch: Waves, access: Access, data: Data) -> None:
+        """Where pieces overlap, the last one stays."""
+        pieces = self._resolve(batch, access, "store")
+        if not len(pieces.places):
+            return
+        values = pieces.take(data.values)
+        if self._races:
+            self._races.write(batch, pieces, values)
+            self._mark(pieces, None if data.undefined is None else pieces.take(data.undefined))
+        scatter(self.storage, pieces.places, values)
+        self._cohort.changes += 1
+
+    def update(self, batch: Waves, access: Access, update: Update, operands: Data) -> Data:
+        """Apply an atomic operation piece by piece, and return what each found."""
+        pieces = self._resolve(batch, access, "atomic")
+        if not len(pieces.places):
+            return Data(no_data(access))
+        require_aligned(batch, pieces)
+        undefined = self._check_atomic(batch, pieces, operands) if self._races else None
+        old, changed = apply_in_turn(self.storage, pieces, update, operands.values)
+        self._cohort.changes += changed
+        return Data(pieces.spread(old, batch.count), undefined, "LDS")
+
+    def arrive(self, batch: Waves, access: Access, update: Update, amounts: Bytes) -> Data:
+        """Count down barriers kept in LDS. A wave that reads one is ordered after its arrivals."""
+        pieces = self._resolve(batch, access, "atomic")
+        if not len(pieces.places):
+            return Data(no_data(access))
+        require_aligned(batch, pieces)
+        if self._races:
+            self._barriers.update(pieces.places.tolist())
+            self._races.synchronise(batch, pieces, release=True, acquire=False)
+        old, _ = apply_in_turn(self.storage, pieces, update, amounts)
+        self._cohort.changes += 1
+        return Data(pieces.spread(old, batch.count))
+
+    def _check_atomic(self, batch: Waves, pieces: Pieces, operands: Data) -> Bytes | None:
+        assert self._races is not None
+        found = self._marks(batch, pieces, self._races.unwritten(pieces))
+        self._races.write(batch, pieces, None)
+        if pieces.one_word_a_wave() and not batch.op.inst.name.endswith(("f16", "f32", "f64")):
+            self._races.synchronise(batch, pieces, release=True, acquire=bool(batch.op.writes))
+        spoiled = np.zeros(batch.count * pieces.width, np.bool_)
+        for marks in (None if "xchg" in batch.op.inst.name else found, operands.undefined):
+            if marks is not None:
+                spoiled |= marks.reshape(len(spoiled), -1).any(axis=1)
+        self._mark(pieces, pieces.take((spoiled * np.uint8(0xFF)).repeat(pieces.size)))
+        return found
+
+    def _marks(self, batch: Waves, pieces: Pieces, unwritten: np.ndarray | None) -> Bytes | None:
+        marks = None if unwritten is None else unwritten * np.uint8(0xFF)
+        if self._undefined is not None:
+            stored = gather(self._undefined, pieces.places, pieces.size).ravel()
+            if stored.any():
+                marks = stored if marks is None else marks | stored
+        return None if marks is None else pieces.spread(marks, batch.count)
+
+    def _mark(self, pieces: Pieces, marks: Bytes | None) -> None:
+        if self._undefined is None:
+            if marks is None or not marks.any():
+                return
+            self._undefined = np.zeros_like(self.storage)
+        if marks is None:
+            marks = np.zeros((len(pieces.places), pieces.size), np.uint8)
+        scatter(self._undefined, pieces.places, marks)
+
+    def _resolve(self, batch: Waves, access: Access, action: str) -> Pieces:
+        """The pieces within the allocation, at their places in `storage`."""
+        device = self._cohort.device
+        if device.observer:
+            device.observer.accesses.append((f"lds {action}", access))
+        if access.addresses.max() + access.size > self.size:
+            stray = access.only(access.addresses + access.size > self.size).pieces()
+            if len(stray.places):
+                if device.check:
+                    self._report_stray(batch, stray, action)
+                if action != "atomic" and (stray.places < self.size).any():
+                    access = access.split(
+                        min(access.size & -access.size, self.size & -self.size, 4)
+                    )
+                access = access.only(access.addresses + access.size <= self.size)
+        return access._replace(addresses=access.addresses + self._starts[batch.select]).pieces()
+
+    def _report_stray(self, batch: Waves, stray: Pieces, action: str) -> None:
+        self._cohort.device.report.add(
+            "bounds",
+            batch,
+            f"{'reads' if action == 'load' else 'writes'} {stray.size} bytes at LDS address "
+            f"{stray.places[0]:,}, but the workgroup has {self.size:,} bytes. Mend the address, or "
+            "raise .amdhsa_group_segment_fixed_size or the launch's `lds`.",
+            int(stray.rows[0]),
+        )

@@ -1,0 +1,62 @@
+"""How each family makes an access visible to other workgroups, in LLVM's memory model."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gemmsmith.emu.decode import Instruction
+
+_Test = Callable[[Instruction], bool]
+_DEVICE = 2  # of gfx12's `scope`
+
+
+class Scopes(NamedTuple):
+    """The tests for device scope, and the words that a finding uses to ask for it."""
+
+    loads: _Test
+    stores: _Test
+    atomics: _Test
+    load: str
+    store: str
+    invalidate: str
+    write_back: str = ""  # empty where every store reaches the shared cache by itself
+
+
+def _always(inst: Instruction) -> bool:
+    return True
+
+
+def _has(*modifiers: str) -> _Test:
+    return lambda inst: all(map(inst.modifier, modifiers))
+
+
+def _device_scope(inst: Instruction) -> bool:
+    return inst.modifier("scope") >= _DEVICE
+
+
+_GFX90A = Scopes(
+    _has("glc"), _always, _always, "`glc`", "a store or an atomic", "buffer_wbinvl1_vol"
+)
+_GFX11 = _GFX90A._replace(invalidate="buffer_gl1_inv` and `buffer_gl0_inv")
+_DEV = "`scope:SCOPE_DEV`"
+_GFX12 = Scopes(
+    _device_scope, _device_scope, _device_scope, _DEV, _DEV, "global_inv scope:SCOPE_DEV"
+)
+SCOPES = {
+    "gfx908": _GFX90A,
+    "gfx90a": _GFX90A,
+    "gfx942": Scopes(
+        _has("sc1"), _has("sc1"), _always, "`sc1`", "`sc1`", "buffer_inv sc1", "buffer_wbl2 sc1"
+    ),
+    "gfx10": _GFX11._replace(loads=_has("glc", "dlc"), load="`glc dlc`"),
+    "gfx11": _GFX11,
+    "gfx12": _GFX12,
+    "gfx1250": _GFX12._replace(write_back="global_wb scope:SCOPE_DEV"),
+}
+
+
+def is_coherent(inst: Instruction, family: str, action: str) -> bool:
+    """Whether a "load", "store" or "atomic" works where all workgroups see the same memory."""
+    if inst.encoding == "smem":
+        return action != "load" or bool(inst.modifier("glc")) or _device_scope(inst)
+    scopes = SCOPES[family]
+    return {"load": scopes.loads, "store": scopes.stores, "atomic": scopes.atomics}[action](inst)

@@ -1,0 +1,45 @@
+"""A compiled instruction: its step, and what the scheduler and the checks need to know of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gemmsmith.emu.decode import Instruction
+from gemmsmith.emu.machine import Machine
+from gemmsmith.emu.site import Site
+
+if TYPE_CHECKING:
+    from gemmsmith.emu.waves import Waves
+
+Action = Callable[["Waves"], None]
+"""A step that may reach beyond the registers: to memory, the program counter or a barrier."""
+
+
+class Op(Site):
+    """Control and memory instructions note more than which registers they use."""
+
+    step: Action
+
+    def __init__(self, inst: Instruction, machine: Machine, wave_size: int, ecc: bool) -> None:
+        super().__init__(inst, machine, wave_size)
+        self.ecc = ecc  # 16-bit loads then clear the other half of their register
+        self.next = inst.address + inst.size
+        self.touches = 0  # reads and writes together
+        self.yields = False  # whether the scheduler looks at the batch afterwards
+        self.pure = True  # False where the step does more than compute registers from registers
+        self.steers = 0  # registers that form an address or decide a branch
+        self.steering = "an address"
+        self.queue = ""  # where it waits to complete: see `checks.counters`
+        self.half: int | None = None  # the half of its register that a 16-bit load fills
+        self.coherent = False  # whether it bypasses the caches that workgroups do not share
+
+    def steer(self, what: str = "an address") -> None:
+        """Note that the registers asked for so far must hold defined values."""
+        self.steers = self.reads
+        self.steering = what
+        self.pure = False
+
+
+def nothing(batch: Waves) -> None:
+    """The step of an instruction that affects only timing or power."""

@@ -1,0 +1,95 @@
+"""A code object's instructions, each decoded and compiled when a wave first reaches it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from weakref import WeakKeyDictionary
+
+from gemmsmith.emu.batch import ACCUMULATORS, FIRST_VECTOR_BIT, SCALAR_PLACES, scalar_bits
+from gemmsmith.emu.codeobject import CodeObject
+from gemmsmith.emu.decode import Instruction, decoder_for
+from gemmsmith.emu.indexing import compile_relative, indexed, is_relative
+from gemmsmith.emu.op import Action, Op
+from gemmsmith.errors import GemmsmithError
+
+Compiler = Callable[[Op], Action]
+
+ADDRESS_BITS = 32
+_MATRIX = ("v_mfma", "v_smfmac", "v_wmma", "v_swmmac")
+
+# Imported on first use, as a module of `gemmsmith.emu` and a function in it.
+_SCALAR = ("scalar", "compile_scalar")
+_VECTOR = ("valu", "compile_valu")
+_FLAT = ("memory.flat", "compile_flat")
+_COMPILERS = {
+    **dict.fromkeys(("sop1", "sop2", "sopc", "sopk", "sopp"), _SCALAR),
+    **dict.fromkeys(("vop1", "vop2", "vopc", "vop3", "vop3p", "vopd"), _VECTOR),
+    **dict.fromkeys(("flat", "global", "scratch"), _FLAT),
+    "matrix": ("matrix", "compile_matrix"),
+    "smem": ("memory.smem", "compile_smem"),
+    "ds": ("memory.ds", "compile_ds"),
+    "buffer": ("memory.buffers", "compile_buffer"),
+    "tensor": ("memory.tensor", "compile_tensor"),
+}
+
+
+class Program:
+    """Compiled instructions, by address and by how vector registers are being numbered."""
+
+    def __init__(self, code: CodeObject, wave_size: int) -> None:
+        self.name, self.image, self.machine, self.ecc = (
+            code.name,
+            code.image,
+            code.machine,
+            code.ecc,
+        )
+        self.wave_size = wave_size
+        self.rows = self.machine.vector_registers + ACCUMULATORS * bool(self.machine.accumulators)
+        self.ops: dict[int, Op] = {}  # by address | numbering << ADDRESS_BITS
+        self._decoder = decoder_for(code.arch, wave_size)
+        self._missing = ~(scalar_bits(0, SCALAR_PLACES) | (1 << self.rows) - 1 << FIRST_VECTOR_BIT)
+
+    def compile_at(self, address: int, numbering: int) -> Op:
+        """`numbering` is the state of `s_set_vgpr_msb`, or on gfx9 of `s_set_gpr_idx_on`."""
+        try:
+            inst = self._decoder.decode(self.image, address, address)
+            if numbering:
+                gfx9 = self.machine.generation == 9
+                inst = indexed(inst, numbering) if gfx9 else inst.in_banks(numbering)
+            op = self.compile(inst)
+        except GemmsmithError as error:
+            raise GemmsmithError(f"{self.name}: {error}") from error
+        self.ops[address | numbering << ADDRESS_BITS] = op
+        return op
+
+    def compile(self, inst: Instruction) -> Op:
+        """Compile an instruction whose registers have their final numbers."""
+        op = Op(inst, self.machine, self.wave_size, self.ecc)
+        kind = "matrix" if inst.name.startswith(_MATRIX) else inst.encoding
+        if kind not in _COMPILERS:
+            raise op.unsupported()
+        op.step = compile_relative(op) if is_relative(inst) else _compiler(kind)(op)
+        op.touches = op.reads | op.writes
+        if op.touches & self._missing:
+            raise op.unsupported("a register past the end of its file")
+        return op
+
+
+_PROGRAMS: WeakKeyDictionary[CodeObject, dict[int, Program]] = WeakKeyDictionary()
+
+
+def program_for(code: CodeObject, wave_size: int) -> Program:
+    """The program that every run of `code` at this wave size shares."""
+    programs = _PROGRAMS.setdefault(code, {})
+    if wave_size not in programs:
+        programs[wave_size] = Program(code, wave_size)
+    return programs[wave_size]
+
+
+@cache
+def _compiler(kind: str) -> Compiler:
+    module, function = _COMPILERS[kind]
+    compiler: Compiler = getattr(import_module(f"gemmsmith.emu.{module}"), function)
+    return compiler

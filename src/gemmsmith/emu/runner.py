@@ -1,0 +1,90 @@
+"""Running kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemmsmith.emu.buffer import Buffer
+from gemmsmith.emu.checks.report import Finding
+from gemmsmith.emu.codeobject import CodeObject
+from gemmsmith.emu.device import Device
+from gemmsmith.emu.dispatch import Dispatch
+from gemmsmith.emu.launch import Extent, Launch, Limits
+from gemmsmith.emu.memory.vram import Traffic
+from gemmsmith.emu.observe import Observer, Trace, Watch
+from gemmsmith.errors import GemmsmithError
+
+DEFAULT_LIMITS = Limits()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run found. Its results are in the launch's buffers."""
+
+    findings: list[Finding]
+    completed: bool  # False where a deadlock or a fault stopped it
+    instructions: int  # summed over the waves
+    traffic: Mapping[Buffer, Traffic]
+
+
+def run(
+    code: CodeObject,
+    launch: Launch,
+    *,
+    check: bool = True,
+    workgroups: Sequence[Extent] | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    seed: int | None = None,
+    trace: Trace | None = None,
+    observer: Observer | None = None,
+) -> Outcome:
+    """Run a launch, or only some of its workgroups (each with the rest of its cluster).
+
+    Without `check`, only faults that stop execution are reported. Waves run in step unless a
+    `seed` asks for a random order of waves and workgroups.
+    """
+    device = Device(check, limits, seed, Watch(observer, trace) if observer or trace else None)
+    dispatch = Dispatch(device, code, launch, workgroups, "")
+    if trace:
+        _validate_trace(trace, dispatch, workgroups)
+    return _finish(device, [dispatch])
+
+
+def run_together(
+    launches: Sequence[tuple[CodeObject, Launch]],
+    *,
+    check: bool = True,
+    limits: Limits = DEFAULT_LIMITS,
+    seed: int | None = None,
+) -> Outcome:
+    """Run launches interleaved, as streams that nothing orders. They may share buffers."""
+    device = Device(check, limits, seed, None)
+    dispatches = [
+        Dispatch(device, code, launch, None, f" of launch {number}")
+        for number, (code, launch) in enumerate(launches)
+    ]
+    return _finish(device, dispatches)
+
+
+def _finish(device: Device, dispatches: Sequence[Dispatch]) -> Outcome:
+    with np.errstate(all="ignore"):
+        completed = device.run(dispatches)
+    outcome = Outcome(
+        device.report.findings(), completed, device.instructions, device.memory.traffic()
+    )
+    vars(device).clear()  # breaks the cycles that would keep the checker's arrays alive
+    return outcome
+
+
+def _validate_trace(trace: Trace, dispatch: Dispatch, workgroups: Sequence[Extent] | None) -> None:
+    grid = dispatch.launch.grid
+    inside = all(0 <= at < end for at, end in zip(trace.workgroup, grid, strict=True))
+    chosen = workgroups is None or tuple(trace.workgroup) in map(tuple, workgroups)
+    if not (inside and chosen and 0 <= trace.wave < dispatch.group_waves):
+        raise GemmsmithError(
+            f"wave {trace.wave} of workgroup {list(trace.workgroup)} does not run, so it cannot be "
+            f"traced. The grid is {list(grid)}, with waves 0 to {dispatch.group_waves - 1} in each."
+        )

@@ -1,0 +1,202 @@
+"""Choosing which batch of a cohort runs next, and running it.
+
+The batch with the lowest address goes first, so waves that parted at a branch meet again where the
+paths do, and join. Under a seed the choice and the length of each turn are random instead.
+"""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from operator import attrgetter
+
+import numpy as np
+
+from gemmsmith.emu.batch import Diverge
+from gemmsmith.emu.checks.report import Halt
+from gemmsmith.emu.cohort import Cohort
+from gemmsmith.emu.op import Op
+from gemmsmith.emu.program import ADDRESS_BITS
+from gemmsmith.emu.spinning import Laps
+from gemmsmith.emu.waves import Waves
+
+_POLLS_BEFORE_YIELDING = 32
+_LAPS_BEFORE_YIELDING = 4096
+_LONGEST_RANDOM_TURN = 400
+_RANDOM_TURNS_TOGETHER = 16
+
+
+class Pause(Enum):
+    """Why a cohort stopped running."""
+
+    FINISHED = auto()
+    BLOCKED = auto()  # no wave can go on until another cohort changes memory
+    POLLING = auto()  # it can go on, but seems to be waiting for another cohort
+    PREEMPTED = auto()
+
+
+class Scheduler:
+    """Runs one cohort, a turn at a time."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort = cohort
+        self.device = cohort.device
+        self._resting: set[Waves] = set()  # batches that have had their share, for now
+        self._laps = self._polls = 0
+        self._waited = False
+        if self.device.random:
+            self._form_parties(self.device.random)
+
+    def run(self, turns: int | None = None) -> Pause:
+        """Run until there is reason to let another cohort in, or for so many turns."""
+        cohort, random = self.cohort, self.device.random
+        if random:
+            turns = int(random.integers(1, _RANDOM_TURNS_TOGETHER))
+        self._resting.clear()
+        self._waited = False
+        while cohort.batches:
+            if turns == 0:
+                return Pause.POLLING if self._waited else Pause.PREEMPTED
+            ready = self._ready()
+            if not ready:
+                if not self._resting:
+                    return Pause.BLOCKED
+                return Pause.POLLING if self._waited else Pause.PREEMPTED
+            if random:
+                batch = ready[random.integers(len(ready))]
+                self._turn(batch, -1, int(random.integers(1, _LONGEST_RANDOM_TURN)))
+            else:
+                batch = ready[0]
+                meeting = next((other.pc for other in ready if other.pc > batch.pc), -1)
+                self._turn(batch, meeting, self.device.limits.steps)
+            if turns:
+                turns -= 1
+        return Pause.FINISHED
+
+    def _form_parties(self, random: np.random.Generator) -> None:
+        """Part the waves of each workgroup, and the workgroups into two sets."""
+        cohort = self.cohort
+        sides = random.integers(2, size=len(cohort.coordinates))
+        parties = 2 * cohort.rank + sides[cohort.group]
+        self._part(cohort.batches[0], parties)
+        for batch in cohort.batches:
+            batch.party = int(parties[batch.waves[0]])
+
+    def _ready(self) -> list[Waves]:
+        """The batches that can run, lowest address first, joined where they can be."""
+        batches = self.cohort.batches
+        for batch in batches:
+            if batch.barrier and batch.barrier.open_to(batch.waves).all():
+                self._release(batch)
+        ready = [batch for batch in batches if self._can_run(batch)]
+        if not ready:
+            # Only now is it worth parting workgroups whose barrier is open from the others.
+            for batch in list(batches):
+                if batch.barrier and (is_open := batch.barrier.open_to(batch.waves)).any():
+                    ready.append(batch.split(is_open))
+                    self._release(ready[-1])
+        if len(ready) < 2:
+            return ready
+        ready.sort(key=attrgetter("pc"))
+        kept = [ready[0]]
+        for batch in ready[1:]:
+            twin = next((k for k in kept if k.pc == batch.pc and k.can_join(batch)), None)
+            if twin:
+                twin.join(batch)
+            else:
+                kept.append(batch)
+        return kept
+
+    def _can_run(self, batch: Waves) -> bool:
+        if batch.barrier or batch in self._resting:
+            return False
+        if batch.stuck_at is not None:
+            if batch.stuck_at == self._memory_state():
+                return False
+            batch.stuck_at = None
+        return True
+
+    def _release(self, batch: Waves) -> None:
+        assert batch.barrier is not None
+        batch.barrier.let_pass(batch.waves)
+        batch.barrier = None
+
+    def _memory_state(self) -> tuple[int, int]:
+        return self.device.memory.changes, self.cohort.changes
+
+    def _turn(self, batch: Waves, meeting: int, most: int) -> None:
+        """Run a batch up to a branch, a barrier, the address `meeting` or `most` instructions."""
+        cohort, device = self.cohort, self.device
+        ops = cohort.dispatch.program.ops
+        execute = cohort.checker.step if cohort.checker else None
+        observer = device.observer
+        most = min(most, device.limits.steps - batch.steps)
+        if most <= 0:
+            raise self._out_of_steps(batch)
+        count, steps = batch.count, 0
+        try:
+            while steps < most:
+                op = ops.get(batch.pc | batch.numbering << ADDRESS_BITS) or self._compile(batch)
+                batch.op, batch.pc = op, op.next
+                if execute:
+                    execute(op, batch)
+                else:
+                    op.step(batch)
+                steps += 1
+                if observer:
+                    observer.after(op, batch)
+                if op.yields or batch.pc == meeting:
+                    break
+        except Diverge as divergence:
+            batch.pc = op.inst.address
+            batch.steps += steps
+            self._part(batch, divergence.keys)
+            # Each part takes the instruction at once, or they would only be joined again.
+            for part in [each for each in cohort.batches if each.op is op and each.pc == batch.pc]:
+                if not part.barrier and not part.ended:
+                    self._turn(part, -1, 1)
+            return
+        finally:
+            device.instructions += steps * count
+        batch.steps += steps
+        if batch.pc <= op.inst.address and not batch.ended:
+            self._lap(batch)
+
+    def _part(self, batch: Waves, keys: np.ndarray) -> None:
+        for key in np.unique(keys)[1:]:
+            chosen = keys == key
+            batch.split(chosen)
+            keys = keys[~chosen]
+
+    def _lap(self, batch: Waves) -> None:
+        """After a backward branch: park a batch that spins, and rest one that has run long."""
+        if batch.laps is None:
+            batch.laps = Laps()
+        memory = self._memory_state()
+        if batch.laps.repeats(batch, memory):
+            batch.stuck_at, batch.laps = memory, None
+        self._laps += 1
+        self._polls += batch.polled
+        batch.polled = False
+        if self._polls >= _POLLS_BEFORE_YIELDING or self._laps >= _LAPS_BEFORE_YIELDING:
+            self._waited |= self._polls >= _POLLS_BEFORE_YIELDING
+            self._laps = self._polls = 0
+            self._resting.add(batch)
+
+    def _compile(self, batch: Waves) -> Op:
+        dispatch = self.cohort.dispatch
+        if not dispatch.code.holds_code_at(batch.pc):
+            went = "runs past the end of" if batch.pc == batch.op.next else "jumps outside"
+            self.device.report.add(
+                "bounds", batch, f"{went} the code. End every path with s_endpgm."
+            )
+            raise Halt
+        return dispatch.program.compile_at(batch.pc, batch.numbering)
+
+    def _out_of_steps(self, batch: Waves) -> Halt:
+        self.device.report.add(
+            "deadlock",
+            batch,
+            f"is still running at the limit of {self.device.limits.steps:,} instructions for one "
+            "wave. Look for a loop that never ends, or raise the step limit.",
+        )
+        return Halt()

@@ -1,0 +1,129 @@
+"""The `bounds` and `uninitialised` checks."""
+
+import pytest
+
+from tests.support.snippets import build, run
+
+STORE = "\nglobal_store_dword v1, v2, s[8:9]"
+
+
+def test_one_byte_past_a_buffer_is_found():
+    code = build("gfx942", "global_load_dword v2, v1, s[8:9]")
+    assert run(code, 256).kinds == []
+    ran = run(code, 255)
+    assert ran.kinds == ["bounds"]
+    assert "offset 252 of the buffer of argument 0, which has 255 bytes" in ran.message
+
+
+@pytest.mark.parametrize(
+    ("body", "stops"),
+    [
+        ("global_load_dword v2, v1, s[8:9] offset:-4", False),
+        ("global_store_dword v1, v0, s[8:9] offset:4", True),
+        ("global_load_dword v2, v1, s[10:11]", True),  # a null pointer
+        ("global_atomic_add v0, v0, s[8:9]", True),  # not aligned
+        ("s_setpc_b64 s[8:9]", True),
+        ("s_branch 1", True),  # over the end of the code
+    ],
+)
+def test_without_checks_only_what_stops_a_gpu_is_reported(body, stops):
+    code = build("gfx942", body)
+    assert run(code, 256).kinds == ["bounds"]
+    unchecked = run(code, 256, check=False)
+    assert (unchecked.kinds, unchecked.outcome.completed) == (["bounds"] * stops, not stops)
+
+
+def test_a_prefetch_is_never_out_of_bounds():
+    assert run(build("gfx1250", "global_prefetch_b8 v1, s[10:11]")).kinds == []
+
+
+@pytest.mark.parametrize(
+    ("arch", "inside", "outside"),
+    [
+        ("gfx942", "v_mov_b32 v63, 0", "v_mov_b32 v64, 0"),
+        ("gfx942", "v_accvgpr_write_b32 a31, 0", "v_accvgpr_write_b32 a32, 0"),
+        ("gfx942", "s_mov_b32 s63, 0", "s_mov_b32 s80, 0"),
+        ("gfx1100", "v_mov_b32 v63, 0", "v_mov_b32 v64, 0"),
+        ("gfx1250", "v_mov_b32 v63, 0", "s_set_vgpr_msb 0x40\nv_mov_b32 v0, 0"),
+        ("gfx942", "ds_write_b32 v1, v0", "ds_write_b32 v1, v0 offset:1"),
+        (
+            "gfx942",
+            "scratch_store_dword off, v0, off offset:4",
+            "scratch_store_dword off, v0, off offset:8",
+        ),
+    ],
+)
+def test_the_descriptor_limits_registers_lds_and_scratch(arch, inside, outside):
+    sizes = {"lds": 256, "private_segment_fixed_size": 8}
+    assert run(build(arch, inside, **sizes)).kinds == []
+    assert run(build(arch, outside, **sizes)).kinds == ["bounds"]
+
+
+HALF = "s_mov_b64 exec, 0xffff\nv_mov_b32 v2, 1\n"
+SPILL = "scratch_store_dword off, v{}, off\nscratch_load_dword v2, off, off\nWAIT"
+MATRIX = """
+    v_mov_b32 v6, 0
+    v_mov_b32 v7, 0
+    s_mov_b32 exec_lo, 0x7fff7fff
+    s_mov_b32 exec_hi, 0x7fff7fff
+    v_mov_b32 v4, 0
+    v_mov_b32 v5, 0
+    s_mov_b64 exec, -1
+    v_mfma_f32_16x16x16_f16 v[8:11], v[4:5], v[6:7], 0
+    global_store_dword v1, v{}, s[8:9]
+"""
+
+
+@pytest.mark.parametrize(
+    ("harmless", "faulty", "use"),
+    [
+        ("v_add_f32 v3, v20, v0", "v_add_f32 v2, v20, v0" + STORE, "a result"),
+        (HALF + STORE, HALF + "s_mov_b64 exec, -1" + STORE, "a result"),
+        ("v_and_b32 v2, 0, v20" + STORE, "v_and_b32 v2, 1, v20" + STORE, "a result"),
+        (
+            "v_lshlrev_b32 v2, 16, v20\nglobal_store_short v1, v2, s[8:9]",
+            "v_max_f32 v2, 1.0, v20" + STORE,
+            "a result",
+        ),
+        (
+            "s_mov_b64 vcc, 0\nv_cndmask_b32 v2, v0, v20, vcc" + STORE,
+            "v_cndmask_b32 v2, v0, v1, vcc" + STORE,
+            "a result",
+        ),
+        (
+            "ds_write_b32 v1, v0\nds_read_b32 v2, v1\nWAIT" + STORE,
+            "ds_write_b16 v1, v0\nds_read_b32 v2, v1\nWAIT" + STORE,
+            "a result",
+        ),
+        (
+            "ds_write_b32 v1, v20",
+            "ds_write_b32 v1, v20\nds_read_b32 v2, v1\nWAIT" + STORE,
+            "a result",
+        ),
+        (SPILL.format(0) + STORE, SPILL.format(20) + STORE, "a result"),
+        (MATRIX.format(10), MATRIX.format(11), "a result"),  # row 15 of A reaches row 15 of D
+        ("v_mov_b32 v20, 0\nds_read_b32 v2, v20", "ds_read_b32 v2, v20", "an address"),
+        ("s_cmp_eq_u32 s30, 5", "s_cmp_eq_u32 s30, 5\ns_cbranch_scc1 0", "a branch"),
+        (
+            "s_mov_b32 vcc_lo, 1\ns_cbranch_vccz 0",
+            "v_cmp_eq_u32 vcc, 5, v20\ns_cbranch_vccz 0",
+            "a branch",
+        ),
+    ],
+)
+def test_undefined_bits_count_only_where_they_reach_something(harmless, faulty, use):
+    sizes = {"lds": 256, "private_segment_fixed_size": 4}
+    assert run(build("gfx942", harmless, **sizes), 256).kinds == []
+    ran = run(build("gfx942", faulty, **sizes), 256)
+    assert ran.kinds == ["uninitialised"] and f"for {use}" in ran.message
+
+
+def test_the_finding_leads_back_to_the_first_read():
+    message = run(build("gfx942", "v_not_b32 v3, v20\nv_not_b32 v2, v3" + STORE), 256).message
+    assert "comes from v20, which `v_not_b32" in message
+
+
+def test_only_the_waves_that_skipped_the_write_are_at_fault():
+    body = "s_cmp_eq_u32 s3, 2\ns_cbranch_scc1 on\nv_mov_b32 v2, 1\non:" + STORE
+    assert run(build("gfx942", body), 1024, waves=2).kinds == []
+    assert "In wave 2 of" in run(build("gfx942", body), 1024, waves=4).message

@@ -1,0 +1,287 @@
+"""Races in LDS and in device memory, found whatever order the waves ran in."""
+
+import numpy as np
+import pytest
+
+from gemmsmith import emu
+from tests.support.snippets import FAMILIES, build, lanes, launch, run
+
+SEEDS = (None, 0, 1, 2, 3)
+
+
+def kinds_in_any_order(code, *buffers, **options):
+    (kinds,) = {tuple(run(code, *buffers, seed=seed, **options).kinds) for seed in SEEDS}
+    return list(kinds)
+
+
+def exchange(arch, between):
+    """Each wave reads what the other wrote."""
+    body = f"""
+        v_xor_b32 v2, {4 * lanes(arch)}, v1
+        ds_write_b32 v1, v0
+        {between}
+        ds_read_b32 v3, v2
+    """
+    return build(arch, body, lds=512)
+
+
+@pytest.mark.parametrize("arch", FAMILIES)
+def test_an_exchange_needs_a_wait_and_then_a_barrier(arch):
+    assert kinds_in_any_order(exchange(arch, "LDS(0)\nBARRIER"), waves=2, groups=3) == []
+    assert kinds_in_any_order(exchange(arch, "LDS(0)"), waves=2) == ["lds-race"]
+    late = run(exchange(arch, "BARRIER\nLDS(0)"), waves=2)
+    assert late.kinds == ["lds-race"] and "A barrier lies between them" in late.message
+
+
+def test_a_split_barrier_covers_what_precedes_its_signal():
+    code = exchange("gfx1201", "s_barrier_signal -1\nLDS(0)\ns_barrier_wait -1")
+    assert kinds_in_any_order(code, waves=2) == ["lds-race"]
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
+@pytest.mark.parametrize("missing", [None, 0, 1, 2])
+def test_three_rotating_buffers_need_every_barrier(arch, missing):
+    size = 8 * lanes(arch)
+    steps = [
+        f"""
+        ds_write_b32 v1, v0 offset:{size * ((step + 2) % 3)}
+        ds_read_b32 v3, v2 offset:{size * step}
+        LDS(0)
+        {"" if step == missing else "BARRIER"}
+        """
+        for step in range(3)
+    ]
+    body = f"""
+        v_xor_b32 v2, {size // 2}, v1
+        ds_write_b32 v1, v0
+        ds_write_b32 v1, v0 offset:{size}
+        LDS(0)
+        BARRIER
+        s_mov_b32 s4, 2
+        again: {"".join(steps)}
+        s_sub_u32 s4, s4, 1
+        s_cmp_lg_u32 s4, 0
+        s_cbranch_scc1 again
+    """
+    expected = [] if missing is None else ["lds-race"]
+    assert kinds_in_any_order(build(arch, body, lds=3 * size), waves=2) == expected
+
+
+def test_a_later_reader_does_not_hide_an_earlier_one():
+    body = """
+        v_and_b32 v2, 0xfc, v1
+        ds_read_b32 v3, v2
+        LDS(0)
+        s_cmp_eq_u32 s3, 3
+        s_cbranch_scc0 done
+        ds_write_b32 v2, v0
+        done:
+    """
+    assert kinds_in_any_order(build("gfx942", body, lds=256), waves=4) == ["lds-race"]
+
+
+def test_neighbouring_bytes_do_not_race():
+    body = (
+        "v_and_b32 v2, 63, v0\nv_lshl_add_u32 v2, v2, 2, s3\nds_write_b8 v2, v0\nds_read_u8 v3, v2"
+    )
+    assert kinds_in_any_order(build("gfx942", body, lds=256), waves=4) == []
+
+
+@pytest.mark.parametrize(("value", "expected"), [("v2", []), ("v0", ["lds-race"])])
+def test_waves_may_store_to_one_place_only_the_same_value(value, expected):
+    code = build("gfx942", f"v_and_b32 v2, 0xfc, v1\nds_write_b32 v2, {value}", lds=256)
+    assert kinds_in_any_order(code, waves=2) == expected
+
+
+@pytest.mark.parametrize(("barrier", "expected"), [("BARRIER", []), ("", ["lds-race"])])
+def test_atomics_may_meet_each_other_but_not_a_load(barrier, expected):
+    body = f"""
+        v_and_b32 v2, 0xfc, v1
+        ds_write_b32 v2, v2
+        LDS(0)
+        BARRIER
+        ds_add_u32 v2, v0
+        LDS(0)
+        {barrier}
+        ds_read_b32 v3, v2
+    """
+    assert kinds_in_any_order(build("gfx942", body, lds=256), waves=2) == expected
+
+
+@pytest.mark.parametrize(("wait", "expected"), [("s_wait_asynccnt 0", []), ("WAIT", ["lds-race"])])
+def test_an_asynchronous_write_needs_its_own_counter(wait, expected):
+    body = f"""
+        global_load_async_to_lds_b32 v1, v1, s[8:9]
+        v_xor_b32 v2, 128, v1
+        {wait}
+        BARRIER
+        ds_load_b32 v3, v2
+    """
+    assert kinds_in_any_order(build("gfx1250", body, lds=256), 256, waves=2) == expected
+
+
+@pytest.mark.parametrize(("other", "expected"), [(128, []), (256, ["lds-race"])])
+def test_a_named_barrier_orders_only_its_members(other, expected):
+    body = f"""
+        s_lshr_b32 s4, s3, 1
+        s_add_u32 m0, s4, 0x20001
+        s_barrier_init m0
+        s_barrier_join m0
+        BARRIER
+        ds_store_b32 v1, v0
+        LDS(0)
+        s_barrier_signal m0
+        s_barrier_wait 1
+        v_xor_b32 v2, {other}, v1
+        ds_load_b32 v3, v2
+    """
+    assert kinds_in_any_order(build("gfx1250", body, lds=512), waves=4) == expected
+
+
+@pytest.mark.parametrize("arch", FAMILIES)
+def test_workgroups_that_write_one_place_race(arch):
+    code = build(arch, "v_mov_b32 v2, 0\nv_mov_b32 v3, s2\nglobal_store_dword v2, v3, s[8:9]")
+    assert kinds_in_any_order(code, 4, groups=2) == ["global-race"]
+    assert run(code, 4, groups=2, limits=emu.Limits(resident=1)).kinds == ["global-race"]
+
+
+def test_a_read_races_with_a_later_workgroups_write():
+    body = """
+        global_load_dword v2, v1, s[8:9]
+        WAIT
+        s_cmp_eq_u32 s2, 2
+        s_cbranch_scc0 done
+        global_store_dword v1, v2, s[8:9]
+        done:
+    """
+    code = build("gfx942", body)
+    assert kinds_in_any_order(code, 256, groups=3) == ["global-race"]
+    assert run(code, 256, groups=3, limits=emu.Limits(resident=1)).kinds == ["global-race"]
+
+
+def test_atomics_from_every_workgroup_sum_without_a_race():
+    code = build("gfx942", "v_mov_b32 v2, 1.0\nglobal_atomic_add_f32 v1, v2, s[8:9]")
+    assert set(run(code, 256, groups=300).result(dtype=np.float32)) == {300}
+
+
+DEVICE = "scope:SCOPE_DEV"
+# The modifier of a flag's store, that of its load, then the write-back and the invalidate.
+PROTOCOLS = {
+    "gfx90a": ("", "glc", "", "buffer_wbinvl1_vol"),
+    "gfx942": ("sc1", "sc1", "buffer_wbl2 sc1", "buffer_inv sc1"),
+    "gfx1030": ("", "glc dlc", "", "buffer_gl1_inv\nbuffer_gl0_inv"),
+    "gfx1100": ("", "glc", "", "buffer_gl1_inv\nbuffer_gl0_inv"),
+    "gfx1201": (DEVICE, DEVICE, "", f"global_inv {DEVICE}"),
+    "gfx1250": (DEVICE, DEVICE, f"global_wb {DEVICE}", f"global_inv {DEVICE}"),
+}
+
+
+def hand_over(arch, **changes):
+    """As in Stream-K: workgroup 1 passes partial sums to workgroup 0, which resets the flag."""
+    store, load, write_back, invalidate = PROTOCOLS[arch]
+    parts = {"store": store, "load": load, "write_back": write_back, "invalidate": invalidate}
+    parts |= {"wait": "WAIT", "barrier": "BARRIER", "data_store": "", "data_load": ""}
+    body = """
+        v_mov_b32 v2, 0
+        v_mov_b32 v3, 1
+        s_cmp_eq_u32 s2, 0
+        s_cbranch_scc1 consume
+        global_store_dword v1, v0, s[10:11] {data_store}
+        {write_back}
+        {wait}
+        {barrier}
+        s_cmp_eq_u32 s3, 0
+        s_cbranch_scc0 done
+        global_store_dword v2, v3, s[12:13] {store}
+        s_endpgm
+        consume: s_cmp_eq_u32 s3, 0
+        s_cbranch_scc0 ready
+        poll: global_load_dword v4, v2, s[12:13] {load}
+        WAIT
+        v_readfirstlane_b32 s4, v4
+        s_cmp_eq_u32 s4, 0
+        s_cbranch_scc1 poll
+        {invalidate}
+        global_store_dword v2, v2, s[12:13] {store}
+        ready: BARRIER
+        global_load_dword v5, v1, s[10:11] {data_load}
+        WAIT
+        global_store_dword v1, v5, s[8:9]
+        done:
+    """
+    return build(arch, body.format(**parts | changes))
+
+
+@pytest.mark.parametrize("arch", PROTOCOLS)
+def test_a_flag_passes_data_with_fences_or_with_scoped_accesses(arch):
+    store, load, _, _ = PROTOCOLS[arch]
+    scoped = hand_over(arch, data_store=store, data_load=load, write_back="", invalidate="")
+    size = 8 * lanes(arch)
+    for code in (hand_over(arch), scoped):
+        for seed in SEEDS:
+            ran = run(code, size, size, 4, waves=2, groups=2, seed=seed)
+            assert ran.result().tolist() == list(range(size // 4))
+
+
+@pytest.mark.parametrize(
+    ("arch", "left_out", "mend"),
+    [
+        ("gfx942", "write_back", "buffer_wbl2 sc1"),
+        ("gfx942", "invalidate", "buffer_inv sc1"),
+        ("gfx942", "wait", "a wait must cover"),
+        ("gfx942", "barrier", "order them by a flag"),
+        ("gfx942", "store", "`sc1`"),
+        ("gfx942", "load", "`sc1`"),
+        ("gfx90a", "invalidate", "buffer_wbinvl1_vol"),
+        ("gfx1100", "load", "`glc`"),
+        ("gfx1201", "store", DEVICE),
+        ("gfx1250", "write_back", "global_wb"),
+    ],
+)
+def test_each_step_of_the_hand_over_is_needed(arch, left_out, mend):
+    ran = run(hand_over(arch, **{left_out: ""}), 512, 512, 4, waves=2, groups=2)
+    assert ran.kinds == ["global-race"]
+    assert any(mend in finding.message for finding in ran.outcome.findings)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("shared", [False, True])
+def test_two_launches_need_a_workspace_each(seed, shared):
+    code = hand_over("gfx942")
+    workspaces = [(emu.Buffer(512), emu.Buffer(4)) for _ in range(2)]
+    launches = [
+        launch(code, 512, *workspaces[0 if shared else n], waves=2, groups=2) for n in (0, 1)
+    ]
+    outcome = emu.run_together([(code, each) for each in launches], seed=seed)
+    kinds = {finding.kind for finding in outcome.findings} - {"hazard"}
+    if shared:
+        assert "global-race" in kinds and kinds <= {"global-race", "deadlock"}
+    else:
+        assert kinds == set()
+        for each in launches:
+            assert each.args[0].value.read(0, 512).view(np.uint32).tolist() == list(range(128))
+
+
+def test_the_last_workgroup_to_count_may_read_what_all_wrote():
+    body = """
+        v_mov_b32 v2, 0
+        v_mov_b32 v3, 1
+        v_lshlrev_b32 v4, 2, s2
+        s_mov_b64 exec, 1
+        global_store_dword v4, v4, s[10:11] sc1
+        WAIT
+        global_atomic_add v5, v2, v3, s[12:13] sc0
+        WAIT
+        v_readfirstlane_b32 s4, v5
+        s_cmp_eq_u32 s4, {}
+        s_cbranch_scc0 done
+        s_mov_b64 exec, -1
+        global_load_dword v5, v1, s[10:11] sc1
+        WAIT
+        global_store_dword v1, v5, s[8:9]
+        done:
+    """
+    for seed in SEEDS:
+        ran = run(build("gfx942", body.format(63)), 256, 256, 4, groups=64, seed=seed)
+        assert ran.result().tolist() == list(range(0, 256, 4))
+    assert run(build("gfx942", body.format(62)), 256, 256, 4, groups=64).kinds == ["global-race"]
