@@ -1,1 +1,31 @@
-"""The public Python functions."""
+"""The public Python functions, one for each command. See docs/python.md.
+
+Each is imported on first use, so a command loads only what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gemmsmith.api.checking import check
+    from gemmsmith.api.generating import gemm
+    from gemmsmith.api.listing import targets
+    from gemmsmith.api.multiplying import matmul, shuffle
+    from gemmsmith.api.running import run
+
+__all__ = ["check", "gemm", "matmul", "run", "shuffle", "targets"]
+
+_HOMES = {
+    "check": "checking",
+    "gemm": "generating",
+    "matmul": "multiplying",
+    "run": "running",
+    "shuffle": "multiplying",
+    "targets": "listing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

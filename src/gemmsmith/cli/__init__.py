@@ -1,1 +1,54 @@
-"""The command line."""
+"""The command line: one small file for each command, over the functions of `gemmsmith.api`."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from gemmsmith.cli import check, gemm, matmul, targets
+from gemmsmith.errors import GemmsmithError
+
+app = typer.Typer(
+    help="Write, optimise, run and check GEMM kernels for AMD GPUs, with no GPU.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (gemm.gemm, matmul.matmul, check.check, targets.targets):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"gemmsmith {version('gemmsmith')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Exit status: 0 fine, 1 a finding or a wrong result, 2 bad input or a refusal."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # The emulator multiplies small matrices, for which a pool of BLAS threads only costs time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(arguments, prog_name="gemmsmith")
+    except GemmsmithError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print(
+            "error: this machine has too little memory for that. Use a smaller size.",
+            file=sys.stderr,
+        )
+        sys.exit(2)

@@ -1,7 +1,7 @@
 """The choices that a user can take away from the planner."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,10 +67,8 @@ _PARSERS: dict[str, Callable[[str, str], Any]] = {
 _BOTH_FEEDS = "feed"
 
 
-def parse_settings(
-    tile: str | None, given: Mapping[str, str], others: Iterable[str] = ()
-) -> Settings:
-    """From `--tile` and `--set`. `others` are names handled elsewhere, to suggest on a typo."""
+def parse_settings(tile: str | None, given: Mapping[str, str]) -> Settings:
+    """From `--tile` and `--set`."""
     values: dict[str, Any] = {}
     if tile is not None:
         m, n, *depth = parse_extents(tile, "--tile", "MxN[xK], as in 256x128x64", range(2, 4))
@@ -85,5 +83,5 @@ def parse_settings(
         if name in _PARSERS:
             values[name] = _PARSERS[name](name, text)
         elif name != _BOTH_FEEDS:
-            raise unknown_name("setting", name, [*_PARSERS, _BOTH_FEEDS, *others])
+            raise unknown_name("setting", name, [*_PARSERS, _BOTH_FEEDS])
     return Settings(**values)

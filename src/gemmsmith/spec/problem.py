@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError, unknown_name
-from gemmsmith.spec.formats import F32, F64, I32, Format
+from gemmsmith.spec.formats import F32, F64, I32, MX_BLOCK, Format
 
 LAYOUTS = ("NN", "NT", "TN", "TT")
 SIZE_LIMIT = 2**31
@@ -72,11 +72,11 @@ class Problem:
             )
         if self.block_scales and (self.sparse or not all(map(_is_plain_fp8, (self.a, self.b)))):
             raise GemmsmithError(
-                "scales=block128 needs dense fp8 or bf8 inputs. Use --type fp8 without sparse=a."
+                "--block-scales needs dense fp8 or bf8 inputs. Use --type fp8 without --sparse."
             )
         if self.sparse and not (self.a.bits == self.b.bits in (8, 16) and not self.is_mx):
             raise GemmsmithError(
-                "sparse=a needs A and B both of 16 or both of 8 bits, unscaled. Use --type f16."
+                "--sparse needs A and B both of 16 or both of 8 bits, unscaled. Use --type f16."
             )
 
     @property
@@ -99,6 +99,12 @@ class Problem:
 
     def k_contiguous(self, side: str) -> bool:
         return self.layout[0] == "T" if side == "a" else self.layout[1] == "N"
+
+    def scale_block(self, side: str) -> tuple[int, int] | None:
+        """The rows, and the length of K, that share a scale."""
+        if self.block_scales:
+            return SCALE_BLOCK if side == "a" else 1, SCALE_BLOCK
+        return (1, MX_BLOCK) if self.input(side).scaled else None
 
     def k_per_element(self, side: str) -> int:
         """How much of K one stored element stands for."""

@@ -1,0 +1,5 @@
+"""`python -m gemmsmith`."""
+
+from gemmsmith.cli import main
+
+main()

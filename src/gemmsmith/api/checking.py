@@ -1,0 +1,59 @@
+"""Running a kernel with every check on."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from gemmsmith import emu
+from gemmsmith.api.multiplying import KernelLike, open_kernel
+from gemmsmith.api.running import run
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.isa.targets import find_target
+from gemmsmith.runtime.folder import GemmKernel
+from gemmsmith.runtime.load import load_kernel
+from gemmsmith.runtime.sweep import cases, sweep
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    file: str
+    """The assembly or code object that ran."""
+    checked: list[str]
+    """The cases that were run."""
+    findings: list[emu.Finding]
+
+
+def check(
+    kernel: KernelLike,
+    launch: str | PathLike[str] | emu.Launch | None = None,
+    *,
+    arch: str | None = None,
+    workgroup: tuple[int, int, int] | None = None,
+    limits: emu.Limits | None = None,
+    seed: int | None = None,
+) -> CheckResult:
+    """Check one launch of any kernel, or without one, a GEMM kernel at many sizes.
+
+    The sweep stops at the first size with a finding, and shrinks it.
+    """
+    if launch is not None:
+        if isinstance(kernel, GemmKernel):
+            raise GemmsmithError("a launch is checked against a file. Save the kernel first.")
+        ran = run(
+            kernel, launch, arch=arch, workgroup=workgroup, check=True, limits=limits, seed=seed
+        )
+        return CheckResult(ran.file, ["the launch"], ran.findings)
+    if workgroup is not None:
+        raise GemmsmithError("--workgroup picks from one launch's grid. Give that with --launch.")
+    if not isinstance(kernel, GemmKernel) and not Path(kernel).is_dir():
+        load_kernel(Path(kernel), arch)
+        raise GemmsmithError(
+            f"{kernel} does not say how it is launched. Give --launch, or a kernel folder."
+        )
+    record, code = open_kernel(kernel)
+    if arch and find_target(arch).name != code.arch:
+        raise GemmsmithError(
+            f"{code.name} is written for {code.arch}, not {arch}. Leave out --arch."
+        )
+    findings, ran_cases = sweep(code, record, cases(record), limits, seed)
+    return CheckResult(code.name, [str(case) for case in ran_cases], findings)

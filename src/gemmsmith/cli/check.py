@@ -1,0 +1,38 @@
+"""`gemmsmith check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemmsmith import api
+from gemmsmith.cli import common
+
+
+def check(
+    kernel: common.KernelArgument,
+    launch: Annotated[
+        Path | None, typer.Option(help="A launch file. Without one, a folder's sizes are swept.")
+    ] = None,
+    arch: common.Arch = None,
+    workgroup: common.Workgroup = None,
+    seed: common.Seed = None,
+    max_steps: common.MaxSteps = None,
+    max_memory: common.MaxMemory = None,
+    max_waves: common.MaxWaves = None,
+    as_json: common.Json = False,
+) -> None:
+    """Run a kernel with every check on: waits, races, hazards, bounds and more."""
+    with common.progress("Checking on the emulator"):
+        result = api.check(
+            kernel,
+            launch,
+            arch=arch,
+            workgroup=common.workgroup(workgroup),
+            limits=common.limits(max_steps, max_memory, max_waves),
+            seed=seed,
+        )
+    ran = "the launch" if launch else common.counted(len(result.checked), "size")
+    found = common.counted(len(result.findings), "finding")
+    summary = f"Checked {result.file} on the emulator, with {ran}: {found}."
+    common.report(result.findings, result.file, summary, as_json, checked=result.checked)

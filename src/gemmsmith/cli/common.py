@@ -1,0 +1,98 @@
+"""Options and output that several commands share. Nothing here is slow to import."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gemmsmith.errors import GemmsmithError
+
+if TYPE_CHECKING:
+    from gemmsmith.emu import Finding, Limits
+
+KernelArgument = Annotated[
+    Path, typer.Argument(help="A kernel folder, assembly (.s) or a code object (.co, .hsaco).")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Arch = Annotated[str | None, typer.Option(help="The target, for a file that names none.")]
+Workgroup = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Run this workgroup alone.")]
+Seed = Annotated[
+    int | None, typer.Option(min=0, help="Run waves and workgroups in an order drawn from this.")
+]
+MaxSteps = Annotated[int | None, typer.Option(help="Instructions that one wave may execute.")]
+MaxMemory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Memory that the emulator may use, such as 4G.")
+]
+MaxWaves = Annotated[int | None, typer.Option(help="Waves that one run may have.")]
+
+_UNITS = {"": 0, "k": 10, "m": 20, "g": 30, "t": 40}
+
+
+def limits(steps: int | None, memory: str | None, waves: int | None) -> "Limits | None":
+    """None if no limit was given, so that the function called picks its own."""
+    from gemmsmith.emu import Limits
+
+    given = {"steps": steps, "memory": None if memory is None else _bytes(memory), "waves": waves}
+    chosen = {name: value for name, value in given.items() if value is not None}
+    return Limits(**chosen) if chosen else None
+
+
+def _bytes(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b)?", text.strip().lower())
+    if not match:
+        raise GemmsmithError(f"--max-memory {text!r} is not a size. Give bytes, or 512M, or 4G.")
+    return int(float(match[1]) * (1 << _UNITS[match[2]]))
+
+
+def workgroup(text: str | None) -> tuple[int, int, int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"[0-9]{1,10}(,[0-9]{1,10}){0,2}", text.replace(" ", "")):
+        raise GemmsmithError(f"--workgroup {text!r} is not of the form X,Y,Z, as in 3,0,0.")
+    x, y, z = [*map(int, text.split(",")), 0, 0][:3]
+    return x, y, z
+
+
+@contextmanager
+def progress(message: str) -> Iterator[None]:
+    """A spinner on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(message)):
+        yield
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(result, indent=2, default=str))
+
+
+def report(
+    findings: "Sequence[Finding]", file: str, summary: str, as_json: bool, **keys: Any
+) -> None:
+    """Print a command's findings and summary, or its JSON. Any finding makes the status 1."""
+    if as_json:
+        print_json({"findings": [asdict(finding) for finding in findings], **keys})
+    else:
+        for finding in findings:
+            place = f"{file}:{finding.line}" if finding.line else file
+            if finding.line is None and finding.address is not None:
+                place += f"+{finding.address:#x}"
+            kind = typer.style(finding.kind, fg="red", bold=True)
+            typer.echo(f"{place}: {kind}: {finding.message}")
+        typer.echo(summary)
+    if findings:
+        raise typer.Exit(1)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
