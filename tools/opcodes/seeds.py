@@ -28,7 +28,7 @@ def _choices(form: Format, generation: int) -> list[list[int]]:
     match form.encoding:
         case "vop3p" if form.variant.startswith("scale"):
             unused = [Bits("14,60:59", 64).place(value) for value in (0, 7, 4, 3)]
-            return [[0, Bits("58:50").place(_V0)], unused]
+            return [[0, Bits("58:50").place(_V0)], unused, [0, put("abid")]]
         case "vop3p":
             return [[0, *(put("op_sel_hi", value=value) for value in (7, 4, 3))]]
         case "vopc" if form.variant == "sdwa":
