@@ -113,6 +113,8 @@ def describe(
     # Names before gfx942 leave the number of blocks out.
     blocks = dst_registers * 64 * 32 // (m * n * ELEMENTS[d_type].bits) if is_cdna else 1
     shape = Shape(m, n, k, blocks, a.bits, b.bits, sparse, wave_size)
+    if family == "gfx1250" and shape.stored_k * a.bits < 512 and a_type != "f32":
+        raise NotModelled("")  # LLVM's disassembler also takes gfx12's shapes, which it lacks
     places: Layouts = layouts.FAMILIES["cdna" if is_cdna else family](shape)
     operation = Operation(
         Input(a, places.a),
@@ -155,21 +157,21 @@ def _input_types(parts: re.Match[str], given: _Modifiers, arch: str, is_cdna: bo
 def _with_cdna_modifiers(
     operation: Operation, shape: Shape, given: _Modifiers, _: str
 ) -> Operation:
-    cbsz, abid, blgp = given.take("cbsz"), given.take("abid"), given.take("blgp")
+    cbsz, abid = given.take("cbsz"), given.take("abid")
     if operation.index:
-        if blgp:
-            raise NotModelled("blgp")
         sets = _index_sets(operation.index)
         return _with_index_set(operation, 0 if cbsz & 3 else abid % sets)
-    if shape.a_bits == 64:  # BLGP negates A, B and C, and the others are ignored
-        a = replace(operation.a, negated=(bool(blgp & 1),) * 2)
-        b = replace(operation.b, negated=(bool(blgp & 2),) * 2)
-        return replace(operation, a=a, b=b, negate_c=bool(blgp & 4))
+    if shape.a_bits == 64:  # CBSZ and ABID are ignored, and from gfx942 BLGP is spelt `neg`
+        negated = given.take("neg")
+        a = replace(operation.a, negated=(bool(negated & 1),) * 2)
+        b = replace(operation.b, negated=(bool(negated & 2),) * 2)
+        return replace(operation, a=a, b=b, negate_c=bool(negated & 4))
     if 1 << cbsz > shape.blocks or abid >> cbsz:
         raise NotModelled(f"cbsz:{cbsz} with abid:{abid}, whose result is undefined,")
     sources = np.arange(shape.blocks) >> cbsz << cbsz | abid
     a_places = Places(*(each[sources] for each in operation.a.places))
-    b_places = operation.b.places._replace(lane=_BLGP[blgp](operation.b.places.lane))
+    b_lanes = _BLGP[given.take("blgp")](operation.b.places.lane)
+    b_places = operation.b.places._replace(lane=b_lanes)
     return replace(
         operation,
         a=replace(operation.a, places=a_places),
