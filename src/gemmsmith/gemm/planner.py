@@ -88,7 +88,9 @@ class Planner:
                 try:
                     yield self._build(tile, waves, *variant)
                 except DoesNotFitError as reason:
-                    yield reason
+                    # The last variant is the smallest, so its needs are the ones to report.
+                    if variant is variants[-1]:
+                        yield reason
 
     def _wave_grids(self, tile: Pair) -> Iterator[Pair]:
         a, b = self.shape.ports

@@ -16,7 +16,7 @@ from gemmsmith.spec import formats as f
 from gemmsmith.spec.formats import Format
 
 Digits = tuple[tuple[int, str, int], ...]
-"""(size, axis, stride), least significant first. Axis `i` follows the first input, `j` the second."""
+"""(size, axis, stride), least significant first. `i` follows the first input, `j` the second."""
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ class TensorCopy:
             or not 0 < min(rows, columns) <= max(rows, columns) < 1 << 16
         ):
             raise GemmsmithError(
-                "a tensor copy takes elements of 1, 2, 4 or 8 bytes, and 1 to 65,535 rows and columns."
+                "a tensor copy takes elements of 1, 2, 4 or 8 bytes, "
+                "and 1 to 65,535 rows and columns."
             )
         flags = element_bytes.bit_length() - 1 << 16
         if lds_padding:

@@ -235,7 +235,7 @@ class Value:
         return Value(self.k, product, Kind.U64)
 
     def __truediv__(self, other: "Number") -> "Value":
-        """Multiplication by the reciprocal, which the hardware gives to one unit in the last place."""
+        """Multiplication by the reciprocal, which is right to one unit in the last place."""
         if self.kind is not Kind.F32:
             raise TypeError(f"`/` is for f32; divide {self.kind} values with `//`")
         inverse = self.compute("v_rcp_f32", other.reg) if isinstance(other, Value) else 1 / other

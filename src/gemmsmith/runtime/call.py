@@ -164,7 +164,7 @@ class Call:
         return Launch(self.record.grid(self.size), block, arguments, kernel=self.record.name)
 
     def result(self) -> tuple[Array, bool]:
-        """D as [batch, M, N] in its own type, and whether the gaps between its columns are intact."""
+        """D as [batch, M, N] in its own type, and whether the gaps between columns are intact."""
         content, intact = self._d_storage.read(self.d)
         size = self.size
         elements = content.reshape(-1).view(numbers.dtype_of(self.problem.out))

@@ -57,7 +57,7 @@ class Format:
 
     def holds(self, other: "Format") -> bool:
         """Whether every value of `other` is exactly a value of this format."""
-        if self == other or self.scaled or self == XF32:
+        if self in (other, XF32) or self.scaled:
             return self == other
         if other.scaled:
             # Scales span the f32 exponent range, so only a format with that range can take them.
@@ -91,8 +91,23 @@ MXFP4 = Format("mxfp4", 4, "float4_e2m1fn", 1, 1, Specials.NONE, scaled=True)
 
 FORMATS = {
     each.name: each
-    for each in (F64, F32, XF32, F16, BF16, FP8, BF8, FP8_FNUZ, BF8_FNUZ, I8, I32, MXFP8, MXFP6, MXFP4)
-}  # fmt: skip
+    for each in (
+        F64,
+        F32,
+        XF32,
+        F16,
+        BF16,
+        FP8,
+        BF8,
+        FP8_FNUZ,
+        BF8_FNUZ,
+        I8,
+        I32,
+        MXFP8,
+        MXFP6,
+        MXFP4,
+    )
+}
 
 
 def find_format(name: str, *, fnuz: bool = False) -> Format:

@@ -74,9 +74,10 @@ class Problem:
             raise GemmsmithError(
                 "--block-scales needs dense fp8 or bf8 inputs. Use --type fp8 without --sparse."
             )
-        if self.sparse and not (self.a.bits == self.b.bits in (8, 16) and not self.is_mx):
+        same_width = self.a == self.b or (_is_plain_fp8(self.a) and _is_plain_fp8(self.b))
+        if self.sparse and (self.is_mx or self.a.bits > 16 or not same_width):
             raise GemmsmithError(
-                "--sparse needs A and B both of 16 or both of 8 bits, unscaled. Use --type f16."
+                "--sparse needs A and B both f16, bf16, i8, or of 8-bit floats. Use --type f16."
             )
 
     @property

@@ -65,3 +65,9 @@ class Mac(ABC):
     @abstractmethod
     def multiply(self, k: Kernel, sums: Sums, step: Step) -> None:
         """Add a step's products: every fragment of A, for each fragment of B in turn."""
+
+
+def clear(k: Kernel, sums: Sums) -> None:
+    for column in sums:
+        for tile in column:
+            k.move(tile.reg, 0)

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gemmsmith.gemm.feed.packed import PackedFeed, sparse_indices
-from gemmsmith.gemm.mac.base import Mac, Shape, Step, Sums
+from gemmsmith.gemm.mac.base import Mac, Shape, Step, Sums, clear
 from gemmsmith.gemm.tiling import ROW, K, M, N, Port, Side, Tiling
 from gemmsmith.index.layout import Layout
 from gemmsmith.ir.registers import File, Reg
 from gemmsmith.isa.matrix import MatrixOp
+from gemmsmith.isa.targets import Feature
 from gemmsmith.lang import Kernel
 from gemmsmith.spec.formats import MX_BLOCK
 
@@ -86,6 +87,11 @@ class MatrixMac(Mac):
 
     def multiply(self, k: Kernel, sums: Sums, step: Step) -> None:
         op = self.op
+        fresh = step.fresh
+        if fresh and Feature.ACCUMULATORS_ONLY in k.target.features:
+            # Its addend cannot be a constant.
+            clear(k, sums)
+            fresh = False
         for number in range(self.passes):
             a_parts, b_parts = (
                 [fragment.split(fragment.reg.size // self.passes)[number].reg for fragment in side]
@@ -93,7 +99,7 @@ class MatrixMac(Mac):
             )
             for j, (column, b) in enumerate(zip(sums, b_parts, strict=True)):
                 for i, (tile, a) in enumerate(zip(column, a_parts, strict=True)):
-                    addend: Reg | int = 0 if step.fresh and number == 0 else tile.reg
+                    addend: Reg | int = 0 if fresh and number == 0 else tile.reg
                     inputs = (b, a) if self.exchanged else (a, b)
                     if op.index_selector:
                         rest, selectors = self._index(step, i, number)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from gemmsmith.gemm.mac.base import Mac, Shape, Step, Sums
+from gemmsmith.gemm.mac.base import Mac, Shape, Step, Sums, clear
 from gemmsmith.gemm.tiling import ROW, K, M, N, Port, Tiling
 from gemmsmith.index.layout import Layout
 from gemmsmith.ir.registers import File
@@ -57,13 +57,15 @@ _OPS = (
     VectorOp("dot2", "v_dot2_f32_f16", f.F16, 2, Feature.DOT_F16),
     VectorOp("dot2", "v_dot2_f32_bf16", f.BF16, 2, Feature.DOT_BF16),
     VectorOp("dot2", "v_dot4_i32_i8", f.I8, 4, Feature.DOT_I8),
-    VectorOp("dot2", "v_dot4_i32_iu8", f.I8, 4, Feature.DOT_I8_WITH_SIGNS, modifiers=("neg_lo:[1,1,0]",)),
+    VectorOp(
+        "dot2", "v_dot4_i32_iu8", f.I8, 4, Feature.DOT_I8_WITH_SIGNS, modifiers=("neg_lo:[1,1,0]",)
+    ),
     VectorOp("fma", "v_fma_mix_f32", f.F16, 1, term=_halves),
     VectorOp("fma", "v_fmac_f32", f.BF16, 1, accumulates=True, term=_unpacked),
     VectorOp("fma", "v_fmac_f32", f.F32, 1, accumulates=True),
     VectorOp("fma", "v_fma_f64", f.F64, 1),
     VectorOp("fma", "v_mad_i32_i24", f.I8, 1, term=_unpacked),
-)  # fmt: skip
+)
 
 
 def vector_ops(target: Target) -> Iterator[VectorOp]:
@@ -98,9 +100,7 @@ class VectorMac(Mac):
         # Another wave's loads can wait; this wave's arithmetic should not.
         k.emit("s_setprio", 1)
         if step.fresh:
-            for column in sums:
-                for tile in column:
-                    k.move(tile.reg, 0)
+            clear(k, sums)
         for index in range(self.unroll // op.k):
             a_terms = [op.term(fragment, op.format, index) for fragment in step.a]
             for column, fragment in zip(sums, step.b, strict=True):
