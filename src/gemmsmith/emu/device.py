@@ -69,11 +69,12 @@ class Device:
             if not resident:
                 return
             scheduler = resident.popleft()
+            dispatch = scheduler.cohort.dispatch
             pause = scheduler.run(turns)
             if pause is Pause.FINISHED:
                 self._evict(scheduler.cohort)
                 blocked = 0
-                self._admit(scheduler.cohort.dispatch)
+                self._admit(dispatch)
                 continue
             resident.append(scheduler)
             if pause is Pause.PREEMPTED:
@@ -82,7 +83,7 @@ class Device:
             if pause is Pause.POLLING or blocked_in != self.memory.changes:
                 blocked, blocked_in = 0, self.memory.changes
             blocked += pause is Pause.BLOCKED
-            if not self._admit(scheduler.cohort.dispatch) and blocked >= len(resident):
+            if not self._admit(dispatch) and blocked >= len(resident):
                 self._report_deadlock()
                 raise Halt
 

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from gemmsmith.emu.batch import Diverge
+from gemmsmith.emu.batch import Array, Diverge
 from gemmsmith.emu.checks.report import Halt
 from gemmsmith.emu.cohort import Cohort
 from gemmsmith.emu.op import Op
@@ -77,8 +77,7 @@ class Scheduler:
         cohort = self.cohort
         sides = random.integers(2, size=len(cohort.coordinates))
         parties = 2 * cohort.rank + sides[cohort.group]
-        self._part(cohort.batches[0], parties)
-        for batch in cohort.batches:
+        for batch in self._part(cohort.batches[0], parties):
             batch.party = int(parties[batch.waves[0]])
 
     def _ready(self) -> list[Waves]:
@@ -125,14 +124,23 @@ class Scheduler:
 
     def _turn(self, batch: Waves, meeting: int, most: int) -> None:
         """Run a batch up to a branch, a barrier, the address `meeting` or `most` instructions."""
-        cohort, device = self.cohort, self.device
-        ops = cohort.dispatch.program.ops
-        execute = cohort.checker.step if cohort.checker else None
-        observer = device.observer
-        most = min(most, device.limits.steps - batch.steps)
+        most = min(most, self.device.limits.steps - batch.steps)
         if most <= 0:
             raise self._out_of_steps(batch)
-        count, steps = batch.count, 0
+        keys = self._advance(batch, meeting, most)
+        if keys is not None:
+            # Each part takes the instruction at once, or they would only be joined again.
+            for part in self._part(batch, keys):
+                self._turn(part, -1, 1)
+        elif batch.pc <= batch.op.inst.address and not batch.ended:
+            self._lap(batch)
+
+    def _advance(self, batch: Waves, meeting: int, most: int) -> Array | None:
+        """The inner loop. Returns keys to part the waves by, if they disagree on an instruction."""
+        cohort, observer = self.cohort, self.device.observer
+        ops = cohort.dispatch.program.ops
+        execute = cohort.checker.step if cohort.checker else None
+        steps = 0
         try:
             while steps < most:
                 op = ops.get(batch.pc | batch.numbering << ADDRESS_BITS) or self._compile(batch)
@@ -148,24 +156,19 @@ class Scheduler:
                     break
         except Diverge as divergence:
             batch.pc = op.inst.address
-            batch.steps += steps
-            self._part(batch, divergence.keys)
-            # Each part takes the instruction at once, or they would only be joined again.
-            for part in [each for each in cohort.batches if each.op is op and each.pc == batch.pc]:
-                if not part.barrier and not part.ended:
-                    self._turn(part, -1, 1)
-            return
+            return divergence.keys
         finally:
-            device.instructions += steps * count
-        batch.steps += steps
-        if batch.pc <= op.inst.address and not batch.ended:
-            self._lap(batch)
+            batch.steps += steps
+            self.device.instructions += steps * batch.count
+        return None
 
-    def _part(self, batch: Waves, keys: np.ndarray) -> None:
+    def _part(self, batch: Waves, keys: Array) -> list[Waves]:
+        parts = [batch]
         for key in np.unique(keys)[1:]:
             chosen = keys == key
-            batch.split(chosen)
+            parts.append(batch.split(chosen))
             keys = keys[~chosen]
+        return parts
 
     def _lap(self, batch: Waves) -> None:
         """After a backward branch: park a batch that spins, and rest one that has run long."""

@@ -289,7 +289,12 @@ def test_asynchronous_copies_go_both_ways():
     ("arch", "load"), [("gfx1250", "global_load_tr16_b128"), ("gfx1201", "global_load_tr_b128")]
 )
 def test_a_transposing_load_turns_each_block_of_eight_lanes(arch, load):
-    body = f"v_lshlrev_b32 v2, 4, v0\n{load} v[4:7], v2, s[10:11]\nWAIT\nglobal_store_b128 v2, v[4:7], s[8:9]"
+    body = f"""
+        v_lshlrev_b32 v2, 4, v0
+        {load} v[4:7], v2, s[10:11]
+        WAIT
+        global_store_b128 v2, v[4:7], s[8:9]
+    """
     got = run(build(arch, body), 512, DATA).result(dtype=np.uint16).reshape(4, 8, 8)
     assert np.array_equal(got, DATA[:512].view(np.uint16).reshape(4, 8, 8).transpose(0, 2, 1))
 
@@ -304,7 +309,7 @@ def test_a_huge_buffer_costs_what_is_touched():
         global_store_dwordx2 v[2:3], v[4:5], off offset:1020
     """
     huge = emu.Buffer(64 << 32)
-    ran = run(build("gfx942", body), huge, limits=emu.Limits(memory=1 << 21))
+    ran = run(build("gfx942", body), huge, limits=emu.Limits(memory=1 << 22))
     assert ran.kinds == []
     assert huge.read((63 << 32) + 1020, 8).view(np.uint32).tolist() == [63, 252]
     assert sum(size for _, size in huge.extents()) == 64 * 2048

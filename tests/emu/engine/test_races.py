@@ -266,10 +266,11 @@ def test_the_last_workgroup_to_count_may_read_what_all_wrote():
     body = """
         v_mov_b32 v2, 0
         v_mov_b32 v3, 1
-        v_lshlrev_b32 v4, 2, s2
-        s_mov_b64 exec, 1
+        v_lshl_add_u32 v4, s2, 3, v1
+        s_mov_b64 exec, 3
         global_store_dword v4, v4, s[10:11] sc1
         WAIT
+        s_mov_b64 exec, 1
         global_atomic_add v5, v2, v3, s[12:13] sc0
         WAIT
         v_readfirstlane_b32 s4, v5
@@ -282,6 +283,6 @@ def test_the_last_workgroup_to_count_may_read_what_all_wrote():
         done:
     """
     for seed in SEEDS:
-        ran = run(build("gfx942", body.format(63)), 256, 256, 4, groups=64, seed=seed)
+        ran = run(build("gfx942", body.format(31)), 256, 256, 4, groups=32, seed=seed)
         assert ran.result().tolist() == list(range(0, 256, 4))
-    assert run(build("gfx942", body.format(62)), 256, 256, 4, groups=64).kinds == ["global-race"]
+    assert run(build("gfx942", body.format(30)), 256, 256, 4, groups=32).kinds == ["global-race"]

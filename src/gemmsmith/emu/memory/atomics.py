@@ -119,9 +119,11 @@ def _turns(places: Array) -> list[Array]:
 
 
 def _dtype(letter: str, bits: int) -> np.dtype[Any]:
+    dtype: np.dtype[Any]
     if letter == "bf":
         from ml_dtypes import bfloat16  # slow to import, and rarely needed
 
-        return np.zeros(0, bfloat16).dtype
-    dtype: np.dtype[Any] = np.dtype(f"{letter.replace('b', 'u')}{bits // 8}")
+        dtype = np.dtype(bfloat16)
+    else:
+        dtype = np.dtype(f"{letter.replace('b', 'u')}{bits // 8}")
     return dtype

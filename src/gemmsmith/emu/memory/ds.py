@@ -28,6 +28,8 @@ def compile_ds(op: Op) -> Action:
     name = op.inst.name
     if op.inst.modifier("gds"):
         raise op.unsupported("the global data share")
+    if "src2" in name:
+        raise op.unsupported()
     op.queue = "lds"
     if name == "ds_nop":
         return nothing
