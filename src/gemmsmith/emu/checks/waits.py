@@ -102,6 +102,8 @@ class Waits:
     def issue_arithmetic(self, op: Op, batch: Waves) -> None:
         """Queue a vector ALU instruction, where the scheduling mode leaves that to the kernel."""
         if batch.schedule_mode & 3 == _EXPERT and op.inst.name.startswith("v_"):
+            if op.writes & self.computing:
+                self._supersede(op.writes)
             self._push(f"{_unit(op)} result", Entry(op, op.writes & _VECTOR), batch)
 
     def wait(self, counts: Mapping[str, int], batch: Waves) -> None:
@@ -174,13 +176,23 @@ class Waits:
         later = len(self.queues[queue]) - 1 - place
         return self.counters.spell(queue.counter, later if queue.ordered else 0)
 
+    def _supersede(self, registers: int) -> None:
+        """The ALUs interlock among themselves, so only the last write to a register is awaited."""
+        for queue, entries in self.queues.items():
+            if queue.counter == "va_vdst":
+                for place, entry in enumerate(entries):
+                    if entry.registers & registers:
+                        entries[place] = Entry(entry.op, entry.registers & ~registers)
+
     def _issue_replayable(self, op: Op, batch: Waves) -> None:
         if op.inst.encoding == "smem":
             self.drain(batch, "vector replay")
             self._push("scalar replay", Entry(op, op.reads), batch)
         elif op.inst.encoding in ("buffer", "flat", "global", "scratch"):
             self.drain(batch, "scalar replay")
-            self._push("vector replay", Entry(op, op.reads), batch)
+            # LLVM protects no source of an asynchronous copy.
+            sources = 0 if op.queue.startswith("async") else op.reads
+            self._push("vector replay", Entry(op, sources), batch)
 
     def _push(self, name: str, entry: Entry, batch: Waves) -> None:
         queue = self.counters.queues[name]

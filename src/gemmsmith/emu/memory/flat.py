@@ -11,6 +11,7 @@ from gemmsmith.emu.batch import Indices
 from gemmsmith.emu.machine import PRIVATE_BASE, SHARED_BASE
 from gemmsmith.emu.memory.access import Access, Data, Space, Update, as_addresses
 from gemmsmith.emu.memory.caches import compile_cache_control
+from gemmsmith.emu.memory.lds import is_masked
 from gemmsmith.emu.memory.scopes import is_coherent
 from gemmsmith.emu.memory.transfer import action_of, compile_transfer, size_of
 from gemmsmith.emu.op import Action, Op
@@ -149,8 +150,7 @@ def _async_copy(op: Op, addresses: _Addresses, size: int) -> Action:
         far = Access(as_addresses(addresses(batch), batch), size, batch.active)
         near = Access(lds_address(batch).astype(np.int64) + offset & 0xFFFFFFFF, size, batch.active)
         if action == "load":
-            # A lane whose LDS address is negative takes no part: compilers mask lanes that way.
-            wanted = near.addresses < 1 << 31
+            wanted = ~is_masked(near.addresses)
             lds.store(batch, near.only(wanted), memory.load(batch, far.only(wanted)))
         else:
             memory.store(batch, far, lds.load(batch, near))

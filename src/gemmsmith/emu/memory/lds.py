@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gemmsmith.emu.batch import Flags, Indices
 from gemmsmith.emu.buffer import Bytes, gather, scatter
 from gemmsmith.emu.checks.lds_races import LdsRaces
 from gemmsmith.emu.memory.access import Access, Data, Pieces, Update, no_data
@@ -16,6 +17,12 @@ if TYPE_CHECKING:
     from gemmsmith.emu.waves import Waves
 
 _ALIGNMENT = 64
+_MASKED, _LARGEST_OFFSET = 0x7FFFFFFF, 1 << 23
+
+
+def is_masked(addresses: Indices) -> Flags:
+    """Compilers switch a lane off by giving it the address 0x7FFFFFFF, to which offsets add."""
+    return (addresses >= _MASKED) & (addresses <= _MASKED + _LARGEST_OFFSET)
 
 
 class Lds:
@@ -122,6 +129,7 @@ class Lds:
         if device.observer:
             device.observer.accesses.append((f"lds {action}", access))
         if access.addresses.max() + access.size > self.size:
+            access = access.only(~is_masked(access.addresses))
             stray = access.only(access.addresses + access.size > self.size).pieces()
             if len(stray.places):
                 if device.check:
