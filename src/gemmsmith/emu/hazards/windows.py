@@ -1,0 +1,116 @@
+"""Hazards of the usual shape: one instruction opens a window that another must stay out of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeVar
+
+from gemmsmith.emu.decode import Instruction
+from gemmsmith.emu.hazards.traits import Traits
+
+CLOSED = 1000
+"""More time than any window lasts."""
+
+Found = list[tuple[Instruction, str]]
+"""For each hazard, the earlier instruction, and the rule with its mend."""
+
+State = TypeVar("State")
+
+
+class Watcher(Protocol[State]):
+    """Follows one kind of hazard along a path. Its states are immutable and hashable."""
+
+    start: State
+
+    def step(self, state: State, later: Traits, found: Found) -> State:
+        """The state after an instruction. Hazards that it meets are added to `found`."""
+
+    def merge(self, a: State, b: State) -> State:
+        """A state with the hazards of both."""
+
+
+class Clock(NamedTuple):
+    """What makes time pass in a window."""
+
+    advance: Callable[[Traits, Traits, int], int]  # of the opener, an instruction and the time
+    complaint: Callable[[int, int], str]  # of the time needed and the time that has passed
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"
+
+
+def _too_few_wait_states(needed: int, passed: int) -> str:
+    sixteens, rest = divmod(needed - passed - 1, 16)
+    nops = " and ".join(["s_nop 15"] * sixteens + [f"s_nop {rest}"])
+    return f"needs {_counted(needed, 'wait state')} and has {passed}. Add {nops}"
+
+
+def _too_few_vector_instructions(needed: int, passed: int) -> str:
+    between = _counted(needed, "vector ALU instruction")
+    return f"needs {between} in between and has {passed}. Add {needed - passed} v_nop"
+
+
+WAIT_STATES = Clock(lambda _, now, time: time + now.wait_states, _too_few_wait_states)
+VECTOR_INSTRUCTIONS = Clock(lambda _, now, time: time + now.is_valu, _too_few_vector_instructions)
+
+
+def until(closes: Callable[[Traits, Traits], bool], mend: str) -> Clock:
+    """A clock for a window that only certain instructions close."""
+    return Clock(
+        lambda opener, now, time: CLOSED if closes(opener, now) else time,
+        lambda needed, passed: f"is not safe yet. Add {mend}",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A hazard between two instructions, for which `first` and `second` give common registers.
+
+    A rule that concerns no register gives a truth value from both.
+    """
+
+    subject: str  # what the second instruction does, as in "reading a matrix result"
+    first: Callable[[Traits], int]
+    second: Callable[[Traits], int]
+    longest: int = 1  # the time needed between them, unless `gap` asks for less
+    gap: Callable[[Traits, Traits], int] | None = None
+    clock: Clock = WAIT_STATES
+
+
+Window = tuple[Rule, Traits, int, int]
+"""A rule, the instruction that opened it, the registers at risk and the time since."""
+
+
+class Windows:
+    """The watcher for a list of rules."""
+
+    start: tuple[Window, ...] = ()
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules = rules
+
+    def step(self, state: tuple[Window, ...], later: Traits, found: Found) -> tuple[Window, ...]:
+        """The windows that are open after an instruction, latest first."""
+        opened = [(rule, later, risk, 0) for rule in self.rules if (risk := rule.first(later))]
+        touched: dict[Rule, int] = {}
+        worst = (0, later.inst, "")
+        for rule, earlier, risk, time in state:
+            if rule not in touched:
+                touched[rule] = rule.second(later)
+            if risk & touched[rule]:
+                needed = rule.gap(earlier, later) if rule.gap else rule.longest
+                if needed - time > worst[0]:
+                    message = f"{rule.subject} {rule.clock.complaint(needed, time)}"
+                    worst = (needed - time, earlier.inst, message)
+            # A loop that never closes a window must not pile up copies of it.
+            if earlier is not later:
+                time = rule.clock.advance(earlier, later, time)
+                if time < rule.longest:
+                    opened.append((rule, earlier, risk, time))
+        if worst[0]:
+            found.append(worst[1:])
+        return tuple(opened)
+
+    def merge(self, a: tuple[Window, ...], b: tuple[Window, ...]) -> tuple[Window, ...]:
+        """The windows of both paths."""
+        return tuple(dict.fromkeys(a + b))
