@@ -110,7 +110,8 @@ class Device:
     def _evict(self, cohort: Cohort) -> None:
         self.spent -= len(cohort.coordinates) * workgroup_bytes(cohort.dispatch) + cohort.lds.spent
         self.memory.unmap(cohort.scratch)
-        # Its parts refer back to it, and the cycle collector would free the arrays too late.
+        # These refer to each other, and the cycle collector would free their arrays too late.
+        vars(cohort.lds).clear()
         vars(cohort).clear()
 
     def _report_deadlock(self) -> None:

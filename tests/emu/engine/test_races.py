@@ -244,6 +244,12 @@ def test_each_step_of_the_hand_over_is_needed(arch, left_out, mend):
     assert any(mend in finding.message for finding in ran.outcome.findings)
 
 
+@pytest.mark.parametrize("only", ["buffer_gl0_inv", "buffer_gl1_inv"])
+def test_rdna_has_two_caches_to_invalidate(only):
+    ran = run(hand_over("gfx1100", invalidate=only), 256, 256, 4, waves=2, groups=2)
+    assert ran.kinds == ["global-race"]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("shared", [False, True])
 def test_two_launches_need_a_workspace_each(seed, shared):

@@ -10,6 +10,7 @@ from gemmsmith.emu.checks.counters import COUNTERS
 from gemmsmith.emu.checks.report import quote
 from gemmsmith.emu.checks.undefined import Undefined
 from gemmsmith.emu.checks.waits import Waits
+from gemmsmith.emu.hazards import hazard_rules
 from gemmsmith.emu.kernel import Kernel
 from gemmsmith.emu.naming import register_names
 from gemmsmith.emu.op import Op
@@ -17,15 +18,6 @@ from gemmsmith.emu.op import Op
 if TYPE_CHECKING:
     from gemmsmith.emu.cohort import Cohort
     from gemmsmith.emu.waves import Waves
-
-try:
-    from gemmsmith.emu.hazards import hazard_rules
-except ImportError:  # TEMPORARY
-    from types import SimpleNamespace
-
-    def hazard_rules(arch, wave_size):
-        return SimpleNamespace(start=0, step=lambda s, i: (s, ()), merge=lambda a, b: a)
-
 
 _FIRST_NAMED_PLACE = 102  # from here on: flat_scratch, vcc and others that every wave has
 

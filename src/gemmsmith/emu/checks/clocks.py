@@ -97,6 +97,7 @@ class Clocks:
         self.seen = np.zeros((cohort.size, width), np.int32)  # [wave, rank of the other wave]
         self.written_back = np.zeros((groups, width), np.int32)
         self.knowledge: dict[int, Knowledge] = {}
+        self._heard_when_emptied: dict[tuple[int, int], Heard] = {}
         self.tick(np.arange(cohort.size))
 
     def now(self, waves: Indices) -> Array:
@@ -118,11 +119,16 @@ class Clocks:
         """Order a wave after what it read from a flag."""
         self.knowledge[wave] = self.knowledge.get(wave, NOTHING).merged(Knowledge(heard, {}))
 
-    def invalidate(self, waves: Indices) -> None:
-        """The waves' caches now hold nothing older than what they have heard."""
+    def invalidate(self, waves: Indices, level: int | None) -> None:
+        """Empty the waves' own caches, or on gfx10 and gfx11 one of their two levels."""
         for wave in self.knowledge.keys() & waves.tolist():
-            heard = self.knowledge[wave].heard
-            self.knowledge[wave] = Knowledge(heard, heard)
+            heard, fresh = self.knowledge[wave]
+            if level is None:
+                fresh = heard
+            else:
+                self._heard_when_emptied[wave, level] = heard
+                fresh = merge(fresh, self._heard_when_emptied.get((wave, 1 - level), {}))
+            self.knowledge[wave] = Knowledge(heard, fresh)
 
     def for_barrier(self, within_workgroup: bool) -> BarrierClocks:
         """The state of one more barrier."""

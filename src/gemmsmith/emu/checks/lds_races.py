@@ -27,7 +27,7 @@ class LdsRaces:
     def __init__(self, lds: Lds, clocks: Clocks) -> None:
         self._lds = lds
         self._clocks = clocks
-        self._events = Events()
+        self._events = Events(lds.spend)
         self.shadow = Shadow(lds.storage.size, clocks.seen.shape[1], lds.spend)
         self._counters: dict[int, Array] = {}  # the clock that each synchronising word carries
 

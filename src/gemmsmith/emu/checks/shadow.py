@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 PENDING = np.iinfo(np.int32).max
 WIDEST_CELL = 16
+_EVENT_BYTES = 20
 
 # What an access is, as bits.
 WRITE, ATOMIC, COHERENT, FLAG, COMPARE, DIRECT = 1, 2, 4, 8, 16, 32
@@ -35,7 +36,8 @@ class Source(NamedTuple):
 class Events:
     """One row for each wave's part in each access. Row 0 is the access that never happened."""
 
-    def __init__(self) -> None:
+    def __init__(self, spend: Callable[[int], None]) -> None:
+        self._spend = spend
         self.wave = np.zeros(256, np.int64)
         self.issued = np.zeros(256, np.int32)
         self.done = np.zeros(256, np.int32)
@@ -52,6 +54,7 @@ class Events:
         first = self._count
         self._count += batch.count
         if self._count > len(self.wave):
+            self._spend((2 * self._count - len(self.wave)) * _EVENT_BYTES)
             for column in ("wave", "issued", "done", "kind"):
                 setattr(self, column, np.resize(getattr(self, column), 2 * self._count))
         rows = slice(first, self._count)

@@ -207,7 +207,8 @@ class Waits:
     def _fold_oldest(self, entries: list[Entry]) -> None:
         """Keep an unordered queue that is never waited for from growing without end."""
         first, second = entries[:2]
-        entries[:2] = [second._replace(registers=first.registers | second.registers)]
+        completions = first.completions + second.completions
+        entries[:2] = [Entry(second.op, first.registers | second.registers, completions)]
 
     def _complete(self, queue: Queue, count: int, batch: Waves) -> None:
         entries = self.queues[queue]

@@ -5,19 +5,20 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gemmsmith.emu.checks.global_races import write_back
+from gemmsmith.emu.memory.scopes import has_device_scope
 from gemmsmith.emu.op import Action, Op
 
 if TYPE_CHECKING:
     from gemmsmith.emu.waves import Waves
 
-_DEVICE_SCOPE = 2
+_LEVELS = {"buffer_gl0_inv": 0, "buffer_gl1_inv": 1}
 
 # The queue each joins, whether it invalidates, and whether it writes back.
 _CACHE_INSTRUCTIONS = {
     "buffer_wbinvl1": ("", True, False),
     "buffer_wbinvl1_vol": ("", True, False),
     "buffer_invl2": ("", False, False),
-    "buffer_gl0_inv": ("", False, False),
+    "buffer_gl0_inv": ("", True, False),
     "buffer_gl1_inv": ("", True, False),
     "buffer_inv": ("", True, False),
     "buffer_wbl2": ("store", False, True),
@@ -47,12 +48,12 @@ def compile_cache_control(op: Op) -> Action | None:
     if inst.name in ("buffer_inv", "buffer_wbl2") and op.machine.family == "gfx942":
         far_enough = bool(inst.modifier("sc1"))
     else:
-        far_enough = inst.encoding != "global" or inst.modifier("scope") >= _DEVICE_SCOPE
+        far_enough = inst.encoding != "global" or has_device_scope(inst)
 
     def step(batch: Waves) -> None:
         checker = batch.cohort.checker
         if checker and far_enough and invalidates:
-            checker.clocks.invalidate(batch.waves)
+            checker.clocks.invalidate(batch.waves, _LEVELS.get(inst.name))
         if checker and far_enough and writes_back:
             write_back(batch)
 

@@ -29,7 +29,8 @@ def _has(*modifiers: str) -> _Test:
     return lambda inst: all(map(inst.modifier, modifiers))
 
 
-def _device_scope(inst: Instruction) -> bool:
+def has_device_scope(inst: Instruction) -> bool:
+    """Whether gfx12's `scope` is the device or the system."""
     return inst.modifier("scope") >= _DEVICE
 
 
@@ -39,7 +40,7 @@ _GFX90A = Scopes(
 _GFX11 = _GFX90A._replace(invalidate="buffer_gl1_inv` and `buffer_gl0_inv")
 _DEV = "`scope:SCOPE_DEV`"
 _GFX12 = Scopes(
-    _device_scope, _device_scope, _device_scope, _DEV, _DEV, "global_inv scope:SCOPE_DEV"
+    has_device_scope, has_device_scope, has_device_scope, _DEV, _DEV, "global_inv scope:SCOPE_DEV"
 )
 SCOPES = {
     "gfx908": _GFX90A,
@@ -57,6 +58,6 @@ SCOPES = {
 def is_coherent(inst: Instruction, family: str, action: str) -> bool:
     """Whether a "load", "store" or "atomic" works where all workgroups see the same memory."""
     if inst.encoding == "smem":
-        return action != "load" or bool(inst.modifier("glc")) or _device_scope(inst)
+        return action != "load" or bool(inst.modifier("glc")) or has_device_scope(inst)
     scopes = SCOPES[family]
     return {"load": scopes.loads, "store": scopes.stores, "atomic": scopes.atomics}[action](inst)

@@ -144,7 +144,7 @@ def _copy(batch: Waves, words: Array, shape: _Shape, loads: bool) -> None:
     if loads:
         lds.store(batch, near, memory.load(batch, far))
     else:
-        memory.store(batch, far, lds.load(batch, near))
+        memory.store(batch, far, lds.load(batch, near.split(far.size)._replace(on=far.on)))
 
 
 def _in_memory(words: Array, shape: _Shape) -> Access:

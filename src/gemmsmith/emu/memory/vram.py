@@ -53,7 +53,7 @@ class Vram:
         self._regions: dict[Buffer, _Region] = {}
         self._addresses: list[int] = []
         self._ordered: list[_Region] = []
-        self._events = Events()
+        self._events = Events(partial(device.spend, purpose="the race records of memory"))
         self.changes = 0  # grows whenever memory may have changed
 
     def map(self, buffer: Buffer, name: str = "a buffer", *, private: bool = False) -> int:

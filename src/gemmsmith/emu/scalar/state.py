@@ -9,6 +9,7 @@ import numpy as np
 
 from gemmsmith.emu.batch import Array
 from gemmsmith.emu.decode import M0
+from gemmsmith.emu.machine import PRIVATE_BASE, SHARED_BASE
 from gemmsmith.emu.op import Action, Op
 from gemmsmith.emu.scalar.control import settle_replays
 from gemmsmith.emu.site import sgpr
@@ -16,7 +17,7 @@ from gemmsmith.emu.site import sgpr
 if TYPE_CHECKING:
     from gemmsmith.emu.waves import Waves
 
-_MODE, _SCHEDULE_MODE, _CLUSTER_STATUS = 1, 26, 28
+_MODE, _APERTURES, _SCHEDULE_MODE, _CLUSTER_STATUS, _CYCLES = 1, 15, 26, 28, 29
 _FLAT_SCRATCH = (20, 21)  # gfx10 sets these up, but scratch instructions here know their own base
 _BANKS_SHIFT = 12  # gfx1250's MODE holds the banks too, with the destination's first
 _DEALLOCATE_REGISTERS, _REAL_TIME = 3, 0x83
@@ -53,6 +54,11 @@ def _field(op: Op) -> tuple[int, int, int]:
 def _get_register(op: Op) -> Action:
     register, lowest, mask = _field(op)
     readers: dict[int, Callable[[Waves], Array | int]] = {_MODE: _mode}
+    if op.machine.generation < 12:
+        readers[_APERTURES] = lambda batch: SHARED_BASE >> 32 | PRIVATE_BASE >> 48
+    if op.machine.generation > 9:
+        readers[_CYCLES] = lambda batch: _cycles(batch) & 0xFFFFFFFF
+        readers[_CYCLES + 1] = lambda batch: _cycles(batch) >> 32
     if op.machine.generation == 12:
         readers[_SCHEDULE_MODE] = lambda batch: batch.schedule_mode
     if op.machine.clusters:
@@ -132,12 +138,17 @@ def _set_indexing(op: Op) -> Action:
     return step
 
 
-def compile_clock(op: Op) -> Action:
+def _cycles(batch: Waves) -> int:
     """Time advances with the instructions that the run has executed. It is no estimate."""
+    return batch.cohort.device.instructions * _CYCLES_A_STEP
+
+
+def compile_clock(op: Op) -> Action:
+    """Any instruction that reads a clock into `dst`."""
     write = op.write_scalar64("dst") if op.operand("dst").width == 2 else op.write_scalar("dst")
 
     def step(batch: Waves) -> None:
-        write(batch, np.array([batch.cohort.device.instructions * _CYCLES_A_STEP], np.uint64))
+        write(batch, np.array([_cycles(batch)], np.uint64))
 
     return step
 
