@@ -45,7 +45,7 @@ def valid_encodings(
         for opcode in candidates
         for seed in seeds(form, family.generation)
         for word in [seed | form.opcode.place(opcode)]
-        if not any(word & each.mask == each.match for each in earlier)
+        if not any(each.matches(word) for each in earlier)
     }
     shown: dict[int, dict[int, int]] = defaultdict(dict)
     for word, text in ask(arch, family.wave_sizes[0], form, words).items():
@@ -56,7 +56,7 @@ def valid_encodings(
 
 def belongs(form: Format, text: str) -> bool:
     """Whether LLVM read the word as this format, and not as one that it overlaps."""
-    marks = {"dpp": "quad_perm", "dpp8": "dpp8:", "sdwa": "_sel:", "scale": "_scale_f32"}
+    marks = {"dpp": "row_mask", "dpp8": "dpp8:", "sdwa": "_sel:", "scale": "_scale_f32"}
     if form.variant == "scale16":
         return "_scale16_f32" in text
     is_pair = "::" in text

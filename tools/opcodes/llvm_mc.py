@@ -1,5 +1,6 @@
 """Disassembling many separate encodings with one run of llvm-mc."""
 
+import os
 import re
 import subprocess
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ def disassemble(
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
+        env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"},
         check=False,
     )
     answers = re.split(r"\ts_nop 0x4321.*\n(?: +;.*\n)*", done.stdout)[:-1]

@@ -14,7 +14,7 @@ _TOKEN = re.compile(r"(?:[^\s,\[(]|\[[^\]]*\]|\([^)]*\))+")
 _REGISTER = re.compile(r"\[?([vsa])(?:(\d+)|\[(\d+):(\d+)\])(\.l)?(?:, .*)?\]?")
 _CONSTANT_TYPES = {0x3C00: "f16", 0x3F80: "bf16", 0x3FF0 << 48: "b64"}
 _FILES = {"scalar": "s", "vector": "va", "source": "sva", "sdwa": "sv"}
-_SPELLINGS = {"mul": "omod", "div": "omod", "quad_perm": "dpp_ctrl"}
+_SPELLINGS = {"mul": "omod", "div": "omod", "quad_perm": "dpp_ctrl", "row_newbcast": "dpp_ctrl", "row_share": "dpp_ctrl"}
 _FLAG_SIGNS: dict[str, Callable[[str], bool]] = {
     "neg": lambda token: token.startswith("-"),
     "abs": lambda token: token.startswith("|"),
@@ -129,8 +129,9 @@ class Opcode:
         if register[1] == "a":
             return entry + "+agpr"
         for flag, bit in field.flags.items():
-            flipped = self._after(self.base ^ 1 << bit)[place : place + 1]
-            if flipped and _FLAG_SIGNS[flag](flipped[0]):
+            flipped = self._after(self.base ^ 1 << bit)
+            # Where a scratch instruction has no `sve`, that bit is `lds`.
+            if flipped[place:] and _FLAG_SIGNS[flag](flipped[place]) and "lds" not in flipped:
                 entry += f"+{flag}"
         return entry
 

@@ -6,16 +6,19 @@ from gemmsmith.isa.opcodes.fields import Bits, Format
 
 _V0 = 256
 _DUAL_MOVE = 8
+# Instructions with 64-bit results take only a whole-register result, or a broadcast in each row.
+_SOLE_VALUES = (("dst_sel", 6), ("dpp_ctrl", 0x150))
 
 
 def seeds(form: Format, generation: int) -> list[int]:
     """Fillings of all but the opcode. Among them is one that shows every operand."""
     fixed = form.match
     if form.variant == "dpp8":
-        fixed |= form.modifiers["fi"].mask >> 1
+        fixed |= form.modifiers["fi"].mask
     options = [
         *([field.bits.place(_V0), 0] for field in form.fields.values() if field.kind == "source"),
         *_choices(form, generation),
+        *([0, form.modifiers[name].place(v)] for name, v in _SOLE_VALUES if name in form.modifiers),
     ]
     return [fixed | sum(choice) for choice in product(*options)]
 
@@ -56,6 +59,8 @@ def _choices(form: Format, generation: int) -> list[list[int]]:
         case "image":
             masks = [put("dmask", value=value) for value in (1, 3, 15)]
             return [masks, [0, put("unorm")], [0, put("r128")], [0, put("a16")]]
+        case "interp" if generation >= 11:
+            return [[Bits("58,49,40").mask]]
         case "export":
             return [[0xF]]
     return []

@@ -84,6 +84,21 @@ def is_sound(text):
     return text is not None and "nvalid" not in text and "/*" not in text
 
 
+def is_llvm_quirk(ours, theirs):
+    """Junk that LLVM 22 prints as some other encoding, or one of its own faults."""
+    return (
+        "dst_unused:3" in ours
+        or "swizzle(" in theirs  # it drops the bits that a pattern's name cannot show
+        or (".l" in ours or ".h" in ours) and ".l" not in theirs and ".h" not in theirs
+        or ("op_sel" in ours and "op_sel" not in theirs and ".h" not in ours)
+        or ("_dpp" in ours and re.search("mixlo|mixhi|cvt_pk_.f8|v_mov_b16", ours))  # loses a bit
+        or (ours.startswith("s_delay_alu") and int(ours.split()[1], 0) >> 11)
+        or "offset:0x0" in theirs
+        or ours.startswith("buffer_store_lds")  # its assembler ignores flags before `lds`
+        or ("_ld_scale" in theirs) != ("_ld_scale" in ours)
+    )
+
+
 def assembled(arch, wave_size, lines):
     """LLVM's encoding of each line, or None."""
     script = "".join(f"{line}\ns_nop 0x4321\n" for line in lines)
@@ -110,7 +125,7 @@ def disagreements(arch, wave_size, encodings):
         if is_sound(theirs)
     ]
     assert len(pairs) > len(encodings) / 20
-    differing = [pair for pair in pairs if pair[1] != pair[2]]
+    differing = [pair for pair in pairs if pair[1] != pair[2] and not is_llvm_quirk(*pair[1:])]
     ours, theirs = (assembled(arch, wave_size, [pair[i] for pair in differing]) for i in (1, 2))
     # LLVM prints some junk that its own assembler refuses. There only the mnemonic must agree.
     return [

@@ -98,6 +98,8 @@ def _scalar_register(code: int, width: int, generation: int) -> Operand:
 
 def literal_operand(bits: int, code: int, width: int, constant_type: str, name: str) -> Operand:
     """A constant that follows the instruction. `name` tells how 32 bits grow to 64."""
+    if constant_type != "b64" and not name.endswith("f64"):
+        bits &= 0xFFFFFFFF
     value = bits
     if code == LITERAL and constant_type == "b64":
         if name.endswith("f64"):

@@ -136,7 +136,7 @@ class Decoder:
     def _read(self, word: int, address: int) -> Instruction | None:
         candidates = self._candidates.get(word & _LEADING_BITS) or self._narrow(word)
         for encoding in candidates:
-            if word & encoding.mask != encoding.match:
+            if not encoding.matches(word):
                 continue
             reader = self._reader(encoding, word)
             if reader is None:

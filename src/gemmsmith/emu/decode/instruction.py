@@ -86,6 +86,10 @@ class Instruction:
         """A modifier's value, zero where it is absent."""
         return self.modifiers.get(name, 0)
 
+    def takes(self, name: str) -> bool:
+        """Whether the instruction has a modifier at all."""
+        return self.form is not None and any(each.name == name for each in self.form.modifiers)
+
     @property
     def branch_target(self) -> int:
         """Where a SOPP branch or `s_call` goes."""

@@ -17,6 +17,7 @@ from gemmsmith.isa.opcodes.families import Family
 _BANK_FIELDS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3, "vaddr": 0, "data": 1, "data1": 2}
 _BANK_FIELDS_BY_PLACE = {"vdst": 3, "vdata": 3, "data": 1}
 _SDWA_HAS_SDST = 1 << 47
+_FIRST_RESULT_IS_ODD = 1 << 56
 _WITH_64_BIT_LITERALS = ("gfx125",)
 
 
@@ -39,6 +40,9 @@ class OperandReader:
         self.is_sdwa_result = spec.field == "sdst" and form.format.variant == "sdwa"
         if self.is_sdwa_result:
             self.mask |= _SDWA_HAS_SDST
+        self.is_second_result = form.format.name == "vopd.y" and spec.role == "dst"
+        if self.is_second_result:
+            self.mask |= _FIRST_RESULT_IS_ODD
 
     def read(self, word: int) -> tuple[Operand | None, int]:
         """The operand, or None if it is absent, and the bytes of literal that it takes."""
@@ -55,8 +59,10 @@ class OperandReader:
             operand = literal_operand(bits, code, width, spec.type, self.form.name)
         else:
             operand = scalar_operand(code, width, spec.type, self.generation)
-        signs = {flag: True for flag in ("neg", "abs", "sext") if word & self.flags.get(flag, 0)}
-        return (operand._replace(**signs) if signs else operand), literal_size  # type: ignore[arg-type]
+        neg, absolute, sext = (bool(word & self.flags.get(f, 0)) for f in ("neg", "abs", "sext"))
+        if neg or absolute or sext:
+            operand = operand._replace(neg=neg, abs=absolute, sext=sext)
+        return operand, literal_size
 
     def _code(self, word: int) -> int:
         if self.spec.kind == "literal":
@@ -64,8 +70,8 @@ class OperandReader:
         if self.field is None or (self.is_sdwa_result and not word & _SDWA_HAS_SDST):
             return VCC
         code = self.field.bits.read(word) * self.field.scale
-        if self.form.format.name == "vopd.y" and self.spec.role == "dst":
-            code |= ~word >> 56 & 1  # the two results are in registers of opposite parity
+        if self.is_second_result:
+            code |= not word & _FIRST_RESULT_IS_ODD  # the two have opposite parity
         return code ^ FIRST_VECTOR if self.field.kind in ("vector", "sdwa") else code
 
     def _vector(self, number: int, width: int, word: int) -> Operand:

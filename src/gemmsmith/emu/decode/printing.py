@@ -42,7 +42,7 @@ _FLAGS_WITH_VALUES = frozenset({"bound_ctrl", "fi", "wait_vm_vsrc"})
 _HINTS = {
     "LOAD": ("RT", "NT", "HT", "LU", "NT_RT", "RT_NT", "NT_HT", "RESERVED"),
     "STORE": ("RT", "NT", "HT", "WB", "NT_RT", "RT_NT", "NT_HT", "NT_WB"),
-    "ATOMIC": ("RT", "RETURN", "NT", "NT_RETURN", "CASCADE_RT", "", "CASCADE_NT", ""),
+    "ATOMIC": ("RT", "RETURN", "NT", "NT_RETURN", *["CASCADE_RT"] * 2, *["CASCADE_NT"] * 2),
 }
 _ROW_CONTROLS = {0x10: "row_shl", 0x11: "row_shr", 0x12: "row_ror", 0x16: "row_xmask"}
 _FIXED_CONTROLS = {
@@ -95,6 +95,8 @@ def _operand(inst: Instruction, form: Form, spec: OperandSpec) -> str:
         return hex(inst.modifier("offset")) if is_modifier and inst.modifier("offset") else (
             "0x0" if is_modifier and form.generation == 9 else "null"
         )  # fmt: skip
+    if inst.name == "tensor_save":
+        return "null"
     unprinted = spec.role in ("dst", "group2", "group3") or inst.encoding == "flat"
     return "" if unprinted else "off"
 
@@ -124,11 +126,11 @@ def _offset(inst: Instruction, form: Form, value: int) -> str:
 
 
 def _hint(inst: Instruction, form: Form, value: int) -> str:
-    stores = "_store" in inst.name or inst.name in ("global_wb", "global_wbinv")
+    stores = "_store" in inst.name or inst.name in ("tensor_stop", "tensor_save")
     kind = "ATOMIC" if "_atomic_" in inst.name else "STORE" if stores else "LOAD"
     bypasses = value == 3 and inst.modifier("scope") == 3 and kind != "ATOMIC"
     hint = "BYPASS" if bypasses else _HINTS[kind][value]
-    return f"th:TH_{kind}_{hint}" if hint not in ("", "RESERVED") else f"th:{value:#x}"
+    return f"th:TH_{kind}_{hint}" if hint != "RESERVED" else f"th:{value:#x}"
 
 
 def _dpp_control(inst: Instruction, form: Form, value: int) -> str:
@@ -148,7 +150,7 @@ def _simm16(inst: Instruction, form: Form, value: int) -> str:
         counts = [
             (f"depctr_{name}", value >> low & most, most) for name, low, most in _ALU_COUNTERS
         ]
-        return _counts(counts) if value | 0x60 != 0xFFFF else hex(value)
+        return _counts(counts) if not value & 0x60 else hex(value)
     if inst.name.startswith(("s_getreg", "s_setreg")):
         return f"hwreg({value & 63}, {value >> 6 & 31}, {(value >> 11) + 1})"
     if inst.name == "s_endpgm":

@@ -54,6 +54,9 @@ def _reads_zero_flag(t: Traits) -> int:
 def _needs_m0_early(t: Traits) -> bool:
     if t.unit == "ds":
         return "addtid" in t.name or bool(t.inst.modifier("gds"))
+    # LLVM waits before a buffer load to LDS too. The manuals do not, nor do AMD's own kernels.
+    if t.name.startswith("buffer_load"):
+        return False
     return t.loads_to_lds or t.name.startswith(("s_sendmsg", "s_movrel", "s_ttracedata"))
 
 
@@ -68,7 +71,7 @@ def _shifted_result(t: Traits) -> int:
     """A result that is moved into part of its register after the ALU."""
     inst = t.inst
     if inst.variant == "sdwa":
-        is_shifted = inst.encoding != "vopc" and inst.modifier("dst_sel") != _WHOLE_DWORD
+        is_shifted = inst.takes("dst_sel") and inst.modifier("dst_sel") != _WHOLE_DWORD
     elif inst.encoding == "vop3":
         byte_select = 4 if "_sr_fp8_" in t.name or "_sr_bf8_" in t.name else 0
         is_shifted = bool(inst.modifier("op_sel") & (8 | byte_select)) or "_pk_fp4_" in t.name
@@ -134,7 +137,7 @@ def common_rules(*, store_gap: int) -> list[Rule]:
         Rule(
             "DPP on a register that the vector ALU wrote",
             _valu_writes_vector,
-            lambda t: t.reads if t.inst.variant == "dpp" else 0,
+            lambda t: t.role("src0") if t.inst.variant == "dpp" else 0,
             2,
         ),
         Rule(

@@ -14,7 +14,7 @@ from gemmsmith.emu.hazards.traits import ACCUMULATOR_FILE, VECTORS, Traits
 from gemmsmith.emu.hazards.windows import WAIT_STATES, Rule
 
 _SHAPE = re.compile(r"_(\d+)x\d+x\d+_?(\d+b_)?(.*)")
-_LONGEST = 20
+_PACKED_F32 = ("v_pk_fma_f32", "v_pk_mul_f32", "v_pk_add_f32")
 _FIRST_NARROW_FORMAT = 2  # of f8f6f4: fp8 and bf8 come before fp6, bf6 and fp4
 
 
@@ -50,11 +50,18 @@ class MatrixUnit:
             is_slow = min(t.inst.modifier("cbsz"), t.inst.modifier("blgp")) < _FIRST_NARROW_FORMAT
         return rows // 2 if is_slow else rows // 4
 
+    def latency(self, t: Traits) -> int:
+        """The longest that anything must wait for the result."""
+        passes, unit = self.passes(t), self.unit(t)
+        if unit == "double":
+            return 9 if passes == 4 else 19
+        return passes + (min(self.result[unit], 3) if passes == 2 else self.result[unit])
+
     def until_result(self, earlier: Traits, later: Traits) -> int:
         """Before the result is read as anything but C, or overwritten."""
         passes, unit = self.passes(earlier), self.unit(earlier)
         if unit != "double":
-            return passes + min(self.result[unit], 3 if passes == 2 else _LONGEST)
+            return self.latency(earlier)
         if not later.reads & earlier.writes:
             return 6 if passes == 4 else 11
         if later.is_memory:
@@ -84,6 +91,10 @@ class MatrixUnit:
         """Wait states pass, and at least the opener's passes before its unit takes another."""
         if self.waits_for_unit and now.is_matrix and self.unit(now) == self.unit(opener) == "xdl":
             return max(time + 1, self.passes(opener))
+        # Packed f32 arithmetic cannot start beside a matrix instruction. AMD's fp8 kernels read a
+        # result after just two of them.
+        if now.name in _PACKED_F32 and not self.is_unified and self.unit(opener) == "xdl":
+            return max(time + 1, self.latency(opener) - 1)
         return time + now.wait_states
 
 
@@ -133,7 +144,7 @@ def matrix_rules(matrix: MatrixUnit) -> list[Rule]:
             "using a matrix result",
             _result,
             lambda t: t.reads | t.writes if _outside_matrix(t) else 0,
-            _LONGEST,
+            matrix.latency,
             matrix.until_result,
             WAIT_STATES._replace(advance=matrix.advance),
         ),
@@ -141,22 +152,21 @@ def matrix_rules(matrix: MatrixUnit) -> list[Rule]:
             "multiplying by a matrix result",
             _result,
             lambda t: t.matrix_factors if t.is_matrix else 0,
-            _LONGEST,
+            matrix.latency,
             matrix.until_result,
         ),
         Rule(
             "adding to a matrix result",
             _result,
             lambda t: t.matrix_sums if t.is_matrix else 0,
-            _LONGEST - 2,
+            lambda t: matrix.passes(t) + 2,
             matrix.until_sums,
         ),
         Rule(
             "overwriting C of a matrix instruction",
             lambda t: t.matrix_sums & ~t.writes if t.is_matrix and matrix.unit(t) == "xdl" else 0,
             lambda t: t.writes if _outside_matrix(t) else 0,
-            15,
-            lambda earlier, later: matrix.passes(earlier) - 1,
+            lambda t: matrix.passes(t) - 1,
         ),
         Rule(
             "an f64 multiply-add after an f64 matrix instruction",
@@ -186,8 +196,8 @@ def _feeds_accumulators(t: Traits) -> bool:
     return t.is_matrix or t.name == "v_accvgpr_write_b32"
 
 
-def _after_passes(extra: int) -> Callable[[Traits, Traits], int]:
-    return lambda earlier, later: GFX90A.passes(earlier) + extra
+def _after_passes(extra: int) -> Callable[[Traits], int]:
+    return lambda t: GFX90A.passes(t) + extra
 
 
 GFX908_RULES = [
@@ -206,13 +216,12 @@ GFX908_RULES = [
         2,
         lambda earlier, later: 0 if earlier.writes == later.matrix_sums else 2,
     ),
-    Rule("reading a matrix result", _result, _accumulator_read, 18, _after_passes(2)),
-    Rule("overwriting a matrix result", _result, _accumulator_write, 15, _after_passes(-1)),
+    Rule("reading a matrix result", _result, _accumulator_read, _after_passes(2)),
+    Rule("overwriting a matrix result", _result, _accumulator_write, _after_passes(-1)),
     Rule(
         "overwriting C of a matrix instruction",
         lambda t: t.matrix_sums * t.is_matrix,
         _accumulator_write,
-        13,
         _after_passes(-3),
     ),
     Rule("adding to a new accumulator", _accumulator_write, lambda t: t.matrix_sums * t.is_matrix),

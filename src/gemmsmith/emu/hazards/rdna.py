@@ -139,12 +139,18 @@ def _plain_valu(t: Traits) -> bool:
     return t.is_valu and not t.is_matrix
 
 
+# LLVM counts only vector instructions here. The manual asks for "one independent op", and AMD's
+# own kernels use s_nop.
+_VECTOR_INSTRUCTIONS_OR_NOPS = VECTOR_INSTRUCTIONS._replace(
+    advance=lambda _, now, time: time + (now.is_valu or now.name == "s_nop")
+)
+
 GFX1250_RULES = [
     Rule(
         WMMA_RULE.subject,
         WMMA_RULE.first,
         WMMA_RULE.second,
-        9,
+        lambda t: _shadow(t) + 1,
         lambda earlier, later: _shadow(earlier) + 1 if _shadow(later) else 1,
         VECTOR_INSTRUCTIONS,
     ),
@@ -152,29 +158,27 @@ GFX1250_RULES = [
         "using a matrix result",
         WMMA_RULE.first,
         lambda t: t.reads | t.writes if _plain_valu(t) else 0,
-        8,
-        lambda earlier, later: _shadow(earlier),
-        VECTOR_INSTRUCTIONS,
+        _shadow,
+        clock=VECTOR_INSTRUCTIONS,
     ),
     Rule(
         "overwriting a source of a matrix instruction",
         lambda t: t.role("src0") | t.role("src1") | t.role("src2") if t.is_matrix else 0,
         lambda t: t.writes if _plain_valu(t) else 0,
-        8,
-        lambda earlier, later: _shadow(earlier),
-        VECTOR_INSTRUCTIONS,
+        _shadow,
+        clock=VECTOR_INSTRUCTIONS,
     ),
     Rule(
         "reading a transcendental result",
         lambda t: t.writes if t.is_transcendental else 0,
         lambda t: 0 if t.is_transcendental else valu_reads(t),
-        clock=VECTOR_INSTRUCTIONS,
+        clock=_VECTOR_INSTRUCTIONS_OR_NOPS,
     ),
     Rule(
         "overwriting the source of a transcendental instruction",
         lambda t: t.reads & VECTORS if t.is_transcendental else 0,
         lambda t: 0 if t.is_transcendental else valu_writes(t),
-        clock=VECTOR_INSTRUCTIONS,
+        clock=_VECTOR_INSTRUCTIONS_OR_NOPS,
     ),
     Rule(
         "switching register banks directly after MODE is set",

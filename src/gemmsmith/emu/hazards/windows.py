@@ -72,13 +72,13 @@ class Rule:
     subject: str  # what the second instruction does, as in "reading a matrix result"
     first: Callable[[Traits], int]
     second: Callable[[Traits], int]
-    longest: int = 1  # the time needed between them, unless `gap` asks for less
-    gap: Callable[[Traits, Traits], int] | None = None
+    length: int | Callable[[Traits], int] = 1  # of the window that the first opens
+    gap: Callable[[Traits, Traits], int] | None = None  # where some pairs need less than that
     clock: Clock = WAIT_STATES
 
 
-Window = tuple[Rule, Traits, int, int]
-"""A rule, the instruction that opened it, the registers at risk and the time since."""
+Window = tuple[Rule, Traits, int, int, int]
+"""A rule, the instruction that opened it, the registers at risk, its length and the time since."""
 
 
 class Windows:
@@ -91,22 +91,26 @@ class Windows:
 
     def step(self, state: tuple[Window, ...], later: Traits, found: Found) -> tuple[Window, ...]:
         """The windows that are open after an instruction, latest first."""
-        opened = [(rule, later, risk, 0) for rule in self.rules if (risk := rule.first(later))]
+        opened = [
+            (rule, later, risk, rule.length(later) if callable(rule.length) else rule.length, 0)
+            for rule in self.rules
+            if (risk := rule.first(later))
+        ]
         touched: dict[Rule, int] = {}
         worst = (0, later.inst, "")
-        for rule, earlier, risk, time in state:
+        for rule, earlier, risk, length, time in state:
             if rule not in touched:
                 touched[rule] = rule.second(later)
             if risk & touched[rule]:
-                needed = rule.gap(earlier, later) if rule.gap else rule.longest
+                needed = rule.gap(earlier, later) if rule.gap else length
                 if needed - time > worst[0]:
                     message = f"{rule.subject} {rule.clock.complaint(needed, time)}"
                     worst = (needed - time, earlier.inst, message)
             # A loop that never closes a window must not pile up copies of it.
             if earlier is not later:
                 time = rule.clock.advance(earlier, later, time)
-                if time < rule.longest:
-                    opened.append((rule, earlier, risk, time))
+                if time < length:
+                    opened.append((rule, earlier, risk, length, time))
         if worst[0]:
             found.append(worst[1:])
         return tuple(opened)

@@ -41,7 +41,7 @@ def _element(site: Site, index: int, number: Number, *, upper: bool, role: str =
     """The element of a packed source that goes into the lower or upper result."""
     inst, role = site.inst, role or f"src{index}"
     high = upper
-    if inst.form and any(each.name == "op_sel_hi" for each in inst.form.modifiers):
+    if inst.takes("op_sel_hi"):
         high = bool(inst.modifier("op_sel_hi" if upper else "op_sel") >> index & 1)
     if number.bits == 16:
         read = bit_field(register_bits(site, role, number), 16 * high, 16)

@@ -76,7 +76,7 @@ def result_writer(site: Site, number: Number, role: str = "dst") -> Writer:
         return lambda batch, bits: write_scalar(batch, bits[:, 0])
     if number.bits == 64:
         return _enabled(site, site.write64(role), 64)
-    if site.inst.variant == "sdwa":
+    if site.inst.takes("dst_sel"):
         return _sdwa_writer(site)
     if number.bits == 16 and is_high(site, role):
         return part_writer(site, 16, 16, role)
@@ -90,8 +90,7 @@ def _keeps_upper_half(site: Site) -> bool:
     form = site.inst.form
     if site.machine.generation > 9 or form is None:
         return True
-    takes_op_sel = any(each.name == "op_sel" for each in form.modifiers)
-    return takes_op_sel and form.suffix != "_e64" and "legacy" not in form.name
+    return site.inst.takes("op_sel") and form.suffix != "_e64" and "legacy" not in form.name
 
 
 def _sdwa_writer(site: Site) -> Writer:

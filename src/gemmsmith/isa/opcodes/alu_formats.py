@@ -1,5 +1,7 @@
 """Encodings of scalar and vector ALU instructions, by generation (9 to 12)."""
 
+from dataclasses import replace
+
 from gemmsmith.isa.opcodes.fields import (
     Bits,
     Field,
@@ -112,7 +114,7 @@ def _scaled_matrix(generation: int) -> list[Format]:
         define(f"vop3p.{variant}", 16, {"31:16": prefix, **second}, opcode, fields)
         for variant, prefix in prefixes.items()
     )
-    return [Format(f.name, f.size, f.mask, f.match, f.opcode, fields, extra) for f in bare]
+    return [replace(each, modifiers=extra) for each in bare]
 
 
 def _dpp(base: Format, src0_bits: str) -> list[Format]:
@@ -131,10 +133,8 @@ def _dpp(base: Format, src0_bits: str) -> list[Format]:
     low = int(src0_bits.partition(":")[2])
     # DPP8 is code 0xE9, or 0xEA to fetch from inactive lanes.
     selects = modifiers("dpp8=31:8", at) | modifiers("fi=1", low)
-    return [
-        base.varied("dpp", {src0_bits: 0xFA}, signed, control),
-        base.varied("dpp8", {f"{low + 8}:{low + 2}": 0xE8 >> 2}, plain, selects),
-    ]
+    dpp8 = base.varied("dpp8", {f"{low + 8}:{low + 2}": 0xE8 >> 2}, plain, selects)
+    return [base.varied("dpp", {src0_bits: 0xFA}, signed, control), replace(dpp8, one_of=3 << low)]
 
 
 def _signs(neg: int, absolute: int, sext: int) -> dict[str, int]:

@@ -69,6 +69,13 @@ class Format:
     opcode: Bits
     fields: Mapping[str, Field]
     modifiers: Mapping[str, Bits]
+    one_of: int = 0  # bits of which exactly one must be set, if any
+
+    def matches(self, word: int) -> bool:
+        """Whether a word is in this format."""
+        if word & self.mask != self.match:
+            return False
+        return not self.one_of or (word & self.one_of).bit_count() == 1
 
     @property
     def encoding(self) -> str:

@@ -1,6 +1,6 @@
 """Encodings of memory and graphics instructions, by generation (9 to 12)."""
 
-from gemmsmith.isa.opcodes.fields import Format, define, immediate, scalar, source, vector
+from gemmsmith.isa.opcodes.fields import Format, define, immediate, scalar, vector
 
 _SEGMENTS = ("flat", "scratch", "global")
 _POLICY = "th=54:52 scope=51:50 nv=7"
@@ -32,8 +32,8 @@ def graphics_formats(generation: int) -> list[Format]:
         marks = {"31:26": 0x35 if generation == 9 else 0x32}
         return [export, define("interp", 4, marks, "17:16", fields)]
     fields = {"vdst": vector("7:0", high=14)}
-    for i, bits in enumerate(("40:32", "49:41", "58:50")):
-        fields[f"src{i}"] = source(bits, neg=61 + i, high=11 + i)
+    for i, bits in enumerate(("39:32", "48:41", "57:50")):
+        fields[f"src{i}"] = vector(bits, neg=61 + i, high=11 + i)
     waits = "wait_vdst=19:16 wait_va_vdst=19:16 wait_vm_vsrc=23"
     return [
         export,
