@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from gemmsmith.api.generating import gemm
     from gemmsmith.api.listing import targets
     from gemmsmith.api.multiplying import matmul, shuffle
+    from gemmsmith.api.optimising import opt
     from gemmsmith.api.running import run
 
-__all__ = ["check", "gemm", "matmul", "run", "shuffle", "targets"]
+__all__ = ["check", "gemm", "matmul", "opt", "run", "shuffle", "targets"]
 
 _HOMES = {
     "check": "checking",
     "gemm": "generating",
     "matmul": "multiplying",
+    "opt": "optimising",
     "run": "running",
     "shuffle": "multiplying",
     "targets": "listing",

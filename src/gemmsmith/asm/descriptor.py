@@ -33,6 +33,9 @@ class RegisterCounts(NamedTuple):
             return self.accum_offset + self.agprs
         return max(self.vgprs, self.agprs)
 
+    def at_least(self, other: "RegisterCounts") -> "RegisterCounts":
+        return RegisterCounts(*map(max, self, other))
+
     @property
     def accum_offset(self) -> int:
         return _round_up(max(self.vgprs, 1), 4)
@@ -55,8 +58,12 @@ def preloaded(program: Program) -> RegisterCounts:
 
 def register_counts(program: Program) -> RegisterCounts:
     """What the allocated code needs, whatever its descriptor declares."""
-    start = preloaded(program)
-    ends = {File.VGPR: start.vgprs, File.AGPR: 0, File.SGPR: start.sgprs}
+    return used_counts(program).at_least(preloaded(program))
+
+
+def used_counts(program: Program) -> RegisterCounts:
+    """What the instructions name."""
+    ends = dict.fromkeys(File, 0)
     scalar, special = File.SGPR, VCC.start
     for instruction in program.instructions():
         operands = instruction.operands
@@ -64,7 +71,7 @@ def register_counts(program: Program) -> RegisterCounts:
             operands += instruction.partner.operands
         for operand in operands:
             if type(operand) is Reg:
-                file, first, size = operand[:3]
+                file, first, size, _, _, _ = operand
                 if first + size > ends[file] and (file is not scalar or first < special):
                     ends[file] = first + size
     return RegisterCounts(ends[File.VGPR], ends[File.AGPR], ends[File.SGPR])
@@ -96,6 +103,32 @@ def count_metadata(counts: RegisterCounts, target: Target) -> dict[str, int]:
     reserved = 6 if target.generation is Generation.GFX9 else 2
     entries = {".sgpr_count": counts.sgprs + reserved, ".vgpr_count": counts.allocated(target)}
     return entries | {".agpr_count": counts.agprs} if target.agprs else entries
+
+
+def declared_counts(program: Program) -> RegisterCounts | None:
+    """What a parsed descriptor allows the code, or None if it does not say in numbers."""
+    descriptor, target = program.descriptor, program.target
+    unified = Feature.UNIFIED_REGISTERS in target.features
+    total, scalars = descriptor.get("next_free_vgpr"), descriptor.get("next_free_sgpr")
+    vectors = descriptor.get("accum_offset") if unified else total
+    if total is None or scalars is None or vectors is None:
+        return None
+    if unified:
+        return RegisterCounts(min(vectors, total), max(total - vectors, 0), scalars)
+    return RegisterCounts(total, total if target.agprs else 0, scalars)
+
+
+def declare_counts(program: Program, counts: RegisterCounts) -> None:
+    """Write the counts that differ from a parsed kernel's into its descriptor and metadata."""
+    old, target = declared_counts(program), program.target
+    for values, entries in (
+        (program.descriptor, count_directives),
+        (program.metadata, count_metadata),
+    ):
+        before = entries(old, target) if old else {}
+        for key, value in entries(counts, target).items():
+            if key in values and value != before.get(key):
+                values[key] = value
 
 
 def check_counts(counts: RegisterCounts, program: Program) -> None:

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
 
@@ -19,6 +20,12 @@ _PREFETCH_SIZE = re.compile(r"^[ \t]*\.amdhsa_inst_pref_size.*instprefsize.*$", 
 _OWN_LINE_TABLE = re.compile(r"^[ \t]*\.(?:file|loc)[ \t].*$", re.MULTILINE)
 _DEBUG_SECTION = re.compile(r"^([ \t]*\.section[ \t]+\"?)\.debug_", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^kernel\.s:(\d+):(\d+): error: (.*)$", re.MULTILINE)
+
+
+class Diagnostic(NamedTuple):
+    line: int
+    column: int
+    message: str
 
 
 def tool(name: str) -> list[str]:
@@ -54,9 +61,8 @@ def assemble(source: str, arch: str, *, name: str = "kernel.s", lines: bool = Fa
     declared = declared_target(source)
     if declared and declared.split(":")[0] != arch:
         raise GemmsmithError(f"{name} is written for {declared}, not {arch}. Leave out --arch.")
-    flags = [f"--target={TRIPLE}", f"-mcpu={declared or arch}"]
-    if re.search(r"^\s*\.amdhsa_wavefront_size32\s+0", source, re.MULTILINE):
-        flags.append("-mwavefrontsize64")
+    wave64 = re.search(r"^\s*\.amdhsa_wavefront_size32\s+0", source, re.MULTILINE)
+    flags = _target_flags(declared or arch, bool(wave64))
     text = portable(source)
     if lines:
         # LLVM numbers the assembly's own lines only where it finds no other debug records.
@@ -72,7 +78,27 @@ def assemble(source: str, arch: str, *, name: str = "kernel.s", lines: bool = Fa
         return (folder / "kernel.co").read_bytes()
 
 
-def _call(command: list[str], folder: Path, name: str, source: str) -> None:
+def diagnose(source: str, target_id: str, *, wave64: bool, name: str) -> list[Diagnostic]:
+    """The errors that LLVM finds in the source. One with no place has line 0."""
+    with tempfile.TemporaryDirectory(prefix="gemmsmith-") as scratch:
+        folder = Path(scratch)
+        (folder / "kernel.s").write_text(portable(source) + "\n", encoding="utf-8")
+        flags = [*_target_flags(target_id, wave64), "-x", "assembler", "-c", "kernel.s"]
+        said = _errors_of([*tool("clang"), *flags, "-o", "kernel.o"], folder, name)
+    if said is None:
+        return []
+    found = [Diagnostic(int(each[0]), int(each[1]), each[2]) for each in _DIAGNOSTIC.findall(said)]
+    return found or [Diagnostic(0, 0, said.splitlines()[0])]
+
+
+def _target_flags(target_id: str, wave64: bool) -> list[str]:
+    # Debug records would otherwise name the scratch folder, and no two builds would be equal.
+    flags = [f"--target={TRIPLE}", f"-mcpu={target_id}", "-fdebug-compilation-dir=."]
+    return [*flags, "-mwavefrontsize64"] if wave64 else flags
+
+
+def _errors_of(command: list[str], folder: Path, name: str) -> str | None:
+    """What the command said, if it failed."""
     try:
         done = subprocess.run(
             command, cwd=folder, capture_output=True, timeout=SECONDS_ALLOWED, check=False
@@ -82,10 +108,14 @@ def _call(command: list[str], folder: Path, name: str, source: str) -> None:
             f"{name}: LLVM took more than {SECONDS_ALLOWED} s. Look for a runaway .rept or macro."
         ) from error
     if done.returncode == 0:
+        return None
+    return done.stderr.decode(errors="replace").strip() or f"exit status {done.returncode}"
+
+
+def _call(command: list[str], folder: Path, name: str, source: str) -> None:
+    if (said := _errors_of(command, folder, name)) is None:
         return
-    said = done.stderr.decode(errors="replace").strip()
     if where := _DIAGNOSTIC.search(said):
         line = "".join(source.split("\n")[int(where[1]) - 1 : int(where[1])]).strip()
         raise GemmsmithError(f"{name}:{where[1]}:{where[2]}: {where[3]}\n    {line[:200]}")
-    reason = said.splitlines()[0] if said else f"exit status {done.returncode}"
-    raise GemmsmithError(f"{name}: LLVM cannot build it: {reason}")
+    raise GemmsmithError(f"{name}: LLVM cannot build it: {said.splitlines()[0]}")

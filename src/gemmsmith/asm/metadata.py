@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _PLAIN = re.compile(r"[A-Za-z_.][\w.*-]*( [\w.*-]+)*", re.ASCII)
-_NOT_A_STRING = re.compile(r"y|n|yes|no|true|false|on|off|null|\.inf|\.nan|\.\d.*", re.IGNORECASE)
+_NOT_A_STRING = re.compile(
+    r"y|n|yes|no|true|false|on|off|null|\.?(inf|infinity|nan)|\.\d.*", re.IGNORECASE
+)
 
 
 class Tagged(str):
@@ -39,13 +41,17 @@ def _is_nested(value: Any) -> bool:
     return isinstance(value, Mapping | list | tuple) and bool(value)
 
 
+def is_guessed(text: str) -> bool:
+    """Whether LLVM may take it for something other than a string, as it does even in quotes."""
+    return bool(_NOT_A_STRING.fullmatch(text)) or not (text[:1].isalpha() or _PLAIN.fullmatch(text))
+
+
 def _scalar(value: Any) -> str:
     if isinstance(value, Tagged):
         return value
     if not isinstance(value, str):
         return json.dumps(value)
-    if _PLAIN.fullmatch(value) and not _NOT_A_STRING.fullmatch(value):
-        return value
-    # LLVM guesses the type even of a quoted scalar, unless it has a tag.
-    guessable = _NOT_A_STRING.fullmatch(value) or not value[:1].isalpha()
-    return ("!str " if guessable else "") + json.dumps(value)
+    quoted = json.dumps(value, ensure_ascii=False)
+    if is_guessed(value):
+        return f"!str {quoted}"
+    return value if _PLAIN.fullmatch(value) else quoted

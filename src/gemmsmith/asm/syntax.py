@@ -14,15 +14,15 @@ def register_text(register: Reg) -> str:
     file, start, size, virtual, symbol, form = register
     if virtual is not None:
         raise GemmsmithError(f"{virtual.name or 'a value'} has no register yet. Allocate first.")
-    prefix = file.value
-    if file is File.SGPR and start >= VCC.start:
+    prefix = str(file)
+    if start >= VCC.start and file is File.SGPR:
         if (start, size) in _SPECIAL:
             return (form or "{}").format(_SPECIAL[start, size])
         prefix, start, symbol = "ttmp", start - TTMP.start, None
     bank = f"-{start - start % BANK_SIZE}" if start >= BANK_SIZE else ""
     if symbol:
-        offsets = (start - symbol.value, start + size - 1 - symbol.value)
-        first, last = (f"{symbol.name}{offset:+}" if offset else symbol.name for offset in offsets)
+        name, offset = symbol.name, start - symbol.value
+        first, last = f"{name}{offset:+}" if offset else name, f"{name}{offset + size - 1:+}"
     else:
         first, last = str(start), str(start + size - 1)
     if size > 1:

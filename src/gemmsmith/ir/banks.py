@@ -4,13 +4,13 @@ A setting is eight bits, two each for src0, src1, src2 and the destination. `Ban
 part: what an instruction asks for, or what is known where paths have met.
 """
 
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.effects import Effects, effects
-from gemmsmith.ir.program import Instruction
+from gemmsmith.ir.flow import Graph
+from gemmsmith.ir.program import Block, Instruction
 from gemmsmith.ir.registers import BANK_SIZE, File, Reg
 from gemmsmith.ir.waits import MODE_REGISTER, register_write
 from gemmsmith.isa.targets import Target
@@ -43,10 +43,12 @@ class Banks(NamedTuple):
 
 ANY = Banks(0, 0)
 AT_ENTRY = Banks(255, 0)
+_banks = cache(Banks)
+_VGPR = File.VGPR
 
 
 def operand_shifts(found: Effects) -> tuple[int | None, ...]:
-    """The place in the setting of each operand's bank. Those beyond the tuple are in bank 0."""
+    """The place in the setting of each operand's bank. None where it has to be bank 0."""
     return _shifts(found.unit, found.tags, found.results)
 
 
@@ -56,33 +58,26 @@ def _shifts(unit: Unit, tags: frozenset[Tag], results: int) -> tuple[int | None,
         return (DST, SRC0)
     if unit is Unit.VALU and results == 2 and Tag.ACCUMULATES in tags:
         return (DST, SRC0)  # A swap.
-    return (*(DST, None)[:results], SRC0, SRC1, SRC2)
-
-
-def halves(instruction: Instruction) -> Iterator[Instruction]:
-    yield instruction
-    if instruction.partner:
-        yield instruction.partner
+    return (*(DST, None)[:results], SRC0, SRC1, SRC2, None, None)
 
 
 def banks_needed(instruction: Instruction, target: Target) -> Banks | None:
     """The setting that reaches the instruction's registers, or None if there is no such."""
     known = value = 0
-    for half in halves(instruction):
-        shifts = operand_shifts(effects(half, target))
-        for place, operand in enumerate(half.operands):
-            if type(operand) is Reg and operand.file is File.VGPR:
-                bank = operand.start // BANK_SIZE
-                shift = shifts[place] if place < len(shifts) else None
-                if shift is None:
-                    if bank:
-                        return None
-                elif known >> shift & 3 and value >> shift & 3 != bank:
-                    return None
-                else:
-                    known |= 3 << shift
-                    value |= bank << shift
-    return Banks(known, value)
+    shifts = operand_shifts(effects(instruction, target))
+    for operand, shift in zip(instruction.operands, shifts, strict=False):
+        if type(operand) is Reg and operand.file is _VGPR:
+            bank = operand.start // BANK_SIZE
+            if shift is not None:
+                known |= 3 << shift
+                value |= bank << shift
+            elif bank:
+                return None
+    needed = _banks(known, value)
+    if instruction.partner is None:
+        return needed
+    other = banks_needed(instruction.partner, target)
+    return needed.plus(other) if other and needed.agrees(other) else None
 
 
 def require_banks(instruction: Instruction, target: Target) -> Banks:
@@ -94,6 +89,28 @@ def require_banks(instruction: Instruction, target: Target) -> Banks:
             "agree on each operand's bank."
         )
     return needed
+
+
+def sets_banks(instruction: Instruction) -> bool:
+    return instruction.mnemonic.startswith((SWITCH, "s_setreg")) and bool(instruction.operands)
+
+
+def setting_after(block: Block, setting: Banks) -> Banks:
+    for instruction in filter(sets_banks, block.instructions):
+        setting = banks_after(instruction, setting)
+    return setting
+
+
+def bank_settings(graph: Graph) -> list[Banks]:
+    """What is known of the setting as each block begins."""
+
+    def join(_: int, settings: list[Banks], former: Banks | None) -> Banks:
+        return reduce(Banks.shared_with, settings, former or settings[0])
+
+    entries = graph.forward(
+        AT_ENTRY, lambda at, entry: setting_after(graph.blocks[at], entry), join
+    )
+    return [entry or AT_ENTRY for entry in entries]
 
 
 def banks_after(instruction: Instruction, before: Banks) -> Banks:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir import registers
-from gemmsmith.ir.program import Instruction
-from gemmsmith.ir.registers import FIRST_BIT, MODE, SCC, SPECIAL_NAMES, VCC, Reg
+from gemmsmith.ir.program import Instruction, Operand
+from gemmsmith.ir.registers import EVERYTHING, FIRST_BIT, MODE, SCC, SPECIAL_NAMES, VCC, Reg
 from gemmsmith.isa.targets import Generation, Target
-from gemmsmith.isa.traits import Tag, Traits, traits_of
+from gemmsmith.isa.traits import Tag, Traits, opaque_traits, traits_of
 from gemmsmith.isa.units import Unit
 
 FLAG_SOURCES = {
@@ -17,58 +17,119 @@ FLAG_SOURCES = {
     "execz": registers.EXEC,
 }
 _NAMED = SPECIAL_NAMES | FLAG_SOURCES | {"scc": SCC}
+HIGH_HALF = "{}.h"
+_VECTOR_ALU = (Unit.VALU, Unit.MATRIX)
 _DPP = ("quad_perm", "row_", "wave_", "dpp8", "bank_mask", "bound_ctrl")
 _SDWA = ("dst_sel", "dst_unused", "src0_sel", "src1_sel")
-
-
-class Effects:
-    """What one instruction does. The masks hold physical registers only, as `Reg.mask` does."""
-
-    __slots__ = (
-        "cycles", "dpp", "instruction", "named_reads", "partial", "read_mask", "reads", "results",
-        "source", "tags", "traits", "unit", "write_mask", "writes",
-    )  # fmt: skip
-
-    instruction: Instruction
-    source: tuple[object, ...]
-    """What this was worked out from."""
-    traits: Traits
-    unit: Unit
-    tags: frozenset[Tag]
-    """The mnemonic's tags, and those that its modifiers add."""
-    results: int
-    """How many leading operands it writes."""
-    reads: tuple[Reg, ...]
-    writes: tuple[Reg, ...]
-    read_mask: int
-    """What it fetches as it issues. A load that fills half a register does not fetch the rest."""
-    write_mask: int
-    named_reads: int
-    """The part of `read_mask` that its operands name."""
-    partial: bool
-    """Whether old bits of its results may survive in lanes that are switched on."""
-    dpp: bool
-    cycles: int
 
 
 class _Plan(NamedTuple):
     """What follows from a mnemonic, its modifiers and its number of operands."""
 
     traits: Traits
+    unit: Unit
     tags: frozenset[Tag]
     results: int
-    reads: tuple[Reg, ...]
-    writes: tuple[Reg, ...]
-    read_mask: int
-    write_mask: int
-    keeps: bool
-    fetches: bool
     partial: bool
     dpp: bool
     cycles: int
+    read_mask: int
+    write_mask: int
+    fetches_results: bool
+    reads: tuple[Reg, ...]
+    writes: tuple[Reg, ...]
+    keeps_results: bool
 
 
-_PLANS: dict[tuple[Traits, str, tuple[str, ...], int], _Plan] = {}
+class Effects:
+    """What one instruction does. The masks hold physical registers only, as `Reg.mask` does."""
+
+    __slots__ = (
+        "cycles", "dpp", "instruction", "is_alu", "named_reads", "partial", "plan", "read_mask",
+        "results", "source", "tags", "traits", "unit", "write_mask",
+    )  # fmt: skip
+
+    traits: Traits
+    unit: Unit
+    tags: frozenset[Tag]
+    """The mnemonic's tags, and those that its modifiers add."""
+    results: int
+    """How many leading operands it writes."""
+    partial: bool
+    """Whether old bits of its results may survive in lanes that are switched on."""
+    read_mask: int
+    """What it fetches as it issues. A load that fills half a register does not fetch the rest."""
+    write_mask: int
+    named_reads: int
+    """The part of `read_mask` that its operands name."""
+    is_alu: bool
+    """Whether it is vector or matrix arithmetic."""
+
+    def __init__(self, instruction: Instruction, target: Target) -> None:
+        operands = instruction.operands
+        self.instruction = instruction
+        self.source = (operands, instruction.mnemonic, instruction.modifiers, target)
+        key = (*self.source[1:3], len(operands), target.name, target.wave_sizes)
+        plan = _opaque_plan(instruction, target) if instruction.doubt else _PLANS.get(key)
+        if plan is None:
+            plan = _PLANS[key] = _plan_for(instruction, target)
+        self.plan = plan
+        self.traits, unit, self.tags, results, self.partial, self.dpp, self.cycles = plan[:7]
+        self.unit, self.results, self.is_alu = unit, results, unit in _VECTOR_ALU
+        reads = writes = 0
+        for place, operand in enumerate(operands):
+            if type(operand) is not Reg:
+                if type(operand) is not str:
+                    continue
+                if operand not in _NAMED:
+                    if place < results and operand != "null":
+                        self.tags |= {Tag.ORDERED}  # Such as `flat_scratch_lo`.
+                    continue
+                operand = _NAMED[operand]
+            file, start, size, virtual, _, form = operand
+            mask = ((1 << size) - 1) << (FIRST_BIT[file] + start) if virtual is None else 0
+            if place >= results:
+                reads |= mask
+                continue
+            writes |= mask
+            if form:
+                self.partial = True
+            if plan.fetches_results or form == HIGH_HALF:
+                reads |= mask
+        self.named_reads = reads
+        self.read_mask, self.write_mask = reads | plan.read_mask, writes | plan.write_mask
+        if instruction.partner is not None:
+            second = effects(instruction.partner, target)
+            self.read_mask |= second.read_mask
+            self.named_reads |= second.named_reads
+            self.write_mask |= second.write_mask
+            self.tags |= second.tags
+
+    @property
+    def reads(self) -> tuple[Reg, ...]:
+        """With any result that it adds to or merges into."""
+        operands, results = self.source[0], self.results
+        kept = _registers(operands[:results])
+        if not self.plan.keeps_results:
+            kept = tuple(each for each in kept if each.form == HIGH_HALF)
+        own = kept + _registers(operands[results:]) + self.plan.reads
+        partner = self.instruction.partner
+        return own + effects(partner, self.source[3]).reads if partner else own
+
+    @property
+    def writes(self) -> tuple[Reg, ...]:
+        own = _registers(self.source[0][: self.results]) + self.plan.writes
+        partner = self.instruction.partner
+        return own + effects(partner, self.source[3]).writes if partner else own
+
+
+def _registers(operands: tuple[Operand, ...]) -> tuple[Reg, ...]:
+    named = [_NAMED.get(each) if type(each) is str else each for each in operands]
+    return tuple([each for each in named if type(each) is Reg])
+
+
+_PLANS: dict[tuple[object, ...], _Plan] = {}
+_SHARED_PLANS: dict[tuple[Traits, str, tuple[str, ...], int], _Plan] = {}
 
 
 def lane_mask(target: Target, register: Reg = registers.EXEC) -> Reg:
@@ -79,82 +140,37 @@ def lane_mask(target: Target, register: Reg = registers.EXEC) -> Reg:
 def effects(instruction: Instruction, target: Target) -> Effects:
     """The instruction's effects, worked out once for as long as it stays the same."""
     known: Effects | None = instruction.cached_effects
-    operands = instruction.operands
     if known is not None:
-        source = known.source
+        operands, mnemonic, modifiers, used = known.source
         if (
-            source[0] is operands
-            and source[1] is instruction.mnemonic
-            and source[2] is instruction.modifiers
-            and source[3] is target
+            operands is instruction.operands
+            and mnemonic is instruction.mnemonic
+            and modifiers is instruction.modifiers
+            and used is target
         ):
             return known
-    plan = _plan_for(instruction, target)
-    result = Effects()
-    result.instruction = instruction
-    result.source = (operands, instruction.mnemonic, instruction.modifiers, target)
-    result.traits, result.tags, results = plan[:3]
-    result.unit, result.results = plan.traits.unit, results
-    result.partial, result.dpp, result.cycles = plan[-3:]
-    reads, writes = [], []
-    read_mask = write_mask = 0
-    for place, operand in enumerate(operands):
-        if type(operand) is not Reg:
-            if type(operand) is not str:
-                continue
-            if operand not in _NAMED:
-                if place < results and operand != "null":
-                    result.tags |= {Tag.ORDERED}  # Such as `flat_scratch_lo`.
-                continue
-            operand = _NAMED[operand]
-        file, start, size, virtual, _, form = operand
-        mask = ((1 << size) - 1) << (FIRST_BIT[file] + start) if virtual is None else 0
-        if place >= results:
-            reads.append(operand)
-            read_mask |= mask
-            continue
-        writes.append(operand)
-        write_mask |= mask
-        if form:
-            result.partial = True
-        if plan.keeps or form == "{}.h":
-            reads.append(operand)
-            read_mask |= mask if plan.fetches else 0
-    result.reads, result.writes = (*reads, *plan.reads), (*writes, *plan.writes)
-    result.named_reads = read_mask
-    result.read_mask, result.write_mask = read_mask | plan.read_mask, write_mask | plan.write_mask
-    if instruction.partner is not None:
-        _add_partner(result, effects(instruction.partner, target))
-    instruction.cached_effects = result
-    return result
+    known = instruction.cached_effects = Effects(instruction, target)
+    return known
 
 
-def _add_partner(first: Effects, second: Effects) -> None:
-    first.reads += second.reads
-    first.writes += second.writes
-    first.read_mask |= second.read_mask
-    first.named_reads |= second.named_reads
-    first.write_mask |= second.write_mask
-    first.tags |= second.tags
+def _opaque_plan(instruction: Instruction, target: Target) -> _Plan:
+    traits = opaque_traits(instruction.mnemonic, target)
+    plan = _plan(traits, "", (), 0, target)
+    return plan._replace(partial=True, read_mask=EVERYTHING, write_mask=EVERYTHING)
 
 
 def _plan_for(instruction: Instruction, target: Target) -> _Plan:
     traits = traits_of(instruction.mnemonic, target)
-    if traits is None or instruction.doubt:
-        where = f"line {instruction.origin.line}: " if instruction.origin else ""
-        reason = instruction.doubt or "its effects are not modelled"
-        raise GemmsmithError(
-            f"{where}passes cannot work on {instruction.mnemonic}: {reason}. "
-            "Choose a region without it, with --from-label and --to-label."
-        )
+    if traits is None:
+        raise GemmsmithError(f"the effects of {instruction.mnemonic} are not modelled.")
     modifiers = instruction.modifiers
     if modifiers:
         # Offsets change nothing here, and would make every instruction a plan of its own.
         modifiers = tuple(each for each in modifiers if not each.startswith("offset"))
     key = (traits, instruction.mnemonic, modifiers, len(instruction.operands))
-    if key not in _PLANS:
-        _PLANS[key] = _plan(*key, target)
-    return _PLANS[key]
+    if key not in _SHARED_PLANS:
+        _SHARED_PLANS[key] = _plan(*key, target)
+    return _SHARED_PLANS[key]
 
 
 def _plan(
@@ -198,17 +214,18 @@ def _plan(
     keeps = Tag.ACCUMULATES in tags or Tag.MERGES in tags
     return _Plan(
         traits,
+        traits.unit,
         frozenset(tags),
         results,
-        read,
-        written,
-        sum(each.mask for each in read),
-        sum(each.mask for each in written),
-        keeps,
-        fetches=Tag.LOAD not in tags,
         partial=dpp or sdwa or Tag.MERGES in tags or Tag.NARROW in tags,
         dpp=dpp,
         cycles=traits.cycles // 2 if _has_narrow_inputs(traits, modifiers) else traits.cycles,
+        read_mask=sum(each.mask for each in read),
+        write_mask=sum(each.mask for each in written),
+        fetches_results=keeps and Tag.LOAD not in tags,
+        reads=read,
+        writes=written,
+        keeps_results=keeps,
     )
 
 

@@ -68,7 +68,7 @@ class Graph:
         tags = self.ending(at)
         if self.falls_through(at):
             self._go(at, at + 1)
-        if Tag.JUMP not in tags and Tag.CALL not in tags:
+        if tags.isdisjoint((Tag.JUMP, Tag.CALL)) or not self.blocks[at].instructions[-1].operands:
             return
         branch = self.blocks[at].instructions[-1]
         label = _destination(self.blocks[at], Tag.INDIRECT in tags)

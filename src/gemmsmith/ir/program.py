@@ -80,7 +80,7 @@ class Block:
     frozen: bool = False
     """Passes read it and leave it as it is."""
     handover: "Handover | None" = None
-    """Set where control passes from here to frozen or unseen code."""
+    """Set where control passes from here across the edge of the region, or to unseen code."""
 
 
 class Handover(NamedTuple):

@@ -54,6 +54,8 @@ class Tag(IntEnum):
     END = auto()
     ORDERED = auto()
     """It acts on state that passes do not model: it stays, and nothing moves across it."""
+    OPAQUE = auto()
+    """Its effects are unknown, so it is taken to read and write everything."""
     SIGNAL = auto()
     SETREG = auto()
     GETREG = auto()
@@ -231,6 +233,14 @@ def traits_of(mnemonic: str, target: Target) -> Traits | None:
     if key not in _KNOWN:
         _KNOWN[key] = _work_out(base_name(mnemonic), target)
     return _KNOWN[key]
+
+
+def opaque_traits(mnemonic: str, target: Target) -> Traits:
+    """The worst that an instruction may do. Data may encode any, so it counts as a load."""
+    unit = Unit.VMEM if mnemonic.startswith((".", "exp")) else unit_of(mnemonic)
+    tags = frozenset({Tag.OPAQUE, Tag.ORDERED, Tag.ACROSS_LANES})
+    unit = Unit.VALU if unit is Unit.MATRIX else unit
+    return Traits(mnemonic, unit, 0, tags, (), (), 0, 1, latency(mnemonic, target))
 
 
 def _work_out(name: str, target: Target) -> Traits | None:

@@ -1,11 +1,16 @@
 """Place the fewest `s_set_vgpr_msb` that reach every register, in place of any that are there.
 
 A switch stands before the first instruction that needs it, and its setting is chosen to serve the
-longest run that follows, through branches and round loops. In straight code that is optimal.
+longest run that follows, which in straight code is optimal. All paths that meet agree on one
+setting, so that each switch can record the one before it in its high byte, as LLVM's do. Where a
+loop closes, that is the setting which serves its first and last instructions.
+
 Assumes physical registers and final order.
 """
 
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 
 from gemmsmith.ir.banks import (
     ANY,
@@ -18,16 +23,18 @@ from gemmsmith.ir.banks import (
     Banks,
     banks_after,
     require_banks,
+    sets_banks,
 )
 from gemmsmith.ir.effects import effects
-from gemmsmith.ir.flow import add_landings, apply_insertions
-from gemmsmith.ir.program import Instruction, Program
+from gemmsmith.ir.flow import Graph, Loop, add_landings, apply_insertions
+from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.ir.registers import VECTORS
 from gemmsmith.ir.waits import MODE_REGISTER, register_write
 from gemmsmith.isa.targets import Feature
 from gemmsmith.isa.units import Unit
 
 BLOCKS_AHEAD = 16
+_FIELDS = {"dst": DST, "src0": SRC0, "src1": SRC1, "src2": SRC2}
 
 
 def switch_banks(program: Program) -> None:
@@ -35,77 +42,107 @@ def switch_banks(program: Program) -> None:
         _Switches(program).run()
 
 
-def _sets_banks(instruction: Instruction) -> bool:
-    return instruction.mnemonic == SWITCH or instruction.mnemonic.startswith("s_setreg")
+@cache
+def _described(setting: int) -> str:
+    return "banks: " + ", ".join(f"{name} {setting >> at & 3}" for name, at in _FIELDS.items())
+
+
+def _meetings(graph: Graph) -> list[int]:
+    """A number for each block's entry and exit in turn, the same for those that edges connect."""
+    leader = list(range(2 * len(graph.blocks)))
+
+    def find(end: int) -> int:
+        while leader[end] != end:
+            leader[end] = leader[leader[end]]
+            end = leader[end]
+        return end
+
+    for at, successors in enumerate(graph.successors):
+        for successor in successors:
+            leader[find(2 * successor)] = find(2 * at + 1)
+    return [find(end) for end in range(len(leader))]
 
 
 class _Switches:
     def __init__(self, program: Program) -> None:
         self.target = program.target
+        self.old: dict[Instruction, Instruction] = {}
+        """The switch that stood before an instruction. One that is still right keeps its text."""
         for block in program.blocks:
             if not block.frozen:
+                pairs = pairwise(block.instructions)
+                self.old |= {second: first for first, second in pairs if first.mnemonic == SWITCH}
                 block.instructions = [
                     each for each in block.instructions if each.mnemonic != SWITCH or each.anchored
                 ]
         self.graph = add_landings(program)
-        self.needs = [list(self._needs_of(at)) for at in range(len(program.blocks))]
-        self.found: dict[int, dict[int, tuple[Banks, Banks]]] = {}
-        self.unprepared: set[int] = set()
-        """Loops that begin with a switch of their own, so one before them would be wasted."""
+        self.needs = [list(self._needs_of(block)) for block in program.blocks]
+        self.meeting = _meetings(self.graph)
+        self.settings: dict[int, Banks] = {}
+        """What is agreed at each meeting."""
 
-    def _needs_of(self, at: int) -> Iterator[tuple[int, Banks | None]]:
+    def _needs_of(self, block: Block) -> Iterator[tuple[int, Banks | None]]:
         """Places and what they ask for. None stands for an instruction that changes the setting."""
-        block = self.graph.blocks[at]
-        for place, instruction in enumerate(block.instructions):
+        last: Banks | None = None
+        for place, instruction in enumerate(() if block.frozen else block.instructions):
             found = effects(instruction, self.target)
             if (found.read_mask | found.write_mask) & VECTORS:
-                if not block.frozen:
-                    yield place, require_banks(instruction, self.target)
-            elif _sets_banks(instruction):
-                yield place, None
-        if block.handover:
-            yield self._end(at), Banks(*block.handover.banks)
-
-    def _end(self, at: int) -> int:
-        instructions = self.graph.blocks[at].instructions
-        branches = instructions and effects(instructions[-1], self.target).unit is Unit.BRANCH
-        return len(instructions) - bool(branches)
+                if (need := require_banks(instruction, self.target)) is not last:
+                    yield place, (last := need)
+            elif sets_banks(instruction):
+                yield place, (last := None)
 
     def run(self) -> None:
-        self.graph.forward(AT_ENTRY, self._transfer, self._join)
-        for at, loop in enumerate(self.graph.loops):
-            if loop and self.needs[at] and self.needs[at][0][0] in self.found.get(at, ()):
-                self.unprepared.add(at)
-        if self.unprepared:
-            self.graph.forward(AT_ENTRY, self._transfer, self._join)
-        for at, found in self.found.items():
-            insertions = {place: self._switch(at, place, *found[place]) for place in found}
-            apply_insertions(self.graph.blocks[at], insertions)
+        blocks = self.graph.blocks
+        given = [(self._entry(0), AT_ENTRY)] if blocks and not blocks[0].frozen else []
+        for at, block in enumerate(blocks):
+            if block.handover:
+                given.append((self._exit(at), Banks(*block.handover.banks)))
+        for meeting, setting in given:
+            self.settings[meeting] = setting.shared_with(self.settings.get(meeting, setting))
+        for loop in dict.fromkeys(reversed(self.graph.loops)):
+            if loop and self._entry(loop.first) not in self.settings:
+                self.settings[self._entry(loop.first)] = self._round(loop)
+        for at, block in enumerate(blocks):
+            if not block.frozen:
+                apply_insertions(block, self._switches(at))
 
-    def _join(self, _: int, states: list[Banks], former: Banks | None) -> Banks:
-        shared = states[0] if former is None else former
-        for state in states:
-            shared = shared.shared_with(state)
-        return shared
+    def _entry(self, at: int) -> int:
+        return self.meeting[2 * at]
 
-    def _transfer(self, at: int, state: Banks) -> Banks:
+    def _exit(self, at: int) -> int:
+        return self.meeting[2 * at + 1]
+
+    def _round(self, loop: Loop) -> Banks:
+        wish = self._wish(loop.first, 0)
+        for _, need in reversed(self.needs[loop.last]):
+            if need is None or not wish.agrees(need):
+                break
+            wish = wish.plus(need)
+        return wish.plus(AT_ENTRY)
+
+    def _switches(self, at: int) -> dict[int, list[Instruction]]:
         block = self.graph.blocks[at]
-        found = self.found[at] = {}
+        if self._entry(at) not in self.settings:
+            self.settings[self._entry(at)] = self._wish(at, 0).plus(AT_ENTRY)
+        state = self.settings[self._entry(at)]
+        switches = {}
         for index, (place, need) in enumerate(self.needs[at]):
             if need is None:
                 state = self._after(block.instructions[place], state)
-            elif (~state.known | state.value ^ need.value) & need.known:
+            elif not state.covers(need):
                 new = self._wish(at, index).plus(state).plus(AT_ENTRY)
-                found[place] = (state, new)
+                switches[place] = self._switch(at, place, state, new)
                 state = new
-        if block.frozen or block.handover or not self.graph.loops_entered(at):
-            return state
-        first = self.graph.successors[at][0]
-        if first not in self.unprepared and not state.covers(wish := self._wish(first, 0)):
-            new = wish.plus(state).plus(AT_ENTRY)
-            found[self._end(at)] = (state, new)
-            return new
-        return state
+        agreed = self.settings.setdefault(self._exit(at), state)
+        if block.handover:
+            agreed = Banks(*block.handover.banks)
+        if not state.covers(agreed):
+            last = block.instructions[-1:]
+            branches = any(effects(each, self.target).unit is Unit.BRANCH for each in last)
+            place = len(block.instructions) - branches
+            switches[place] = self._switch(at, place, state, agreed.plus(state).plus(AT_ENTRY))
+        return switches
 
     def _after(self, instruction: Instruction, state: Banks) -> Banks:
         state = banks_after(instruction, state)
@@ -123,26 +160,27 @@ class _Switches:
                 need = needs[position][1]
                 if need is None or not wish.agrees(need):
                     return wish
-                if need.known & ~wish.known:
-                    wish = wish.plus(need)
-                    if wish.known == AT_ENTRY.known:
-                        return wish
+                wish = wish.plus(need)
+                if wish.known == AT_ENTRY.known:
+                    return wish
+            if agreed := self.settings.get(self._exit(at)):
+                return wish.plus(agreed)
             if not self.graph.successors[at]:
                 break
             at, index = min(self.graph.successors[at]), 0  # Round a loop, else straight on.
         return wish
 
     def _switch(self, at: int, place: int, old: Banks, new: Banks) -> list[Instruction]:
-        fields = {"dst": DST, "src0": SRC0, "src1": SRC1, "src2": SRC2}
-        banks = ", ".join(f"{name} {new.value >> shift & 3}" for name, shift in fields.items())
-        # The high byte records the setting before, as LLVM's does.
-        switch = Instruction(SWITCH, (old.value << 8 | new.value,), comment=f"banks: {banks}")
+        switch = Instruction(SWITCH, (old.value << 8 | new.value,), comment=_described(new.value))
+        for following in self.graph.blocks[at].instructions[place : place + 1]:
+            if following in self.old and self.old[following].operands == switch.operands:
+                switch = self.old[following]
         if self._follows_setreg(at, place):
             return [Instruction("s_nop", (0,)), switch]  # The two must not issue together.
         return [switch]
 
     def _follows_setreg(self, at: int, place: int) -> bool:
-        before = self.graph.blocks[at].instructions[:place][-1:]
+        before = self.graph.blocks[at].instructions[max(place - 1, 0) : place]
         while not before and at:
             at -= 1
             before = self.graph.blocks[at].instructions[-1:]

@@ -180,7 +180,7 @@ class Window:
 
     def states_in(self, found: Effects) -> int:
         if self.vector_slots:
-            return found.unit is Unit.VALU or found.unit is Unit.MATRIX
+            return found.is_alu
         if found.traits.name == "s_nop" and isinstance(extra := found.instruction.operands[0], int):
             return (extra & 15) + 1
         return 1

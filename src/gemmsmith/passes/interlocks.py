@@ -24,7 +24,7 @@ _EXEC, _VCC = EXEC.mask, VCC.mask
 _NAMED_SCALARS = GENERAL_SCALARS | _VCC | TTMP.mask
 _WRITABLE_SCALARS = _NAMED_SCALARS | M0.mask | _EXEC
 _EVEN = sum(1 << bit for bit in range(0, SCC.start, 2))
-_VECTOR_ALU = (Unit.VALU, Unit.MATRIX)
+_REPLAYED = (Unit.VMEM, Unit.SMEM)
 _MEMORY = (Unit.VMEM, Unit.LDS)
 
 
@@ -43,20 +43,21 @@ def _waits_for(found: Effects, field: str) -> bool:
 
 def _check_replay(state: Masks, found: Effects) -> Mend:
     """With XNACK a run of memory instructions may repeat, so none may clobber another's source."""
+    if found.unit not in _REPLAYED:
+        return None
     written, read = state[2:] if found.unit is Unit.SMEM else state[:2]
-    if written and found.unit in (Unit.SMEM, Unit.VMEM):
-        clobbers = (written | found.write_mask) & (read | found.read_mask)
-        if clobbers or Tag.STORE in found.tags or Tag.ATOMIC in found.tags:
-            return Instruction("s_nop", (0,))
+    clobbers = (written | found.write_mask) & (read | found.read_mask)
+    if written and (clobbers or Tag.STORE in found.tags or Tag.ATOMIC in found.tags):
+        return Instruction("s_nop", (0,))
     return None
 
 
 def _step_replay(state: Masks, found: Effects) -> Masks:
+    if found.unit not in _REPLAYED:
+        return state if found.traits.name == "s_clause" else (0, 0, 0, 0)
     if found.unit is Unit.VMEM:
         return state[0] | found.write_mask, state[1] | found.read_mask, 0, 0
-    if found.unit is Unit.SMEM:
-        return 0, 0, state[2] | found.write_mask, state[3] | found.read_mask
-    return 0, 0, 0, 0
+    return 0, 0, state[2] | found.write_mask, state[3] | found.read_mask
 
 
 def _check_memory_sources(state: Masks, found: Effects) -> Mend:
@@ -68,7 +69,7 @@ def _check_memory_sources(state: Masks, found: Effects) -> Mend:
 def _step_memory_sources(state: Masks, found: Effects) -> Masks:
     if found.unit in _MEMORY:
         return (state[0] | found.read_mask & _WRITABLE_SCALARS,)
-    return (0,) if found.unit in _VECTOR_ALU or _waits_for(found, "vm_vsrc") else state
+    return (0,) if found.is_alu or _waits_for(found, "vm_vsrc") else state
 
 
 def _check_scalar_load_sources(state: Masks, found: Effects) -> Mend:
@@ -90,7 +91,7 @@ def _check_exec_readers(state: Masks, found: Effects) -> Mend:
 
 
 def _step_exec_readers(state: Masks, found: Effects) -> Masks:
-    if found.unit not in _VECTOR_ALU:
+    if not found.is_alu:
         return (0,) if _waits_for(found, "sa_sdst") else (state[0] | found.read_mask & _EXEC,)
     return (0,) if found.write_mask & SCALARS else state
 
@@ -125,7 +126,7 @@ def _check_permlane(state: Masks, found: Effects) -> Mend:
 
 
 def _step_permlane(state: Masks, found: Effects) -> Masks:
-    if found.unit in _VECTOR_ALU and Tag.NOP not in found.tags:
+    if found.is_alu and Tag.NOP not in found.tags:
         return (found.write_mask & _EXEC,)
     return state
 
@@ -136,19 +137,19 @@ def _drains_results(found: Effects) -> bool:
 
 def _check_trans_use(state: Masks, found: Effects) -> Mend:
     """A transcendental result is not ready for the next six vector instructions."""
-    stale = found.unit in _VECTOR_ALU and any(mask & found.read_mask for mask in state)
+    stale = found.is_alu and any(mask & found.read_mask for mask in state)
     return "va_vdst" if stale else None
 
 
 def _step_trans_use(state: Masks, found: Effects) -> Masks:
-    if found.unit in _VECTOR_ALU:
+    if found.is_alu:
         return (found.write_mask if Tag.TRANS in found.tags else 0, *state[:-1])
     return (0,) * len(state) if _drains_results(found) else state
 
 
 def _check_forwarding(state: Masks, found: Effects) -> Mend:
     """In wave64, two fresh sources from either side of a write to EXEC are forwarded wrongly."""
-    if found.unit not in _VECTOR_ALU:
+    if not found.is_alu:
         return None
     after = any(mask & found.read_mask for mask in state[:5])
     return "va_vdst" if after and any(mask & found.read_mask for mask in state[5:]) else None
@@ -156,7 +157,7 @@ def _check_forwarding(state: Masks, found: Effects) -> Mend:
 
 def _step_forwarding(state: Masks, found: Effects) -> Masks:
     """The last five vector results, then by age those that came just before a write to EXEC."""
-    if found.unit in _VECTOR_ALU:
+    if found.is_alu:
         return (found.write_mask & VECTORS, *state[:4], 0, *state[5:-1])
     if found.write_mask & _EXEC:
         before = [state[age] | state[5 + age] for age in range(3)]
@@ -180,7 +181,7 @@ def _after_scalar_writes(state: Masks, found: Effects, watched: int) -> Masks:
         from_scalar *= not _waits_for(found, "sa_sdst")
         from_vector &= ~_VCC if _waits_for(found, "va_vcc") else -1
         from_vector &= _VCC if _waits_for(found, "va_sdst") else -1
-    elif found.unit in _VECTOR_ALU:
+    elif found.is_alu:
         from_vector |= found.write_mask & watched
     elif found.unit is not Unit.SMEM:
         from_scalar |= found.write_mask & watched
@@ -204,7 +205,7 @@ def _step_mask_write(state: Masks, found: Effects) -> Masks:
 
 def _check_scalar_read(state: Masks, found: Effects) -> Mend:
     """Once a vector instruction has read a pair of scalars, any ALU may see them go stale."""
-    if found.unit in _VECTOR_ALU:
+    if found.is_alu:
         return _unsettled(state, found)
     return _unsettled((0, state[1], 0), found) if found.unit in (Unit.SALU, Unit.BRANCH) else None
 
@@ -213,7 +214,7 @@ def _step_scalar_read(state: Masks, found: Effects) -> Masks:
     watched = state[0]
     if found.unit is Unit.SMEM or Tag.BUFFER in found.tags:
         return watched, 0, 0
-    if found.unit in _VECTOR_ALU:
+    if found.is_alu:
         read = found.read_mask & _NAMED_SCALARS
         watched |= ((read | read >> 1) & _EVEN) * 3
     return _after_scalar_writes(state, found, watched)

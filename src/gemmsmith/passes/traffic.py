@@ -9,14 +9,14 @@ conflict with something owed waits for it. So a wait can move later, but never p
 that might have relied on it.
 """
 
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
 
 from gemmsmith.ir.effects import Effects, effects
 from gemmsmith.ir.program import Instruction, Program
-from gemmsmith.ir.registers import MASK_BITS, MODE, VECTORS
+from gemmsmith.ir.registers import EVERYTHING, MASK_BITS, VECTORS
 from gemmsmith.ir.waits import MODE_REGISTER, SCHEDULING_REGISTER, register_write, wait_counts
-from gemmsmith.isa.counters import ALU_COUNTERS, COUNTERS, Counter, Queue
+from gemmsmith.isa.counters import ALU_COUNTERS, COUNTERS, UNORDERED, Counter, Queue
 from gemmsmith.isa.targets import Feature, Generation
 from gemmsmith.isa.traits import Tag
 from gemmsmith.isa.units import Unit, lds_cycles
@@ -60,11 +60,13 @@ CONFLICTS = {
 REPLAY_MODE = 1 << 25
 EXPERT_MODE = 3
 _SCOPES = ("glc", "dlc", "sc0", "sc1", "scope", "scc")
+_WAIT, _BARRIER = Unit.WAIT, Unit.BARRIER  # An enum's members are slow to look up.
 _ACCESSES = frozenset({Tag.LOAD, Tag.STORE, Tag.ATOMIC})
 _DRAIN_ADDRESSES = frozenset({Tag.JUMP, Tag.CALL, Tag.SETREG, Tag.GETREG, Tag.MESSAGE})
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     needs: int
     issues: tuple[tuple[Queue, int], ...]
     cycles: int
@@ -75,14 +77,24 @@ class Step(NamedTuple):
     drains_addresses: bool = False
 
 
+_Pattern = tuple[int, list[tuple[Queue, int, int]], int, bool]
+"""A step less its registers. Each queue has a mask of the operands that it keeps, and its marks."""
+
+
+def is_scoped(instruction: Instruction) -> bool:
+    return any(each.startswith(_SCOPES) for each in instruction.modifiers)
+
+
 def access_kinds(found: Effects) -> int:
     """The kinds of memory access that an instruction makes."""
     tags = found.tags
+    if Tag.OPAQUE in tags:
+        return Kind.SYNC if found.unit in (Unit.VMEM, Unit.LDS, Unit.SMEM, Unit.TENSOR) else 0
     if found.unit is Unit.LDS:
         return Kind.LDS_WRITE if Tag.STORE in tags or Tag.ATOMIC in tags else Kind.LDS_READ
     if Tag.LOAD in tags or Tag.STORE in tags:
         kinds: int = Kind.READ if Tag.LOAD in tags else Kind.WRITE
-        if any(each.startswith(_SCOPES) for each in found.instruction.modifiers):
+        if is_scoped(found.instruction):
             kinds |= Kind.SYNC
     elif Tag.ATOMIC in tags or Tag.CACHE in tags or Tag.MESSAGE in tags:
         kinds = Kind.SYNC
@@ -130,8 +142,12 @@ class Traffic:
         for counter in (Counter.TRANSLATION, *ALU_COUNTERS):
             if not (self.replays if counter is Counter.TRANSLATION else self.expert):
                 self.queues.pop(counter, None)
+        self.counter_of = {queue: key for key, queues in self.queues.items() for queue in queues}
+        largest = COUNTERS[target.generation].largest
+        self.depths = {queue: largest(counter) for queue, counter in self.counter_of.items()}
         # Three bits a region: touched, written by a ds instruction, and in the hands of a copy.
         self._regions = {name: _FIRST_REGION << 3 * at for at, name in enumerate(sorted(names), 1)}
+        self._patterns: dict[tuple[object, ...], _Pattern] = {}
         self._all_regions = _FIRST_REGION + sum(self._regions.values())
 
     def step(self, instruction: Instruction) -> Step:
@@ -140,16 +156,22 @@ class Traffic:
         needs = found.read_mask | written
         if self.replays or self.expert:
             needs |= written << SOURCES
-        if unit is Unit.VALU or unit is Unit.MATRIX:
-            issues = (self._alu_issue(found),) if self.expert and needs & VECTORS else ()
-            return Step(needs, issues, found.cycles, found)
-        if unit is Unit.WAIT:
+        if found.is_alu:
+            counted = self.expert and needs & VECTORS
+            return Step(needs, (self._alu_issue(found),) if counted else (), found.cycles, found)
+        if unit is _WAIT:
             counts = wait_counts(instruction, self.target)
             tracked = counts and {key: counts[key] for key in counts if key in self.queues}
             return Step(needs, (), found.cycles, found, tracked)
         if not found.tags:
-            return Step(needs, (), found.cycles, found, None, unit is Unit.BARRIER)
-        return self._memory_step(found, needs)
+            return Step(needs, (), found.cycles, found, None, unit is _BARRIER)
+        key = (found.plan.traits, found.tags, instruction.regions, is_scoped(instruction))
+        if key not in self._patterns:
+            self._patterns[key] = self._pattern(found)
+        more_needs, marks, cycles, drains = self._patterns[key]
+        operands = written | found.read_mask << SOURCES
+        issues = tuple([(queue, operands & kept | mark) for queue, kept, mark in marks])
+        return Step(needs | more_needs, issues, cycles, found, None, drains)
 
     def _alu_issue(self, found: Effects) -> tuple[Queue, int]:
         name = found.traits.name
@@ -165,32 +187,26 @@ class Traffic:
     def _marks(self, kinds: int) -> int:
         return PRESENT | kinds if self.owing else PRESENT
 
-    def _memory_step(self, found: Effects, needs: int) -> Step:
+    def _pattern(self, found: Effects) -> _Pattern:
         tags, unit = found.tags, found.unit
         kinds = access_kinds(found)
-        region_needs, region_marks = self._region_bits(found, kinds)
-        needs |= region_needs | conflicts(found, kinds) << OWED
-        mask = found.write_mask | region_marks | self._marks(kinds)
+        needs, mark = self._region_bits(found, kinds)
+        needs |= conflicts(found, kinds) << OWED
+        mark |= self._marks(kinds)
         if unit is Unit.TENSOR:
-            mask |= Kind.COPY  # Keeps its place in the queue, whose depth has a limit.
-        issues = [(queue, mask) for queue in self._queues(found)] if kinds else []
-        sources = (found.read_mask & ~MODE.mask) << SOURCES
+            mark |= Kind.COPY  # Keeps its place in the queue, whose depth has a limit.
+        marks = [(queue, EVERYTHING, mark) for queue in self._queues(found)] if kinds else []
         if self.replays and unit in (Unit.SMEM, Unit.VMEM) and Tag.CACHE not in tags:
             queue = Queue.SCALAR_ADDRESSES if unit is Unit.SMEM else Queue.VECTOR_ADDRESSES
-            unanswered = 0 if any(each is Queue.LOADS for each, _ in issues) else UNANSWERED
-            issues.append((queue, sources | self._marks(Kind.ADDRESS) | unanswered))
-        if self.expert and unit in (Unit.LDS, Unit.VMEM) and found.read_mask & VECTORS:
+            unanswered = 0 if any(each[0] is Queue.LOADS for each in marks) else UNANSWERED
+            marks.append((queue, EVERYTHING << SOURCES, self._marks(Kind.ADDRESS) | unanswered))
+        if self.expert and unit in (Unit.LDS, Unit.VMEM) and Tag.CACHE not in tags:
             queue = Queue.FLAT_SOURCES if Tag.FLAT in tags else Queue.VMEM_SOURCES
-            vectors = sources & VECTORS << SOURCES
-            issues.append(
-                (
-                    Queue.LDS_SOURCES if unit is Unit.LDS else queue,
-                    vectors | self._marks(Kind.OPERAND),
-                )
-            )
+            queue = Queue.LDS_SOURCES if unit is Unit.LDS else queue
+            marks.append((queue, VECTORS << SOURCES, self._marks(Kind.OPERAND)))
         cycles = lds_cycles(found.traits.name, self.target) if unit is Unit.LDS else found.cycles
         drains = unit is Unit.BARRIER or not tags.isdisjoint(_DRAIN_ADDRESSES)
-        return Step(needs, tuple(issues), cycles, found, None, drains)
+        return needs, marks, cycles, drains
 
     def _region_bits(self, found: Effects, kinds: int) -> tuple[int, int]:
         """The LDS traffic that must be over before it, and what it adds."""
@@ -211,6 +227,9 @@ class Traffic:
     def _queues(self, found: Effects) -> list[Queue]:
         """Where a memory instruction is counted."""
         tags = found.tags
+        if Tag.OPAQUE in tags:
+            counted = [queue for queues in self.queues.values() for queue in queues]
+            return [queue for queue in counted if queue in UNORDERED]
         if found.unit is Unit.LDS:
             return [Queue.LDS]
         if found.unit is Unit.TENSOR:

@@ -22,13 +22,14 @@ from gemmsmith.isa.counters import (
 from gemmsmith.isa.traits import Tag
 from gemmsmith.isa.units import Unit, timing
 from gemmsmith.passes.scoreboard import Scoreboard, Snapshot, merged, widened
-from gemmsmith.passes.traffic import KINDS, OWED, PRESENT, REGISTERS, Step, Traffic
+from gemmsmith.passes.traffic import KINDS, OWED, PRESENT, REGISTERS, Kind, Step, Traffic
 
 VISITS_BEFORE_WIDENING = 6
 LEAD_KEPT = 0.7
 """The share of its head start that a global load keeps when an earlier wait covers it. Under load
 memory is far slower than the estimate, and code that prefetches far ahead does so for a reason."""
 
+_ONCE = frozenset({Tag.ATOMIC, Tag.PREFETCH})
 _OTHER_ADDRESSES = {
     Queue.VECTOR_ADDRESSES: Queue.SCALAR_ADDRESSES,
     Queue.SCALAR_ADDRESSES: Queue.VECTOR_ADDRESSES,
@@ -43,12 +44,12 @@ def insert_waits(program: Program, *, on_record: bool = False, afresh: bool = Fa
 class _Waits:
     def __init__(self, program: Program, traffic: Traffic) -> None:
         self.target, self.afresh, self.queues = program.target, traffic.owing, traffic.queues
+        self.replays = traffic.replays
         self.graph = add_landings(program)
         self.steps = [list(map(traffic.step, block.instructions)) for block in program.blocks]
         self._bypass_quiet_subroutines()
         table = COUNTERS[self.target.generation]
-        self.counter_of = {queue: key for key, queues in self.queues.items() for queue in queues}
-        self.depths = {queue: table.largest(key) for queue, key in self.counter_of.items()}
+        self.counter_of, self.depths = traffic.counter_of, traffic.depths
         self.overwrites = {Queue.LDS, Queue.LOADS} if table.loads_write_in_order else {Queue.LDS}
         self.cycles = timing(self.target)
         self.found: dict[int, dict[int, dict[Counter, int]]] = {}
@@ -93,38 +94,39 @@ class _Waits:
         steps = self.steps[at]
         found = self.found[at] = {}
         last = len(steps) - (bool(steps) and steps[-1].effects.unit is Unit.BRANCH)
-        slot = self.cycles.issue
+        slot, matrix, lds, tensor = self.cycles.issue, Unit.MATRIX, Unit.LDS, Unit.TENSOR
         now = pipe_free = lds_free = 0
         for place, step in enumerate(steps):
-            needs, issues, cycles, effects, counts, drains = step
+            effects, cycles = step.effects, step.cycles
             unit = effects.unit
-            if counts is not None:
+            if step.counts is not None:
                 leaves = editable and self._is_replaced(step)
-                for counter, count in counts.items():
+                for counter, count in step.counts.items():
                     (board.owe if leaves else board.wait)(counter, count)
                 continue
-            if editable and (needs & board.pending or unit is Unit.TENSOR or place == last):
+            limited = unit is tensor or (self.replays and not _ONCE.isdisjoint(effects.tags))
+            if editable and (step.needs & board.pending or limited or place == last):
                 waits = self._counts_for(board, step)
                 if place == last:
                     self._add_parting_counts(at, board, waits)
                 if waits:
                     now = self._wait(board, waits, now)
                     found[place] = waits
-            if unit is Unit.MATRIX:
+            if unit is matrix:
                 now = max(now, pipe_free)
                 pipe_free = now + cycles
                 now += slot
-            elif unit is Unit.LDS:
+            elif unit is lds:
                 lds_free = max(now, lds_free) + cycles
                 now += slot
             else:
                 now += cycles
-            for queue, mask in issues:
+            for queue, mask in step.issues:
                 if queue in _OTHER_ADDRESSES:
                     board.trim(_OTHER_ADDRESSES[queue], 0)  # Hardware waits between the two.
                 done = lds_free + self.cycles.lds if queue is Queue.LDS else None
                 board.issue(queue, mask, done or now + effects.traits.latency)
-            if drains:
+            if step.drains_addresses:
                 for queue in _OTHER_ADDRESSES:
                     board.trim(queue, 0)
         if editable and last == len(steps):
@@ -149,7 +151,7 @@ class _Waits:
             if not needs:
                 continue
             if self.counter_of[queue] is Counter.ALU_RESULT:
-                if effects.unit is Unit.VALU or effects.unit is Unit.MATRIX:
+                if effects.is_alu:
                     continue
             elif queue in _OTHER_ADDRESSES and Queue.VECTOR_ADDRESSES in own:
                 needs &= ~REGISTERS  # Vector addresses are translated in order.
@@ -162,7 +164,9 @@ class _Waits:
             and len(board.masks.get(Queue.TENSOR, ())) > TENSORS_IN_FLIGHT
         ):
             counts[Counter.TENSOR] = min(counts.get(Counter.TENSOR, 63), TENSORS_IN_FLIGHT)
-        if Tag.PREFETCH in effects.tags and effects.unit is Unit.SMEM:
+        # What must not happen twice cannot follow anything that a page fault would repeat.
+        once = Tag.ATOMIC if effects.unit is Unit.VMEM else Tag.PREFETCH
+        if self.replays and once in effects.tags and effects.unit is not Unit.LDS:
             for queue in _OTHER_ADDRESSES.keys() & board.masks.keys():
                 counts[self.counter_of[queue]] = 0
         return counts
@@ -176,7 +180,8 @@ class _Waits:
 
     def _add_parting_counts(self, at: int, board: Scoreboard, counts: dict[Counter, int]) -> None:
         """Pay what is owed to code outside, and spare a loop the waits of its first lap."""
-        needs = KINDS << OWED if self.graph.blocks[at].handover else 0
+        # ALU instructions may have moved since their waits were noted, so none is left pending.
+        needs = KINDS << OWED | Kind.OPERAND if self.graph.blocks[at].handover else 0
         for loop in self.graph.loops_entered(at):
             needs |= self._invariant_needs(loop)
             if Queue.SCALAR in board.masks and self.counter_of[Queue.SCALAR] is Counter.DS:

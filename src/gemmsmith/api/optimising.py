@@ -1,0 +1,166 @@
+"""Parse assembly, run passes on it, and prove on the emulator that it still does the same."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gemmsmith.asm.diff import unified_diff
+from gemmsmith.asm.listing import Listing, Printed, join_lines
+from gemmsmith.asm.macros import LARGEST_FILE
+from gemmsmith.asm.parser import parse
+from gemmsmith.asm.validate import validate
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.files import read_text, write_files
+from gemmsmith.ir.flow import Graph
+from gemmsmith.passes import pipeline
+from gemmsmith.passes.census import census
+from gemmsmith.passes.region import choose_regions
+
+if TYPE_CHECKING:
+    from gemmsmith import emu
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class OptResult:
+    """The optimised file. If `findings` has any, verification failed and nothing was written."""
+
+    assembly: str
+    arch: str
+    passes: list[str]
+    warnings: list[str]
+    stats: dict[str, tuple[Figures, Figures]] = field(default_factory=dict)
+    """By kernel, before and after, if asked for."""
+    diff: str = ""
+    """Against the input as a round trip prints it, if asked for."""
+    verified: bool = False
+    findings: list[emu.Finding] = field(default_factory=list)
+
+
+def list_passes() -> dict[str, str]:
+    """Each pass and what it does, in the order of `optimise=True`."""
+    return {name: each.summary for name, each in pipeline.PASSES.items()}
+
+
+def opt(
+    file: str | PathLike[str] | None = None,
+    *,
+    source: str | None = None,
+    arch: str | None = None,
+    wave: int | None = None,
+    passes: Sequence[str] = (),
+    optimise: bool = False,
+    from_label: str | None = None,
+    to_label: str | None = None,
+    verify: str | PathLike[str] | emu.Launch | None = None,
+    limits: emu.Limits | None = None,
+    output: str | PathLike[str] | None = None,
+    stats: bool = False,
+    diff: bool = False,
+) -> OptResult:
+    """Run `passes`, or with `optimise` the usual ones, on a file or on `source`.
+
+    With neither it is a round trip. Passes touch only the code between the labels. `verify` is a
+    launch on which both versions must leave the same bits, with no new finding.
+    """
+    if (file is None) == (source is None):
+        raise GemmsmithError("give either an assembly file or its text as `source`.")
+    if passes and optimise:
+        raise GemmsmithError("-O is a list of passes itself. Give either --passes or -O.")
+    chosen = pipeline.find_passes(passes.split(",") if isinstance(passes, str) else passes)
+    path = Path(file or "kernel.s")
+    source = read_text(path, LARGEST_FILE) if source is None else source
+    with _collector_paused():
+        listing = parse(source, name=str(path), arch=arch, wave=wave, folder=path.parent)
+        if not any(block.instructions for each in listing.programs for block in each.blocks):
+            raise GemmsmithError(f"{path} holds no instructions. Give an assembly file.")
+        before = after = listing.lines()
+        listing.has_far_branches = bool(validate(listing, before))
+        _warn_of_undefined_labels(listing)
+        regions = choose_regions(listing, from_label, to_label)
+        old = [census(program) for program, _ in regions if stats]
+        whole = from_label is None and to_label is None
+        chosen = pipeline.usual_passes(listing.target, whole=whole) if optimise else chosen
+        if chosen:
+            pipeline.run_passes(listing, regions, chosen, whole=whole)
+            after = listing.lines()
+        elif listing.has_far_branches:
+            listing.warnings.append("a branch does not reach its label. Run --passes branches.")
+        assembly = join_lines(after)
+    findings = [] if verify is None else _verify(listing, source, before, after, verify, limits)
+    if output is not None and not findings:
+        write_files({Path(output): assembly.encode()})
+    return OptResult(
+        assembly,
+        listing.target.name,
+        [each.name for each in chosen],
+        listing.warnings,
+        {each.name: (then, census(each)) for (each, _), then in zip(regions, old, strict=False)},
+        unified_diff(before, after, str(path)) if diff else "",
+        verified=verify is not None and not findings,
+        findings=findings,
+    )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The listing only grows, and collecting garbage would walk all of it again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _warn_of_undefined_labels(listing: Listing) -> None:
+    defined = {block.label for program in listing.programs for block in program.blocks}
+    for program in listing.programs:
+        for label, branch in Graph(program).undefined.items():
+            if label not in defined and branch.origin:
+                listing.warnings.append(
+                    f"{listing.name}:{branch.origin.line}: {label} is not defined, so everything "
+                    "is taken to be live there."
+                )
+
+
+def _verify(
+    listing: Listing,
+    source: str,
+    before: list[Printed],
+    after: list[Printed],
+    launch: str | PathLike[str] | emu.Launch,
+    limits: emu.Limits | None,
+) -> list[emu.Finding]:
+    # The emulator brings NumPy, which takes longer to load than most files take to optimise.
+    from gemmsmith import emu
+    from gemmsmith.runtime.compare import compare_runs
+    from gemmsmith.runtime.launchfile import read_launch
+    from gemmsmith.runtime.load import load_assembly
+
+    limits = limits or emu.Limits()
+    if not isinstance(launch, emu.Launch):
+        launch = read_launch(Path(launch), limits.memory).launch
+    arch, name = listing.target.name, listing.name
+    # The input runs as written, so that a fault of the parser's shows too.
+    as_written = not listing.includes_files
+    old = load_assembly(source if as_written else join_lines(before), arch, name=name)
+    new = load_assembly(join_lines(after), arch, name=name)
+    old_lines = (lambda line: line) if as_written else _source_lines(before)
+    return compare_runs(old, new, launch, limits, (old_lines, _source_lines(after)))
+
+
+def _source_lines(lines: list[Printed]) -> Callable[[int | None], int | None]:
+    def source_line(number: int | None) -> int | None:
+        origin = lines[number - 1].origin if number and number <= len(lines) else None
+        return origin.line if origin else None
+
+    return source_line

@@ -1,0 +1,215 @@
+"""From a file's labels and instructions to programs: blocks, true register numbers and doubts."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from gemmsmith.asm.descriptor import declare_counts, declared_counts, used_counts
+from gemmsmith.asm.listing import Listing, Note
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.ir.banks import (
+    AT_ENTRY,
+    Banks,
+    bank_settings,
+    banks_after,
+    operand_shifts,
+    sets_banks,
+)
+from gemmsmith.ir.effects import effects
+from gemmsmith.ir.flow import Graph
+from gemmsmith.ir.program import Address, Block, Instruction, Label, Program
+from gemmsmith.ir.registers import BANK_SIZE, File, Reg
+from gemmsmith.isa import opcodes
+from gemmsmith.isa.targets import Feature, Target
+from gemmsmith.isa.traits import Tag, base_name, traits_of
+from gemmsmith.isa.units import Unit, unit_of
+
+Statement = Block | Instruction
+"""A label, as an empty block, or an instruction."""
+
+FIXES_LAYOUT = "it counts bytes of code, so that no instruction of its kernel may move"
+NOT_OF_TARGET = "the target has no such instruction"
+ANCHOR_REACH = 8
+
+_DEBUG_LABEL = re.compile(r"\.L(tmp|func_begin|func_end)\d+")
+_INDEXED = "its register numbers are indexed by M0"
+_UNMODELLED_MODIFIERS = frozenset({"gds", "tfe"})
+
+
+def build_programs(
+    listing: Listing, statements: list[Statement], functions: set[str], wave: int | None
+) -> None:
+    used = {name for each in statements if type(each) is Instruction for name in _labels(each)}
+    starts = functions | listing.descriptors.keys()
+    groups: list[list[Statement]] = [[]]
+    for statement in statements:
+        if type(statement) is Block and statement.label and statement.origin:
+            if statement.label not in used and _DEBUG_LABEL.fullmatch(statement.label):
+                listing.notes.append(Note(statement.origin))  # It must not split a block.
+                continue
+            if statement.label in starts:
+                groups.append([])
+        groups[-1].append(statement)
+    listing.notes.sort(key=lambda note: note.origin.order)
+    sizes = {each.values.get("wavefront_size32") for each in listing.descriptors.values()} - {None}
+    stated = 64 if 0 in sizes else 32 if sizes else None
+    if wave and stated and wave != stated:
+        raise GemmsmithError(f"{listing.name} is written for wave{stated}. Leave out --wave.")
+    if lanes := stated or wave:
+        listing.target = listing.target.with_wave_size(lanes)
+    listing.programs = [_program(listing, group) for group in groups if group]
+
+
+def _labels(instruction: Instruction) -> Iterator[str]:
+    for operand in instruction.operands:
+        if type(operand) is Label:
+            yield operand.name
+        elif type(operand) is Address:
+            yield from operand.labels
+
+
+def _program(listing: Listing, statements: list[Statement]) -> Program:
+    target = listing.target
+    blocks = list(_blocks(statements))
+    name = blocks[0].label or listing.name
+    program = Program(name, target, blocks, replays="xnack-" not in listing.target_id)
+    _find_doubts(program)
+    if Feature.REGISTER_BANKS in target.features:
+        _resolve_banks(program)
+    if name in listing.descriptors:
+        program.descriptor = listing.descriptors[name].values
+        documents = (note.content for note in listing.notes if isinstance(note.content, dict))
+        for document in documents:
+            kernels = document.get("amdhsa.kernels")
+            for kernel in kernels if isinstance(kernels, list) else ():
+                if isinstance(kernel, dict) and kernel.get(".symbol") == f"{name}.kd":
+                    program.metadata = kernel
+        raise_counts(listing, program)
+    return program
+
+
+def raise_counts(listing: Listing, program: Program) -> None:
+    """Declare more registers if the code uses more. A count that is an expression is let be."""
+    declared = declared_counts(program)
+    symbolic = listing.descriptors[program.name].expressions.keys()
+    if declared is None or any(key.startswith(("next_free", "accum")) for key in symbolic):
+        return
+    needed = declared.at_least(used_counts(program))
+    if needed != declared:
+        kinds = ("vector", "accumulator", "scalar")
+        for kind, old, new in zip(kinds, declared, needed, strict=True):
+            if new > old:
+                listing.warnings.append(
+                    f"{program.name} declared {old} {kind} registers and needs {new}, so the "
+                    "count is raised."
+                )
+        declare_counts(program, needed)
+
+
+def _blocks(statements: Iterable[Statement]) -> Iterator[Block]:
+    block: Block | None = None
+    branch = Unit.BRANCH
+    for statement in statements:
+        if isinstance(statement, Block):
+            yield (block := statement)
+            continue
+        if block is None:
+            yield (block := Block())
+        block.instructions.append(statement)
+        if unit_of(statement.mnemonic) is branch:
+            block = None
+
+
+@cache
+def _name_doubt(mnemonic: str, target: Target) -> str:
+    known = opcodes.instructions(target.name, target.wave_size)
+    name = base_name(mnemonic)
+    if name not in known and _essence(name) not in _essences(target):
+        return NOT_OF_TARGET
+    return "" if traits_of(mnemonic, target) else "its effects are not modelled"
+
+
+def _essence(name: str) -> str:
+    """What LLVM's aliases of an instruction have in common."""
+    name = re.sub(r"^(v_(?:mfma|smfmac)_\w+?x\d+x\d+)_?(?:\d+b_)?(\w+?)(?:_1k)?$", r"\1\2", name)
+    name = re.sub(r"^v_accvgpr_(read|write)$", r"\g<0>_b32", name)
+    return re.sub(r"_(num|nc|co)(?=_)", "", opcodes.canonical_name(name))
+
+
+@cache
+def _essences(target: Target) -> frozenset[str]:
+    return frozenset(map(_essence, opcodes.instructions(target.name, target.wave_size)))
+
+
+def _find_doubts(program: Program) -> None:
+    target = program.target
+    by_name: dict[str, str] = {}
+    indexed = False
+    for at, block in enumerate(program.blocks):
+        for place, instruction in enumerate(block.instructions):
+            mnemonic = instruction.mnemonic
+            if instruction.doubt:
+                continue
+            if mnemonic not in by_name:
+                by_name[mnemonic] = _name_doubt(mnemonic, target)
+            instruction.doubt = by_name[mnemonic]
+            if instruction.partner and not instruction.doubt:
+                instruction.doubt = _name_doubt(instruction.partner.mnemonic, target)
+            if not _UNMODELLED_MODIFIERS.isdisjoint(instruction.modifiers):
+                instruction.doubt = "one of its modifiers is not modelled"
+            if mnemonic.startswith(("s_set_gpr_idx_o", "s_getpc", "s_get_pc")):
+                indexed = mnemonic == "s_set_gpr_idx_on"
+                if "pc" in mnemonic:
+                    _anchor(program.blocks, at, place)
+            elif indexed and mnemonic.startswith("v_"):
+                instruction.doubt = _INDEXED
+        if block.instructions and _jumps_by_count(block.instructions[-1], target):
+            block.instructions[-1].doubt = FIXES_LAYOUT
+
+
+def _jumps_by_count(instruction: Instruction, target: Target) -> bool:
+    traits = traits_of(instruction.mnemonic, target)
+    if traits is None or traits.tags.isdisjoint((Tag.JUMP, Tag.CALL)) or not instruction.operands:
+        return False
+    destination = instruction.operands[-1]
+    if "add_pc" in instruction.mnemonic:
+        return not isinstance(destination, Address)
+    return Tag.INDIRECT not in traits.tags and not isinstance(destination, Label)
+
+
+def _anchor(blocks: list[Block], at: int, place: int) -> None:
+    """What is added to the program counter depends on how far after reading it that happens."""
+    instructions = blocks[at].instructions
+    following = instructions[place + 1 : place + 1 + ANCHOR_REACH]
+    ends = [count for count, each in enumerate(following, 1) if any(_labels(each))]
+    for instruction in following[: max(ends, default=0)]:
+        instruction.anchored = True
+    if following and not ends:
+        instructions[place].doubt = FIXES_LAYOUT
+
+
+def _resolve_banks(program: Program) -> None:
+    if not any(map(sets_banks, program.instructions())):
+        return
+    for block, entry in zip(program.blocks, bank_settings(Graph(program)), strict=True):
+        setting = entry
+        for instruction in block.instructions:
+            if sets_banks(instruction):
+                setting = banks_after(instruction, setting)
+            elif setting != AT_ENTRY and not instruction.doubt:
+                _resolve(instruction, setting, program.target)
+
+
+def _resolve(instruction: Instruction, setting: Banks, target: Target) -> None:
+    operands = list(instruction.operands)
+    shifts = operand_shifts(effects(instruction, target))
+    for place, (operand, shift) in enumerate(zip(operands, shifts, strict=False)):
+        if type(operand) is Reg and operand.file is File.VGPR and shift is not None:
+            if setting.known >> shift & 3 != 3:
+                instruction.doubt = "its registers' banks depend on the path that leads to it"
+            elif bank := setting.value >> shift & 3:
+                operands[place] = Reg(operand.file, operand.start + bank * BANK_SIZE, *operand[2:])
+    if instruction.partner:
+        _resolve(instruction.partner, setting, target)
+        instruction.doubt = instruction.doubt or instruction.partner.doubt
+    instruction.operands = tuple(operands)

@@ -1,0 +1,182 @@
+"""Anyone's assembly file as programs of the machine IR.
+
+Macros are expanded, and every other line is kept as written until a pass changes it. What the
+parser cannot understand of an instruction becomes a doubt on it, which passes refuse.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from sys import intern
+
+from gemmsmith.asm import llvm
+from gemmsmith.asm.expressions import Symbols
+from gemmsmith.asm.functions import Statement, build_programs
+from gemmsmith.asm.lines import Line, syntax_error
+from gemmsmith.asm.listing import Descriptor, Listing, Note
+from gemmsmith.asm.macros import LABEL, Expander, first_word
+from gemmsmith.asm.metadata_reader import read_metadata
+from gemmsmith.asm.operands import BadOperand, OperandReader
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.ir.program import Block, Instruction, Origin
+from gemmsmith.isa.counters import ALU_WAITS
+from gemmsmith.isa.targets import Target, find_target
+
+_ASSIGNMENTS = (".set", ".equ", ".equiv")
+_COUNTED = ("s_waitcnt", "s_delay_alu", *ALU_WAITS)
+_DATA = re.compile(r"\.(long|int|[dq]?word|quad|short|[248]?byte|inst|fill|zero|space|skip|nops)")
+_PLAIN_SECTIONS = (".text", ".data", ".rodata", ".bss")
+_METADATA_TARGET = re.compile(r"^\s*amdhsa\.target:.*?-(gfx[\w:+-]+)", re.MULTILINE)
+
+
+def parse(
+    source: str,
+    *,
+    name: str = "kernel.s",
+    arch: str | None = None,
+    wave: int | None = None,
+    folder: Path | None = None,
+) -> Listing:
+    """`arch` and `wave` are for a file that states neither. `folder` holds what it includes."""
+    if "\0" in source:
+        raise GemmsmithError(f"{name} is not a text file. Give assembly, not a code object.")
+    source = source.replace("\r\n", "\n").replace("\r", "\n")
+    stated = _METADATA_TARGET.search(source)
+    target_id = llvm.declared_target(source) or (stated[1] if stated else arch)
+    if target_id is None:
+        raise GemmsmithError(f"{name} has no .amdgcn_target line. Give its target with --arch.")
+    target = find_target(target_id)
+    if arch and find_target(arch).name != target.name:
+        raise GemmsmithError(f"{name} is written for {target.name}, not {arch}. Leave out --arch.")
+    features = target_id[len(target_id.partition(":")[0]) :]
+    return _Parser(Listing(name, target, target.name + features), folder).run(source, wave)
+
+
+def _predefined(target: Target) -> dict[str, int]:
+    major, minor, stepping = target.name[3:-2], target.name[-2], target.name[-1]
+    numbers = {"number": int(major), "minor": int(minor), "stepping": int(stepping, 16)}
+    return {f".amdgcn.gfx_generation_{part}": number for part, number in numbers.items()}
+
+
+class _Parser:
+    def __init__(self, listing: Listing, folder: Path | None) -> None:
+        self.listing = listing
+        self.symbols = Symbols()
+        self.symbols.values |= _predefined(listing.target)
+        self.expander = Expander(listing.name, self.symbols, folder)
+        self.reader = OperandReader(self.symbols)
+        self.statements: list[Statement] = []
+        self.functions: set[str] = set()
+        self.sections = [(True, True)]
+        """Whether the section holds code, and whether the one before it did."""
+
+    def run(self, source: str, wave: int | None) -> Listing:
+        lines = self.expander.expand(source)
+        for order, line in enumerate(lines):
+            origin = Origin(order, line.number, line.text.rstrip())
+            word, rest = first_word(line.code)
+            if not word and not rest:
+                self.listing.notes.append(Note(origin))
+            elif (rest[:1] == ":" or not word) and (label := LABEL.match(line.code)):
+                self._label(label[1], origin)
+            elif rest[:1] == "=":
+                self._assign(word, rest[1:].strip(), origin)
+            elif word[:1] == ".":
+                self._directive(line, origin, lines)
+            elif word[:1].isalpha() or word[:1] == "_":
+                self.statements.append(self._instruction(line, word, rest, origin))
+            else:
+                raise syntax_error(self.listing.name, line, "expected an instruction or a label")
+        for descriptor in self.listing.descriptors.values():
+            for key, expression in descriptor.expressions.items():
+                if (value := self.symbols.value_of(expression)) is not None:
+                    descriptor.values[key] = value
+        self.listing.includes_files = self.expander.included
+        build_programs(self.listing, self.statements, self.functions, wave)
+        return self.listing
+
+    def _label(self, name: str, origin: Origin) -> None:
+        self.symbols.defined.add(name)
+        if self.sections[-1][0]:
+            self.statements.append(Block(name, origin=origin))
+        else:
+            self.listing.notes.append(Note(origin))
+
+    def _assign(self, name: str, expression: str, origin: Origin) -> None:
+        self.symbols.assign(name, expression)
+        self.listing.notes.append(Note(origin, sets=(name, self.symbols.values.get(name))))
+
+    def _instruction(self, line: Line, word: str, rest: str, origin: Origin | None) -> Instruction:
+        mnemonic = intern(word.lower())
+        rest, paired, second = rest.partition("::")
+        try:
+            read = self.reader.counts if mnemonic in _COUNTED else self.reader.read
+            operands, modifiers = read(rest)
+        except BadOperand as bad:
+            raise syntax_error(self.listing.name, line, str(bad), bad.text) from None
+        partner = None
+        if paired and "::" not in second:
+            partner = self._instruction(line, *first_word(second), None)
+        return Instruction(mnemonic, operands, modifiers, line.comment, None, partner, origin)
+
+    def _directive(self, line: Line, origin: Origin, lines: Iterator[Line]) -> None:
+        word, rest = first_word(line.code)
+        directive = word.lower()
+        if directive in _ASSIGNMENTS:
+            name, _, expression = rest.partition(",")
+            self._assign(name.strip(), expression.strip(), origin)
+        elif directive == ".amdhsa_kernel":
+            descriptor = self.listing.descriptors[rest] = self._descriptor(line, rest, lines)
+            self.listing.notes.append(Note(origin, descriptor))
+        elif directive == ".amdgpu_metadata":
+            body = list(iter(lambda: _unless_end(next(lines)), None))
+            self.listing.notes.append(Note(origin, read_metadata(body, line, self.listing.name)))
+        elif self.sections[-1][0] and _DATA.fullmatch(directive):
+            doubt = "it is data among the instructions"
+            self.statements.append(Instruction(directive, (rest,), origin=origin, doubt=doubt))
+        else:
+            self._follow_sections(directive, rest)
+            if directive == ".type" and rest.endswith("function"):
+                self.functions.add(rest.partition(",")[0].strip())
+            self.listing.notes.append(Note(origin))
+
+    def _follow_sections(self, directive: str, rest: str) -> None:
+        current, previous = self.sections[-1]
+        name, _, flags = (directive if directive in _PLAIN_SECTIONS else rest).partition(",")
+        is_code = name.strip('"').startswith(".text") or bool(re.match(r'\s*"\w*x', flags))
+        if directive in (".section", *_PLAIN_SECTIONS):
+            self.sections[-1] = (is_code, current)
+        elif directive == ".pushsection":
+            self.sections.append((is_code, current))
+        elif directive == ".popsection" and len(self.sections) > 1:
+            self.sections.pop()
+        elif directive == ".previous":
+            self.sections[-1] = (previous, current)
+
+    def _descriptor(self, opening: Line, name: str, lines: Iterator[Line]) -> Descriptor:
+        descriptor = Descriptor(name)
+        above = ""
+        for line in lines:
+            word, expression = first_word(line.code)
+            if word == ".end_amdhsa_kernel":
+                return descriptor
+            if not line.code.strip():
+                above += f" {line.comment}"
+                continue
+            key = word.removeprefix(".amdhsa_")
+            if key == word or not expression:
+                reason = "expected an .amdhsa_ directive with its value, or .end_amdhsa_kernel"
+                raise syntax_error(self.listing.name, line, reason)
+            if key in descriptor.comments:
+                raise syntax_error(self.listing.name, line, f"{word} is given twice")
+            descriptor.comments[key], above = " ".join(f"{above} {line.comment}".split()), ""
+            if (value := self.symbols.value_of(expression)) is None:
+                descriptor.expressions[key] = expression
+            else:
+                descriptor.values[key] = value
+        reason = "this is never closed. Add .end_amdhsa_kernel"
+        raise syntax_error(self.listing.name, opening, reason)
+
+
+def _unless_end(line: Line) -> Line | None:
+    return None if line.code == ".end_amdgpu_metadata" else line

@@ -1,0 +1,72 @@
+"""Counts of what a kernel holds, for comparing it before and after passes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+
+from gemmsmith.asm.descriptor import declared_counts, register_counts, waves_per_simd
+from gemmsmith.ir.flow import Graph
+from gemmsmith.ir.program import Instruction, Program
+from gemmsmith.isa.units import Unit, unit_of
+
+_BY_NAME = {"bank_switches": "s_set_vgpr_msb", "no_ops": "[sv]_nop", "hints": "s_(delay|clause)"}
+_BY_UNIT = {
+    Unit.MATRIX: "matrix",
+    Unit.VALU: "vector",
+    Unit.LDS: "lds",
+    Unit.VMEM: "global",
+    Unit.TENSOR: "global",
+    Unit.WAIT: "waits",
+}
+KINDS = ("matrix", "vector", "scalar", "lds", "global", "waits", *_BY_NAME)
+
+
+@cache
+def _kind(mnemonic: str) -> str:
+    named = (kind for kind, rule in _BY_NAME.items() if re.match(rule, mnemonic))
+    return next(named, None) or _BY_UNIT.get(unit_of(mnemonic), "scalar")
+
+
+@cache
+def _flop(mnemonic: str) -> int:
+    shape = re.search(r"_(\d+)x(\d+)x(\d+)(?:_(\d+)b)?", mnemonic)
+    return 2 * int(shape[1]) * int(shape[2]) * int(shape[3]) * int(shape[4] or 1) if shape else 0
+
+
+def _mnemonics(instructions: Iterable[Instruction]) -> Counter[str]:
+    return Counter(each.mnemonic for each in instructions if each.mnemonic[0] != ".")
+
+
+def census(program: Program) -> dict[str, float]:
+    """`loop_mix` is the main loop's other instructions per 2**20 FLOP of its matrix ones."""
+    mnemonics = _mnemonics(program.instructions())
+    figures: dict[str, float] = {"instructions": mnemonics.total(), **dict.fromkeys(KINDS, 0)}
+    for mnemonic, count in mnemonics.items():
+        figures[_kind(mnemonic)] += count
+    counts = declared_counts(program) or register_counts(program)
+    figures["vector_registers"] = counts.allocated(program.target)
+    figures["scalar_registers"] = counts.sgprs
+    figures["waves_per_simd"] = waves_per_simd(counts, program.target)
+    if main := _main_loop(program):
+        flop = sum(_flop(mnemonic) * count for mnemonic, count in main.items())
+        others = sum(count for mnemonic, count in main.items() if not _flop(mnemonic))
+        figures["loop_instructions"] = main.total()
+        figures["loop_mix"] = round(others * 2**20 / flop, 1)
+    return figures
+
+
+def _main_loop(program: Program) -> Counter[str] | None:
+    """The innermost loop with the most matrix work."""
+    loops = sorted({loop for loop in Graph(program).loops if loop}, key=lambda each: each.last)
+    best, most, inner = None, 0, -1
+    for first, last in loops:
+        if first <= inner:
+            continue
+        body = _mnemonics(
+            i for block in program.blocks[first : last + 1] for i in block.instructions
+        )
+        if work := sum(_flop(mnemonic) * count for mnemonic, count in body.items()):
+            inner = first
+            best, most = (body, work) if work > most else (best, most)
+    return best

@@ -1,0 +1,203 @@
+"""The passes of `opt` by name, and how they run on a parsed file.
+
+Passes that change the code run in the order asked for. What the hardware needs between
+instructions is derived after them, in a fixed order: afresh where that was asked for, and
+otherwise only as far as the changes make necessary.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from gemmsmith.asm.functions import raise_counts
+from gemmsmith.asm.listing import Listing
+from gemmsmith.asm.validate import validate
+from gemmsmith.errors import unknown_name
+from gemmsmith.ir.program import Block, Instruction, Program
+from gemmsmith.isa.targets import Feature, Generation, Target
+from gemmsmith.passes.bank_order import order_for_banks
+from gemmsmith.passes.banks import switch_banks
+from gemmsmith.passes.branches import lengthen_branches
+from gemmsmith.passes.clauses import CLAUSE, place_clauses
+from gemmsmith.passes.compact import compact_registers
+from gemmsmith.passes.dead_code import remove_dead_code
+from gemmsmith.passes.delays import DELAY, place_delays
+from gemmsmith.passes.dual_issue import pair_instructions
+from gemmsmith.passes.fold import fold_constants
+from gemmsmith.passes.hazards import insert_nops
+from gemmsmith.passes.interlocks import insert_interlocks
+from gemmsmith.passes.merge import merge_accesses
+from gemmsmith.passes.moves import remove_moves
+from gemmsmith.passes.record import Record
+from gemmsmith.passes.region import open_region
+from gemmsmith.passes.schedule import schedule
+from gemmsmith.passes.spacers import remove_spacers
+from gemmsmith.passes.waits import insert_waits
+
+MOST_INSTRUCTIONS_IN_REACH = 6_000
+"""A branch spans 128 KiB and no instruction passes 20 bytes, so less code has none too far."""
+
+
+class Pass(NamedTuple):
+    name: str
+    summary: str
+    change: Callable[[Program], None] | None = None
+    """None for one that derives what stands between instructions."""
+    suits: Callable[[Target], bool] = lambda target: True
+    reorders: bool = False
+
+
+def _has_banks(target: Target) -> bool:
+    return Feature.REGISTER_BANKS in target.features
+
+
+def _from(generation: Generation) -> Callable[[Target], bool]:
+    return lambda target: target.generation >= generation
+
+
+def _pairs(target: Target) -> bool:
+    return target.generation >= Generation.GFX11 and target.wave_size == 32
+
+
+_ALL = (
+    Pass("fold", "Fold integer constants, and additions into memory offsets", fold_constants),
+    Pass("moves", "Remove redundant moves, and copies that users can do without", remove_moves),
+    Pass("dead-code", "Remove what cannot run, and results that nothing uses", remove_dead_code),
+    Pass("merge", "Merge adjacent memory accesses", merge_accesses),
+    Pass("schedule", "Reorder to hide latency behind matrix instructions", schedule, reorders=True),
+    Pass("compact", "Renumber a kernel's registers where that raises occupancy", compact_registers),
+    Pass(
+        "bank-order", "Reorder for fewer bank switches (gfx1250)", order_for_banks, _has_banks, True
+    ),
+    Pass("dual-issue", "Pair vector instructions (gfx11 on, wave32)", pair_instructions, _pairs),
+    Pass("waits", "Derive waits afresh, as few and as late as is safe"),
+    Pass("hazards", "Derive hazard no-ops and ALU dependency waits afresh"),
+    Pass("banks", "Place the fewest bank switches (gfx1250)", suits=_has_banks),
+    Pass("clauses", "Mark runs of loads with s_clause (gfx10 on)", suits=_from(Generation.GFX10)),
+    Pass("delays", "Place s_delay_alu where it pays (gfx11 on)", suits=_from(Generation.GFX11)),
+    Pass("branches", "Lengthen branches that no longer reach"),
+)
+PASSES = {each.name: each for each in _ALL}
+
+
+def find_passes(names: Sequence[str]) -> list[Pass]:
+    for name in names:
+        if _key(name) not in PASSES:
+            raise unknown_name("pass", name, PASSES)
+    return [PASSES[_key(name)] for name in names]
+
+
+def _key(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def usual_passes(target: Target, *, whole: bool) -> list[Pass]:
+    """What `-O` runs."""
+    return [
+        each for each in PASSES.values() if each.suits(target) and (whole or each.name != "compact")
+    ]
+
+
+def run_passes(
+    listing: Listing, regions: list[tuple[Program, range]], passes: Sequence[Pass], *, whole: bool
+) -> None:
+    """Change the listing in place, and add to its warnings."""
+    target = listing.target
+    chosen = []
+    for each in passes:
+        if not each.suits(target):
+            listing.warnings.append(
+                f"{each.name} has no work on {target.name} in wave{target.wave_size}."
+            )
+        elif each.name == "compact" and not whole:
+            listing.warnings.append("compact needs a whole kernel, so it is not run on a region.")
+        else:
+            chosen.append(each)
+    trusted: dict[Program, bool] = {}
+    for program, span in regions:
+        if whole and listing.descriptors and not program.descriptor:
+            if any(not each.doubt for each in program.instructions()):
+                listing.warnings.append(f"{program.name} is not a kernel, so it is left as it is.")
+            continue
+        trusted[program] = _run(listing, program, span, chosen)
+    if trusted and chosen:
+        _reach_labels(listing, trusted)
+    for program in trusted:
+        if program.descriptor:
+            raise_counts(listing, program)
+
+
+def _run(listing: Listing, program: Program, span: range, passes: list[Pass]) -> bool:
+    """Returns whether the input's waits are trusted as a record."""
+    graph = open_region(program, span, listing.name)
+    record = Record(program, graph)
+    afresh = {each.name for each in passes if each.change is None}
+    if "waits" in afresh or record.has_gaps:
+        listing.warnings += record.warnings()
+    symbolic = program.descriptor and listing.descriptors[program.name].expressions
+    before = _snapshot(program)
+    for each in passes:
+        if each.change and not (
+            each.name == "compact" and symbolic and "next_free_vgpr" in symbolic
+        ):
+            old = _snapshot(program) if each.reorders else {}
+            each.change(program)
+            if each.reorders and _changed(program, old):
+                afresh |= {"waits", "hazards"}
+    if afresh - {"branches"} or _changed(program, before):
+        _derive(program, afresh, not record.has_gaps, before)
+    return not record.has_gaps
+
+
+Snapshot = dict[Block, list[Instruction]]
+
+
+def _snapshot(program: Program) -> Snapshot:
+    return {block: list(block.instructions) for block in program.blocks}
+
+
+def _changed(program: Program, before: Snapshot) -> list[Block]:
+    return [block for block in program.blocks if block.instructions != before.get(block, [])]
+
+
+def _derive(program: Program, afresh: Collection[str], trusted: bool, before: Snapshot) -> None:
+    hints = {each.mnemonic for code in before.values() for each in code} & {CLAUSE, DELAY}
+    if "hazards" in afresh:
+        remove_spacers(program)
+    insert_waits(program, on_record=trusted, afresh="waits" in afresh)
+    insert_interlocks(program)
+    insert_nops(program)
+    if "banks" in afresh or _changed(program, before):
+        switch_banks(program)
+    for name, hint, place in (("clauses", CLAUSE, place_clauses), ("delays", DELAY, place_delays)):
+        if name in afresh:
+            place(program)
+        elif hint in hints:
+            with _only(program, set(_changed(program, before))):
+                place(program)
+
+
+@contextmanager
+def _only(program: Program, blocks: set[Block]) -> Iterator[None]:
+    others = [block for block in program.blocks if not block.frozen and block not in blocks]
+    for block in others:
+        block.frozen = True
+    yield
+    for block in others:
+        block.frozen = False
+
+
+def _reach_labels(listing: Listing, trusted: dict[Program, bool]) -> None:
+    """Any pass may have made the code longer, so this runs whether asked for or not."""
+    sizes = (sum(len(block.instructions) for block in each.blocks) for each in trusted)
+    if max(sizes) < MOST_INSTRUCTIONS_IN_REACH and not listing.has_far_branches:
+        return
+    labels = {block.label for each in listing.programs for block in each.blocks if block.label}
+    while too_far := set(validate(listing, listing.lines())):
+        for program in listing.programs:
+            if any(each in too_far for each in program.instructions()):
+                for block in program.blocks if program not in trusted else ():
+                    block.frozen = True
+                before = _snapshot(program)
+                lengthen_branches(program, too_far, labels)
+                _derive(program, (), trusted[program], before)
