@@ -228,7 +228,7 @@ def test_a_flag_passes_data_with_fences_or_with_scoped_accesses(arch):
     [
         ("gfx942", "write_back", "buffer_wbl2 sc1"),
         ("gfx942", "invalidate", "buffer_inv sc1"),
-        ("gfx942", "wait", "a wait must cover"),
+        ("gfx1201", "wait", "a wait must cover"),
         ("gfx942", "barrier", "order them by a flag"),
         ("gfx942", "store", "`sc1`"),
         ("gfx942", "load", "`sc1`"),
@@ -242,6 +242,12 @@ def test_each_step_of_the_hand_over_is_needed(arch, left_out, mend):
     ran = run(hand_over(arch, **{left_out: ""}), 512, 512, 4, waves=2, groups=2)
     assert ran.kinds == ["global-race"]
     assert any(mend in finding.message for finding in ran.outcome.findings)
+
+
+@pytest.mark.parametrize(("arch", "kinds"), [("gfx942", []), ("gfx1201", ["global-race"])])
+def test_on_gfx9_a_barrier_alone_orders_another_waves_stores(arch, kinds):
+    code = hand_over(arch, write_back="", wait="", barrier=f"BARRIER\n{PROTOCOLS[arch][2]}\nWAIT")
+    assert run(code, 512, 512, 4, waves=2, groups=2).kinds == kinds
 
 
 @pytest.mark.parametrize("only", ["buffer_gl0_inv", "buffer_gl1_inv"])

@@ -142,7 +142,8 @@ def test_sources_stay_until_translation_in_replay_mode():
     ("body", "mend"),
     [
         ("v_mov_b32 v2, v1\nv_mov_b32 v3, 0\n// HERE\nds_store_b32 v2, v0", "va_vdst(1)"),
-        ("v_rcp_f32 v2, v1\nv_mov_b32 v3, 0\n// HERE\nds_store_b32 v1, v2", "va_vdst(0)"),
+        ("v_rcp_f32 v2, v1\n// HERE\nds_store_b32 v1, v2", "va_vdst(0)"),
+        ("v_mov_b32 v2, v0\n// HERE\nds_load_b32 v0, v1", "va_vdst(0)"),
         ("ds_store_b32 v1, v0\n// HERE\nv_mov_b32 v0, 0", "vm_vsrc(0)"),
     ],
 )

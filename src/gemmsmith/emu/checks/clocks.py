@@ -32,6 +32,7 @@ class Horizon(NamedTuple):
 
     complete: Array
     written_back: Array
+    teller: int  # the rank of the wave that says so
 
 
 class Knowledge(NamedTuple):
@@ -110,7 +111,8 @@ class Clocks:
 
     def release(self, wave: int, flag: Flag) -> None:
         """Put a wave's progress on a flag."""
-        horizon = Horizon(self.seen[wave].copy(), self.written_back[self.group[wave]].copy())
+        written_back = self.written_back[self.group[wave]].copy()
+        horizon = Horizon(self.seen[wave].copy(), written_back, int(self.rank[wave]))
         heard = self.knowledge.get(wave, NOTHING).heard
         flag.release(int(self.wave_ids[wave]) >> RANK_BITS, horizon, heard)
         self.tick(wave)

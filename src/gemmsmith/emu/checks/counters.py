@@ -101,10 +101,7 @@ _GFX12_QUEUES = {
     "vector replay": Queue("vector replay", "xcnt", 63),
     "scalar replay": Queue("scalar replay", "xcnt", 63, ordered=False),
     # In expert scheduling mode the hardware no longer interlocks the ALUs with the memory units.
-    **{
-        f"{unit} result": Queue(f"{unit} result", "va_vdst", 15)
-        for unit in ("core", "matrix", "transcendental", "double")
-    },
+    "result": Queue("result", "va_vdst", 15),
     **{
         f"{unit} source": Queue(f"{unit} source", "vm_vsrc", 7) for unit in ("ds", "flat", "buffer")
     },

@@ -148,10 +148,15 @@ class BufferRaces:
     def _missing_step(self, batch: Waves, row: int, kind: int, event: int) -> str | None:
         """What is lacking for an event to be ordered before this access, if anything."""
         events, scopes = self._events, SCOPES[batch.op.machine.family]
-        their_kind, wave, done = events.kind[event], int(events.wave[event]), events.done[event]
+        their_kind, wave = events.kind[event], int(events.wave[event])
         group, rank = wave >> RANK_BITS, wave & RANK_MASK
         knowledge = _clocks(batch).knowledge.get(int(batch.waves[row]), NOTHING)
         horizons = _horizons(knowledge.heard, group)
+
+        def done(horizon: Horizon) -> int:
+            behind_barrier = scopes.workgroup_in_order and horizon.teller != rank
+            return int((events.issued if behind_barrier else events.done)[event])
+
         if not any(events.issued[event] <= horizon.complete[rank] for horizon in horizons):
             if their_kind & FLAG and not kind & COHERENT:
                 return f"If that is a flag, access it with {scopes.load}."
@@ -161,17 +166,19 @@ class BufferRaces:
                 "Give each workgroup its own place, or order them by a flag that is written with "
                 f"{scopes.store} and polled with {scopes.load}."
             )
-        if not any(done <= horizon.complete[rank] for horizon in horizons):
+        if not any(done(horizon) <= horizon.complete[rank] for horizon in horizons):
             return "A flag lies between them, but a wait must cover that access before it is set."
         if not their_kind & WRITE:
             return None
         cached = scopes.write_back and not their_kind & COHERENT
-        if cached and not any(done <= horizon.written_back[rank] for horizon in horizons):
+        if cached and not any(done(horizon) <= horizon.written_back[rank] for horizon in horizons):
             return (
                 f"The data may still be in the writer's cache: store it with {scopes.store}, "
                 f"or put `{scopes.write_back}` and a wait before the flag is set."
             )
-        fresh = any(done <= horizon.complete[rank] for horizon in _horizons(knowledge.fresh, group))
+        fresh = any(
+            done(horizon) <= horizon.complete[rank] for horizon in _horizons(knowledge.fresh, group)
+        )
         if not kind & (WRITE | COHERENT) and not fresh:
             return (
                 f"The reader's cache may hold an old copy: load with {scopes.load}, "

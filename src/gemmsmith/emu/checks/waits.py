@@ -27,7 +27,6 @@ _SOURCE_UNITS = {
     "scratch": "flat",
     "buffer": "buffer",
 }
-_TRANSCENDENTAL = ("exp", "log", "rcp", "rsq", "sqrt", "sin", "cos", "tanh")
 
 
 class Completion:
@@ -50,7 +49,7 @@ class Entry(NamedTuple):
     """An instruction in a queue."""
 
     op: Op
-    registers: int  # those it has yet to write, or in a queue of sources, to read
+    registers: int  # those it has yet to write or to read, whichever its queue waits for
     completions: tuple[Completion, ...] = ()
 
 
@@ -62,7 +61,7 @@ class Waits:
         self.queues: dict[Queue, list[Entry]] = {}
         self.loading = 0  # registers that no instruction may touch
         self.held = 0  # registers that no instruction may write
-        self.computing = 0  # registers that no memory instruction may touch
+        self.computing = 0  # registers that memory instructions must leave to the ALUs
 
     def copy(self) -> Waits:
         """The same state, for a batch that splits off."""
@@ -102,9 +101,9 @@ class Waits:
     def issue_arithmetic(self, op: Op, batch: Waves) -> None:
         """Queue a vector ALU instruction, where the scheduling mode leaves that to the kernel."""
         if batch.schedule_mode & 3 == _EXPERT and op.inst.name.startswith("v_"):
-            if op.writes & self.computing:
-                self._supersede(op.writes)
-            self._push(f"{_unit(op)} result", Entry(op, op.writes & _VECTOR), batch)
+            if op.inst.name.startswith("v_wmma_scale"):  # issued as two instructions
+                self._push("result", Entry(op, 0), batch)
+            self._push("result", Entry(op, op.touches & _VECTOR), batch)
 
     def wait(self, counts: Mapping[str, int], batch: Waves) -> None:
         """Apply a wait instruction."""
@@ -144,7 +143,7 @@ class Waits:
 
     def _clash(self, op: Op, queue: Queue, entry: Entry) -> int:
         if queue.counter == "va_vdst":
-            return entry.registers & op.touches if op.queue else 0
+            return entry.registers & (op.writes | op.reads & entry.op.writes) if op.queue else 0
         if queue.counter == "xcnt" and op.queue not in ("", "lds"):
             # Addresses are translated in order, and the other kind of access drains the counter.
             both_scalar = op.queue == "scalar" and not queue.ordered
@@ -161,9 +160,10 @@ class Waits:
         cohort = batch.cohort
         if cohort.device.report.folds("wait", batch):
             return
-        earlier = quote(cohort.dispatch.code, self.queues[queue][place].op.inst)
+        pending = self.queues[queue][place].op
+        earlier = quote(cohort.dispatch.code, pending.inst)
         names = register_names(clash, op.machine)
-        if queue.counter in _SOURCE_COUNTERS:
+        if queue.counter in _SOURCE_COUNTERS or not clash & pending.writes:
             fault = f"overwrites {names} while {earlier} may still read it"
         else:
             verb = "reads" if clash & op.reads else "overwrites"
@@ -175,14 +175,6 @@ class Waits:
     def _spell(self, queue: Queue, place: int) -> str:
         later = len(self.queues[queue]) - 1 - place
         return self.counters.spell(queue.counter, later if queue.ordered else 0)
-
-    def _supersede(self, registers: int) -> None:
-        """The ALUs interlock among themselves, so only the last write to a register is awaited."""
-        for queue, entries in self.queues.items():
-            if queue.counter == "va_vdst":
-                for place, entry in enumerate(entries):
-                    if entry.registers & registers:
-                        entries[place] = Entry(entry.op, entry.registers & ~registers)
 
     def _issue_replayable(self, op: Op, batch: Waves) -> None:
         if op.inst.encoding == "smem":
@@ -269,13 +261,3 @@ def _in_other_half(op: Op, load: Op) -> bool:
     ]
     other = ".l" if load.half else ".h"
     return op.machine.generation >= 12 and all(operand.text.endswith(other) for operand in uses)
-
-
-def _unit(op: Op) -> str:
-    """The pipeline of a vector instruction. Each completes in order, but not with the others."""
-    words = op.inst.name.removeprefix("v_").removeprefix("s_").split("_")
-    if words[0] in ("wmma", "swmmac"):
-        return "matrix"
-    if words[0] in _TRANSCENDENTAL:
-        return "transcendental"
-    return "double" if "f64" in words else "core"

@@ -19,6 +19,7 @@ class Scopes(NamedTuple):
     store: str
     invalidate: str
     write_back: str = ""  # empty where every store reaches the shared cache by itself
+    workgroup_in_order: bool = False  # a barrier orders other waves' accesses, even with no wait
 
 
 def _always(inst: Instruction) -> bool:
@@ -34,20 +35,37 @@ def has_device_scope(inst: Instruction) -> bool:
     return inst.modifier("scope") >= _DEVICE
 
 
-_GFX90A = Scopes(
-    _has("glc"), _always, _always, "`glc`", "a store or an atomic", "buffer_wbinvl1_vol"
+_GFX11 = Scopes(
+    loads=_has("glc"),
+    stores=_always,
+    atomics=_always,
+    load="`glc`",
+    store="a store or an atomic",
+    invalidate="buffer_gl1_inv` and `buffer_gl0_inv",
 )
-_GFX11 = _GFX90A._replace(invalidate="buffer_gl1_inv` and `buffer_gl0_inv")
-_DEV = "`scope:SCOPE_DEV`"
+_GFX90A = _GFX11._replace(invalidate="buffer_wbinvl1_vol", workgroup_in_order=True)
+_GFX942 = Scopes(
+    loads=_has("sc1"),
+    stores=_has("sc1"),
+    atomics=_always,
+    load="`sc1`",
+    store="`sc1`",
+    invalidate="buffer_inv sc1",
+    write_back="buffer_wbl2 sc1",
+    workgroup_in_order=True,
+)
 _GFX12 = Scopes(
-    has_device_scope, has_device_scope, has_device_scope, _DEV, _DEV, "global_inv scope:SCOPE_DEV"
+    loads=has_device_scope,
+    stores=has_device_scope,
+    atomics=has_device_scope,
+    load="`scope:SCOPE_DEV`",
+    store="`scope:SCOPE_DEV`",
+    invalidate="global_inv scope:SCOPE_DEV",
 )
 SCOPES = {
     "gfx908": _GFX90A,
     "gfx90a": _GFX90A,
-    "gfx942": Scopes(
-        _has("sc1"), _has("sc1"), _always, "`sc1`", "`sc1`", "buffer_inv sc1", "buffer_wbl2 sc1"
-    ),
+    "gfx942": _GFX942,
     "gfx10": _GFX11._replace(loads=_has("glc", "dlc"), load="`glc dlc`"),
     "gfx11": _GFX11,
     "gfx12": _GFX12,
