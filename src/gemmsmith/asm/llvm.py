@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ SECONDS_ALLOWED = 120
 
 _TARGET = re.compile(r'^([ \t]*\.amdgcn_target[ \t]+)"[^"\n]*?-(gfx[^"\n]+)"', re.MULTILINE)
 _PREFETCH_SIZE = re.compile(r"^[ \t]*\.amdhsa_inst_pref_size.*instprefsize.*$", re.MULTILINE)
+_PAIR = re.compile(r"\s*v_dual_(\w+)\s([^:;/]*)::\s*v_dual_(\w+)\s([^;/]*)")
+_HALF_REGISTER = re.compile(r"[\d\]]\.[lh]\b")
 _OWN_LINE_TABLE = re.compile(r"^[ \t]*\.(?:file|loc)[ \t].*$", re.MULTILINE)
 _DEBUG_SECTION = re.compile(r"^([ \t]*\.section[ \t]+\"?)\.debug_", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^kernel\.s:(\d+):(\d+): error: (.*)$", re.MULTILINE)
@@ -53,7 +56,26 @@ def declared_target(source: str) -> str | None:
 def portable(source: str) -> str:
     """Rewrite newer LLVM's spellings for the assembler in use, keeping line numbers."""
     source = _TARGET.sub(rf'\1"{TRIPLE}--\2"', source)
+    if "v_dual_" in source and (declared_target(source) or "").startswith("gfx120"):
+        source = "\n".join(map(_unpaired, count(1), source.split("\n")))
     return _PREFETCH_SIZE.sub("", source)
+
+
+def _unpaired(number: int, line: str) -> str:
+    """Split a dual-issue pair whose halves share a source, which LLVM 22 refuses on RDNA 4."""
+    pair = _PAIR.match(line)
+    if pair is None:
+        return line
+    halves = [(pair[at], re.split(r"\s*,\s*", pair[at + 1].strip())) for at in (1, 3)]
+    (_, first), (_, second) = halves
+    if not {each for each in first[1:] if each[:1] == "v"} & {*second[1:]}:
+        return line
+    if first[0] in second[1:]:
+        if second[0] in first[1:]:
+            return line
+        halves.reverse()
+    # The marker between them gives the second the number of the first.
+    return f'\n# {number} "kernel.s"\n'.join(f"v_{op} {', '.join(rest)}" for op, rest in halves)
 
 
 def assemble(source: str, arch: str, *, name: str = "kernel.s", lines: bool = False) -> bytes:
@@ -62,7 +84,7 @@ def assemble(source: str, arch: str, *, name: str = "kernel.s", lines: bool = Fa
     if declared and declared.split(":")[0] != arch:
         raise GemmsmithError(f"{name} is written for {declared}, not {arch}. Leave out --arch.")
     wave64 = re.search(r"^\s*\.amdhsa_wavefront_size32\s+0", source, re.MULTILINE)
-    flags = _target_flags(declared or arch, bool(wave64))
+    flags = _target_flags(source, declared or arch, bool(wave64))
     text = portable(source)
     if lines:
         # LLVM numbers the assembly's own lines only where it finds no other debug records.
@@ -83,7 +105,7 @@ def diagnose(source: str, target_id: str, *, wave64: bool, name: str) -> list[Di
     with tempfile.TemporaryDirectory(prefix="gemmsmith-") as scratch:
         folder = Path(scratch)
         (folder / "kernel.s").write_text(portable(source) + "\n", encoding="utf-8")
-        flags = [*_target_flags(target_id, wave64), "-x", "assembler", "-c", "kernel.s"]
+        flags = [*_target_flags(source, target_id, wave64), "-x", "assembler", "-c", "kernel.s"]
         said = _errors_of([*tool("clang"), *flags, "-o", "kernel.o"], folder, name)
     if said is None:
         return []
@@ -91,9 +113,11 @@ def diagnose(source: str, target_id: str, *, wave64: bool, name: str) -> list[Di
     return found or [Diagnostic(0, 0, said.splitlines()[0])]
 
 
-def _target_flags(target_id: str, wave64: bool) -> list[str]:
+def _target_flags(source: str, target_id: str, wave64: bool) -> list[str]:
     # Debug records would otherwise name the scratch folder, and no two builds would be equal.
     flags = [f"--target={TRIPLE}", f"-mcpu={target_id}", "-fdebug-compilation-dir=."]
+    if target_id.startswith("gfx12") and _HALF_REGISTER.search(source):
+        flags += ["-Xclangas", "-target-feature", "-Xclangas", "+real-true16"]
     return [*flags, "-mwavefrontsize64"] if wave64 else flags
 
 

@@ -43,7 +43,7 @@ class Queue(IntEnum):
     ALU_TRANS = auto()
     ALU_MATRIX = auto()
     LDS_SOURCES = auto()
-    VMEM_SOURCES = auto()
+    BUFFER_SOURCES = auto()
     FLAT_SOURCES = auto()
 
 
@@ -64,7 +64,7 @@ _SPLIT = {
     Counter.TENSOR: (Queue.TENSOR,),
     Counter.TRANSLATION: (Queue.VECTOR_ADDRESSES, Queue.SCALAR_ADDRESSES),
     Counter.ALU_RESULT: (Queue.ALU, Queue.ALU_DOUBLE, Queue.ALU_TRANS, Queue.ALU_MATRIX),
-    Counter.MEMORY_SOURCE: (Queue.LDS_SOURCES, Queue.VMEM_SOURCES, Queue.FLAT_SOURCES),
+    Counter.MEMORY_SOURCE: (Queue.LDS_SOURCES, Queue.BUFFER_SOURCES, Queue.FLAT_SOURCES),
 }
 _LGKM = (Queue.LDS, Queue.FLAT_LDS, Queue.SCALAR)
 _GFX9 = {Counter.LOAD: _SPLIT[Counter.LOAD], Counter.DS: _LGKM}

@@ -5,7 +5,6 @@ first's `earlier` ones needs so many `states` between them. The figures are thos
 manuals and of LLVM's hazard recogniser, and the larger where they differ.
 """
 
-import re
 from collections.abc import Callable
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -178,8 +177,9 @@ def _cdna3(slower: int) -> tuple[Hazard, ...]:
 
 def _shadow(first: Traits) -> int:
     """Vector instructions that can run beside a WMMA of gfx1250."""
-    slow = re.search(r"iu8" if Tag.SPARSE in first.tags else r"iu8|x128", first.name)
-    return (2 if Tag.SPARSE in first.tags else 4) * (2 if slow else 1)
+    if Tag.SPARSE in first.tags:
+        return first.passes // 4
+    return first.passes // 2 if first.passes > 4 else 1
 
 
 _WMMA = (Hazard(MATRIX, Part.WRITES, MATRIX, Part.FACTORS, 1),)

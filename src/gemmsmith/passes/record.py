@@ -57,13 +57,17 @@ class Record:
                     self.after_copies.append(instruction)
                 for queue, mask in step.issues:
                     board.issue(queue, mask, 0)
+                    # Issue stalls rather than overflow a counter, and some code relies on that.
+                    board.trim(queue, self.traffic.depths[queue])
                 if step.issues and not found.is_alu and (kinds := access_kinds(found)):
                     filled |= found.write_mask if Tag.OPAQUE not in found.tags else 0
-                    used |= {self.counter_of[step.issues[0][0]]} if kinds & _LDS_KINDS else set()
+                    if kinds & _LDS_KINDS and Tag.FLAT not in found.tags:
+                        used.add(self.counter_of[step.issues[0][0]])
         self.has_gaps |= not used <= waited
 
     def _empty(self) -> Scoreboard:
-        return Scoreboard(Snapshot(), self.traffic.queues, self.traffic.depths)
+        depths = {queue: depth + 1 for queue, depth in self.traffic.depths.items()}
+        return Scoreboard(Snapshot(), self.traffic.queues, depths)
 
     def warnings(self) -> list[str]:
         """The LDS orderings that cannot be known, and what is done about each."""

@@ -61,6 +61,7 @@ REPLAY_MODE = 1 << 25
 EXPERT_MODE = 3
 _SCOPES = ("glc", "dlc", "sc0", "sc1", "scope", "scc")
 _WAIT, _BARRIER = Unit.WAIT, Unit.BARRIER  # An enum's members are slow to look up.
+_UNREPLAYED = frozenset({Tag.CACHE, Tag.PREFETCH, Tag.ASYNC})
 _ACCESSES = frozenset({Tag.LOAD, Tag.STORE, Tag.ATOMIC})
 _DRAIN_ADDRESSES = frozenset({Tag.JUMP, Tag.CALL, Tag.SETREG, Tag.GETREG, Tag.MESSAGE})
 
@@ -196,12 +197,13 @@ class Traffic:
         if unit is Unit.TENSOR:
             mark |= Kind.COPY  # Keeps its place in the queue, whose depth has a limit.
         marks = [(queue, EVERYTHING, mark) for queue in self._queues(found)] if kinds else []
-        if self.replays and unit in (Unit.SMEM, Unit.VMEM) and Tag.CACHE not in tags:
+        translates = unit in (Unit.SMEM, Unit.VMEM) and tags.isdisjoint(_UNREPLAYED)
+        if self.replays and translates:
             queue = Queue.SCALAR_ADDRESSES if unit is Unit.SMEM else Queue.VECTOR_ADDRESSES
             unanswered = 0 if any(each[0] is Queue.LOADS for each in marks) else UNANSWERED
             marks.append((queue, EVERYTHING << SOURCES, self._marks(Kind.ADDRESS) | unanswered))
-        if self.expert and unit in (Unit.LDS, Unit.VMEM) and Tag.CACHE not in tags:
-            queue = Queue.FLAT_SOURCES if Tag.FLAT in tags else Queue.VMEM_SOURCES
+        if self.expert and unit in (Unit.LDS, Unit.VMEM) and kinds and Tag.CACHE not in tags:
+            queue = Queue.BUFFER_SOURCES if Tag.BUFFER in tags else Queue.FLAT_SOURCES
             queue = Queue.LDS_SOURCES if unit is Unit.LDS else queue
             marks.append((queue, VECTORS << SOURCES, self._marks(Kind.OPERAND)))
         cycles = lds_cycles(found.traits.name, self.target) if unit is Unit.LDS else found.cycles

@@ -139,7 +139,11 @@ class _Waits:
 
     def _is_replaced(self, step: Step) -> bool:
         instruction = step.effects.instruction
-        return self.afresh and not instruction.anchored and instruction.mnemonic != "s_wait_idle"
+        if not self.afresh or step.counts is None or instruction.anchored:
+            return False
+        # An ALU wait on none of the counters guards a hazard.
+        is_hazard = alu_counts(instruction) and not step.counts
+        return not is_hazard and instruction.mnemonic != "s_wait_idle"
 
     def _counts_for(self, board: Scoreboard, step: Step) -> dict[Counter, int]:
         """The loosest counts that let the instruction issue."""
@@ -181,14 +185,15 @@ class _Waits:
     def _add_parting_counts(self, at: int, board: Scoreboard, counts: dict[Counter, int]) -> None:
         """Pay what is owed to code outside, and spare a loop the waits of its first lap."""
         # ALU instructions may have moved since their waits were noted, so none is left pending.
-        needs = KINDS << OWED | Kind.OPERAND if self.graph.blocks[at].handover else 0
+        owed = needs = KINDS << OWED | Kind.OPERAND if self.graph.blocks[at].handover else 0
         for loop in self.graph.loops_entered(at):
             needs |= self._invariant_needs(loop)
             if Queue.SCALAR in board.masks and self.counter_of[Queue.SCALAR] is Counter.DS:
                 counts[Counter.DS] = 0  # It would turn the loop's first LDS wait into a full one.
         for queue, union in board.unions.items():
-            if union & needs:
-                self._require(board, queue, needs, counts)
+            wanted = owed if self.counter_of[queue] is Counter.ALU_RESULT else needs
+            if union & wanted:
+                self._require(board, queue, wanted, counts)
 
     def _invariant_needs(self, loop: Loop) -> int:
         """What the loop waits for and does not itself set going."""
@@ -241,7 +246,7 @@ class _Waits:
 
     def _rewrite(self, at: int, found: dict[int, dict[Counter, int]]) -> None:
         block, steps = self.graph.blocks[at], self.steps[at]
-        old = {place for place, step in enumerate(steps) if step.counts and self._is_replaced(step)}
+        old = {place for place, step in enumerate(steps) if self.afresh and self._is_replaced(step)}
         insertions = {}
         for place, counts in found.items():
             before = steps[place - 1] if place - 1 in old else None

@@ -1,0 +1,65 @@
+"""The emulator judges the passes on seeded random kernels, against ones that wait for everything."""
+
+from random import Random
+
+import pytest
+
+from gemmsmith import api
+from gemmsmith.api.optimising import list_passes
+from gemmsmith.asm.printer import print_program
+from gemmsmith.isa.targets import TARGETS, Generation, find_target
+from gemmsmith.passes.finish import finish
+from tests.support.random_programs import RandomKernel, outcome
+
+MAIN = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
+ONE_OF_EACH = (*MAIN, "gfx908", "gfx1010", "gfx1030", "gfx1151")
+
+
+def modes(names):
+    return [
+        pytest.param(find_target(name).with_wave_size(lanes), id=f"{name}-wave{lanes}")
+        for name in names
+        for lanes in TARGETS[name].wave_sizes
+    ]
+
+
+def judge(target, seed, *, each_pass):
+    expert = target.generation >= Generation.GFX12 and seed % 2 == 1
+    careful = RandomKernel(target, seed, careful=True).text()
+    expected = outcome(careful, target)
+    assert expected[1] == []
+    assert any(expected[0])
+
+    def kernel(careful):
+        return RandomKernel(target, seed, careful=careful, spread=True, expert=expert)
+
+    def check(source, **options):
+        text = api.opt(source=source, **options).assembly
+        assert outcome(text, target) == expected, f"seed {seed}, {options}"
+        return text
+
+    generated = kernel(careful=False).program
+    finish(generated)
+    tight = print_program(generated)
+    assert outcome(tight, target) == expected, f"seed {seed}, finished"
+    check(kernel(careful=False).text(), passes=["waits", "hazards"])
+    check(kernel(careful=True).text(), optimise=True)
+    labels = [block.label for block in generated.blocks if block.label]
+    if len(labels) > 1:
+        first, last = sorted(Random(seed).sample(labels, 2), key=labels.index)
+        check(tight, optimise=True, from_label=first, to_label=last)
+    for name in list_passes() if each_pass else ():
+        check(tight, passes=[name])
+    check(tight, optimise=True)
+
+
+@pytest.mark.parametrize("target", [find_target(name) for name in MAIN], ids=MAIN)
+def test_passes_keep_results(target):
+    judge(target, 1, each_pass=False)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("target", modes(ONE_OF_EACH))
+@pytest.mark.parametrize("seed", range(2, 6))
+def test_each_pass_keeps_results(target, seed):
+    judge(target, seed, each_pass=seed == 2)
