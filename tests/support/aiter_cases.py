@@ -17,6 +17,8 @@ def problems(kernel):
         across, down, _ = kernel.cluster
         return [Problem(tile_m * down, tile_n * across, 768)]
     m, n = tile_m + 19, 2 * tile_n
+    if kernel.family == "f4gemm" and not kernel.shuffles_b:  # it stores whole tiles, unmasked
+        m = 2 * tile_m
     if kernel.family == "bf16gemm":
         if kernel.row["bias"] == "0":
             return [Problem(m, n, 448)]
@@ -113,18 +115,16 @@ def _fp4_operand(kernel, rng, rows, k):
 
 
 def _fp4_output(exact):
-    def unpacked(pairs):
-        return np.stack([pairs & 15, pairs >> 4], axis=1).view(TYPES["fp4"])
-
     initial = np.zeros(exact.size // 2, np.uint8)
-    return {"d": Output(exact.astype(TYPES["fp4"]), np.uint8, initial=initial, decode=unpacked)}
+    expected = exact.astype(TYPES["fp4"])
+    return {"d": Output(expected, np.uint8, initial=initial, decode=reference.unpack_nibbles)}
 
 
 def _fp8_output(exact):
-    """128 columns share the least power of two that brings them all within fp8's range."""
+    """128 columns share the least power of two that brings them all below 384."""
     m, n = exact.shape
     peaks = np.abs(exact).reshape(m, -1, 128).max(axis=2)
-    exponents = np.ceil(np.log2(peaks / 448))
+    exponents = np.floor(np.log2(peaks / 384)) + 1
     elements = (exact / 2.0 ** exponents.repeat(128, 1)).astype(TYPES["fp8"])
     scales = (exponents + 127).reshape(m // 64, 4, 16, n // 128).transpose(0, 3, 2, 1)
     return {"d": Output(elements, TYPES["fp8"]), "d_scales": Output(scales, np.uint8)}

@@ -122,7 +122,7 @@ def _bf16gemm(kernel, problem):
         *_words(n * out_bytes, 0, n * out_bytes, 0, k * 2, 0, k * 2, 0),  # strides of D, C, A, B
         *_words(m, n, k, split, out_bytes == 2),
         *(Memory("bias", n * 2) if bias else None, np.uint32(bias)),
-        Memory("flags", 4096) if split > 1 else None,
+        *([Memory("flags", 4096)] if split > 1 else []),
     ]
 
 
@@ -156,7 +156,8 @@ def _f4gemm(kernel, problem):
         *_words(0, 0, n, 0, k, 0, k, 0, m, n, k),  # strides of D (unused), C, A and B in elements
         Memory("a_scales", padded(m, 256) * scales_per_row),
         Memory("b_scales", padded(n, 256) * scales_per_row),
-        *_words(scales_per_row, 0, scales_per_row, 0, split.bit_length() - 1),
+        *_words(scales_per_row, 0, scales_per_row, 0),
+        *_words(*[split.bit_length() - 1] * kernel.splits_k),
     ]
 
 

@@ -162,6 +162,8 @@ def _add_data_paths():
         _add(gemm, "gfx950", kind, "NT", tile, contains=wanted, quick=quick)
         wanted = [f"ds_load_tr{bits}_b", asynchronous]
         _add(gemm, "gfx1250", kind, "NT", tile, contains=wanted)
+    _add(triton_cases.transposed_fp4_gemm, "gfx950", contains=["ds_read_b64_tr_b4"])
+    _add(triton_cases.transposed_fp4_gemm, "gfx1250", contains=["ds_load_tr4_b64"])
     mover = ["tensor_load_to_lds", "tensor_store_from_lds"]
     _add(by_descriptor, "gfx1250", "bf16", "TN", contains=mover)
     _add(by_descriptor, "gfx1250", "f16", "TT", contains=[*mover, "ds_load_tr16"], quick=True)

@@ -45,6 +45,11 @@ def pack_nibbles(values):
     return codes[..., 0::2] | codes[..., 1::2] << 4
 
 
+def unpack_nibbles(pairs):
+    codes = np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(*pairs.shape[:-1], -1)
+    return codes.view(TYPES["fp4"])
+
+
 def mx_operand(rng, rows, k, kind):
     """Elements [rows, k], their E8M0 scales [rows, k / 32], and the values they stand for."""
     elements = random(rng, (rows, k), kind)

@@ -98,6 +98,23 @@ def scaled_gemm(arch, a_kind, b_kind, **options):
     return _case(arch, compiled, (2, 1), [a, a_scales, b, b_scales, d, *np.int32([n, k])])
 
 
+def transposed_fp4_gemm(arch):
+    m, n, k = 64, 64, 768
+    signature = dict.fromkeys(("a", "a_scales", "b", "b_scales"), "*u8") | {
+        "d": "*fp32",
+        "k": "i32",
+    }
+    constants = {"M": m, "N": n, "BK": 256}
+    compiled = compile_triton("transposed_fp4_gemm", arch, signature, constants, aligned=("k",))
+    rng, arguments, values = generator(), [], []
+    for rows in (m, n):
+        pairs, scales, exact = reference.mx_operand(rng, rows, k, "fp4")
+        arguments += [reference.pack_nibbles(reference.unpack_nibbles(pairs).T), scales]
+        values.append(exact)
+    d = reference.product(values[0], values[1].T, "f32")
+    return _case(arch, compiled, (1,), [*arguments, d, np.int32(k)])
+
+
 def reduction(arch):
     block, length = 1024, 5000
     signature = {"x": "*fp32", "total": "*fp32", "largest": "*i32", "length": "i32"}
@@ -156,7 +173,8 @@ def convert(arch, source, result):
 
 def functions(arch, kind):
     signature = dict.fromkeys("xy", _POINTERS[kind])
-    compiled = compile_triton("functions", arch, signature, {"BLOCK": 256})
+    # Fusing would reach into the library's extended-precision steps and cost it accuracy.
+    compiled = compile_triton("functions", arch, signature, {"BLOCK": 256}, enable_fp_fusion=False)
     given = random(generator(), 256, kind)
     x, size = wide(given), np.abs(wide(given))
     rows = [

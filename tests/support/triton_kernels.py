@@ -77,6 +77,27 @@ def scaled_gemm(
 
 
 @triton.jit
+def transposed_fp4_gemm(
+    a, a_scales, b, b_scales, d, k, M: tl.constexpr, N: tl.constexpr, BK: tl.constexpr
+):  # fmt: skip
+    """One tile of an mxfp4 GEMM whose bytes hold neighbours in M and in N, not in K."""
+    rows, columns, depth = tl.arange(0, M)[:, None], tl.arange(0, N), tl.arange(0, BK)
+    a += tl.arange(0, M // 2)[:, None] + depth[None, :] * (M // 2)
+    b += tl.arange(0, N // 2)[None, :] + depth[:, None] * (N // 2)
+    a_scales += rows * (k // 32) + tl.arange(0, BK // 32)[None, :]
+    b_scales += columns[:, None] * (k // 32) + tl.arange(0, BK // 32)[None, :]
+    total = tl.zeros((M, N), tl.float32)
+    for start in range(0, k, BK):
+        a_tile, a_scale = tl.load(a + start * (M // 2)), tl.load(a_scales + start // 32)
+        b_tile, b_scale = tl.load(b + start * (N // 2)), tl.load(b_scales + start // 32)
+        total = tl.dot_scaled(
+            a_tile, a_scale, "e2m1", b_tile, b_scale, "e2m1", total,
+            lhs_k_pack=False, rhs_k_pack=False,
+        )  # fmt: skip
+    tl.store(d + rows * N + columns[None, :], total)
+
+
+@triton.jit
 def reduction(x, total, largest, length, BLOCK: tl.constexpr):
     """The sum of a vector, by atomics, and where each block's largest element is."""
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)

@@ -66,7 +66,7 @@ def run(
         f"{verb} {result.kernel} of {result.file} on the {result.arch} emulator, "
         f"after {common.counted(result.instructions, 'instruction')}. Saved {saved}."
     )
-    shown = ("file", "kernel", "arch", "completed", "instructions", "saved")
+    shown = ("kernel", "arch", "completed", "instructions", "saved")
     keys = {name: getattr(result, name) for name in shown} | ({"trace": events} if trace else {})
     common.report(result.findings, result.file, summary, as_json, **keys)
 

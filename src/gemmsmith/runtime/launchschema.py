@@ -97,8 +97,8 @@ class ArgumentEntry(BaseModel):
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
         if len(self.kinds) != 1:
-            found = " and ".join(self.kinds) or "nothing"
-            raise ValueError(f"it has {found} of {', '.join(_KINDS)}; give exactly one")
+            found = " and ".join(self.kinds) or "no value"
+            raise ValueError(f"it has {found}; give exactly one of {', '.join(_KINDS)}")
         if self.save is not None and not self.is_buffer:
             raise ValueError('only a buffer can be saved; remove "save"')
         return self

@@ -192,6 +192,7 @@ def _with_wmma_modifiers(
         operation = replace(operation, a=a, b=b)
     if operation.d is ELEMENTS["i32"]:
         operation = replace(operation, clamp=bool(given.take("clamp")))
+        given.take("neg_lo", 4)  # the manual wants 0, but TensileLite's i8 kernels ship with 1
     elif not shape.sparse:
         negate, absolute = given.take("neg_lo", 4), given.take("neg_hi", 4)
         operation = replace(operation, negate_c=bool(negate), absolute_c=bool(absolute))
