@@ -41,6 +41,12 @@ class Dialect:
     barrier: tuple[tuple[str, tuple[int, ...]], ...]
     group_ids_in_trap_registers: bool = False
     scalar_stores: bool = False
+    signed_lane_offsets: bool = False
+    """Whether a lane's 32-bit offset from a scalar address is sign-extended."""
+    permuted_lanes: int = 64
+    """How many neighbouring lanes `ds_bpermute_b32` reaches."""
+    swaps_halves: bool = False
+    """Whether it has `v_permlane64_b32`."""
     coherent_scalar: tuple[str, ...] = ("glc",)
     """Modifiers that take a scalar access past its cache."""
     policies: Mapping[str, tuple[str, str]] = field(default_factory=dict)
@@ -65,6 +71,7 @@ _GFX9 = Dialect(
         "v_sub_nc_u32": "v_sub_u32",
         "v_subrev_nc_u32": "v_subrev_u32",
         "v_add_co_ci_u32": "v_addc_co_u32",
+        "v_sub_co_ci_u32": "v_subb_co_u32",
     },
     old_memory_names=True,
     scalar_sources=1,
@@ -77,7 +84,7 @@ _GFX9 = Dialect(
     no_scalar_offset=0,
     barrier=(("s_barrier", ()),),
     scalar_stores=True,
-    policies={"streaming": ("glc slc", "glc slc"), "device": ("glc", "")},
+    policies={"streaming": ("glc slc", "glc slc"), "device": ("glc", ""), "system": ("glc", "")},
 )
 _GFX10 = replace(
     _GFX9,
@@ -87,17 +94,27 @@ _GFX10 = replace(
     global_offsets=range(-2048, 2048),
     buffer_flags=0x3101_4000,
     scalar_stores=False,
+    permuted_lanes=32,
     coherent_scalar=("glc", "dlc"),
-    policies={"streaming": ("slc", "glc slc"), "device": ("glc dlc", "")},
+    policies={
+        "streaming": ("slc", "glc slc"),
+        "device": ("glc dlc", ""),
+        "system": ("glc dlc", ""),
+    },
 )
 _GFX11 = replace(
     _GFX10,
     names={},
+    swaps_halves=True,
     old_memory_names=False,
     coherent_scalar=("glc",),
     global_offsets=range(-4096, 4096),
     buffer_flags=0x3001_4000,
-    policies={"streaming": ("slc dlc", "glc slc dlc"), "device": ("glc", "")},
+    policies={
+        "streaming": ("slc dlc", "glc slc dlc"),
+        "device": ("glc", ""),
+        "system": ("glc", ""),
+    },
 )
 _GFX12 = replace(
     _GFX11,
@@ -107,9 +124,12 @@ _GFX12 = replace(
         "s_sub_u32": "s_sub_co_u32",
         "s_sub_i32": "s_sub_co_i32",
         "s_addc_u32": "s_add_co_ci_u32",
+        "s_subb_u32": "s_sub_co_ci_u32",
         "v_mad_u64_u32": "v_mad_co_u64_u32",
         "v_max_f32": "v_max_num_f32",
         "v_min_f32": "v_min_num_f32",
+        "v_max_f64": "v_max_num_f64",
+        "v_min_f64": "v_min_num_f64",
         "v_med3_f32": "v_med3_num_f32",
     },
     global_offsets=range(-1 << 23, 1 << 23),
@@ -117,10 +137,12 @@ _GFX12 = replace(
     no_scalar_offset="null",
     barrier=(("s_barrier_signal", (-1,)), ("s_barrier_wait", (-1,))),
     group_ids_in_trap_registers=True,
+    permuted_lanes=64,
     coherent_scalar=("scope:SCOPE_DEV",),
     policies={
         "streaming": ("th:TH_LOAD_NT", "th:TH_STORE_NT"),
         "device": ("scope:SCOPE_DEV", "scope:SCOPE_DEV"),
+        "system": ("scope:SCOPE_SYS", "scope:SCOPE_SYS"),
     },
 )
 _BY_GENERATION = {
@@ -128,9 +150,18 @@ _BY_GENERATION = {
     Generation.GFX10: _GFX10,
     Generation.GFX11: _GFX11,
     Generation.GFX12: _GFX12,
-    Generation.GFX125: replace(_GFX12, buffer_flags=0, buffer_size_bit=57),
+    Generation.GFX125: replace(
+        _GFX12, buffer_flags=0, buffer_size_bit=57, signed_lane_offsets=True
+    ),
 }
-_SCOPED_GFX9 = replace(_GFX9, policies={"streaming": ("nt", "nt"), "device": ("sc1", "sc1")})
+_SCOPED_GFX9 = replace(
+    _GFX9,
+    policies={
+        "streaming": ("nt", "nt"),
+        "device": ("sc1", "sc1"),
+        "system": ("sc0 sc1", "sc0 sc1"),
+    },
+)
 _BY_MATRIX_FAMILY = {"cdna3": _SCOPED_GFX9, "cdna4": _SCOPED_GFX9}
 
 

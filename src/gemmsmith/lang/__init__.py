@@ -3,9 +3,12 @@
 from gemmsmith.lang.buffers import Buffer
 from gemmsmith.lang.conditions import Condition
 from gemmsmith.lang.kernel import Kernel
-from gemmsmith.lang.memory import Global, Lds, Scalar, load_pair
+from gemmsmith.lang.kinds import Kind
+from gemmsmith.lang.memory import Global, Lds, Scalar
+from gemmsmith.lang.packing import pack, unpack
+from gemmsmith.lang.places import load_pair
 from gemmsmith.lang.tensor import TensorCopy
-from gemmsmith.lang.values import Kind, Value
+from gemmsmith.lang.values import Value
 
 __all__ = [
     "Buffer",
@@ -18,4 +21,6 @@ __all__ = [
     "TensorCopy",
     "Value",
     "load_pair",
+    "pack",
+    "unpack",
 ]

@@ -10,53 +10,75 @@ from typing import Self
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import M0, File, Reg
 from gemmsmith.isa.targets import Feature
-from gemmsmith.lang import wide
 from gemmsmith.lang.conditions import Condition
 from gemmsmith.lang.emitter import Emitter
-from gemmsmith.lang.memory import Lds, Place, split_offset
-from gemmsmith.lang.values import Value
+from gemmsmith.lang.kinds import WORD, Kind
+from gemmsmith.lang.memory import Lds
+from gemmsmith.lang.places import (
+    Place,
+    advance,
+    register_plus,
+    require_address,
+    require_offset,
+    source_of,
+    split_offset,
+)
+from gemmsmith.lang.values import Value, require_name
 
 LARGEST = 1 << 31
 """The greatest size. As an offset it is out of range in every buffer."""
 
-_DIRECT_WIDTHS = {4: Feature.DIRECT_TO_LDS_4, 16: Feature.DIRECT_TO_LDS_16}
+_DIRECT_WIDTHS = {
+    **dict.fromkeys((1, 2, 4), Feature.DIRECT_TO_LDS_4),
+    **dict.fromkeys((12, 16), Feature.DIRECT_TO_LDS_16),
+}
 
 
 class Buffer:
     def __init__(self, address: Value, size: Value | int = LARGEST, name: str = "") -> None:
+        require_address(address, "Buffer", uniform=True)
+        if isinstance(size, Value):
+            require_offset(size, "a buffer's size")
+            size = size.view(Kind.U32).now()
+        elif not 0 <= size <= LARGEST:
+            raise GemmsmithError(f"a buffer cannot have {size:,} bytes. Give 0 to {LARGEST:,}.")
+        if name:
+            require_name(name, "a buffer")
         self.k = k = address.k
         self.descriptor = k.new(File.SGPR, 4, name)
+        self._lane_mask = k.lane_mask
+        k.lifetimes.made(self.descriptor)
         k.move(self.descriptor.part(0, 2), address.reg)
         k.move(self.descriptor.part(3), k.dialect.buffer_flags)
         # On gfx1250 the size begins in the address's upper word.
-        self._low_bits = 64 - k.dialect.buffer_size_bit
-        self._size = size >> self._low_bits
-        low = (size & (1 << self._low_bits) - 1) << 32 - self._low_bits
-        if isinstance(low, Value) or low:
-            word = self.descriptor.part(1)
-            k.salu("s_or_b32", word, low.reg if isinstance(low, Value) else low, into=word)
-        self._whole_in_one_word = not isinstance(low, Value) and not low
-        k.move(self.descriptor.part(2), self._size_source)
+        low_bits = 64 - k.dialect.buffer_size_bit
+        self._size_high = source_of(size >> low_bits)
+        self._size_low = source_of(size << 32 - low_bits & WORD) if low_bits else 0
+        k.move(self.descriptor.part(2), self._size_high)
+        self._add_low_bits(self._size_low)
 
-    @property
-    def _size_source(self) -> Reg | int:
-        return self._size.reg if isinstance(self._size, Value) else int(self._size)
+    def _add_low_bits(self, bits: Reg | int) -> None:
+        if bits != 0:
+            word = self.descriptor.part(1)
+            self.k.salu("s_or_b32", word, bits, into=word)
 
     def advance(self, by: Value | int) -> None:
-        """Move the buffer's start forward, keeping its size."""
-        start = self.descriptor.part(0, 2)
-        wide.add(self.k, start, by.reg if isinstance(by, Value) else by, into=start)
+        """Move the buffer's start, keeping its size."""
+        advance(self.k, self.descriptor.part(0, 2), by, self._lane_mask)
 
     def empty_unless(self, condition: Condition) -> None:
         """Make every access out of range, or give the buffer its size back."""
-        if not self._whole_in_one_word:
-            raise TypeError("only a buffer whose size is a constant multiple of 128 can be emptied")
-        condition.choose(self._size_source, 0, into=self.descriptor.part(2))
+        k = self.k
+        if not condition.uniform or k.lane_mask is not self._lane_mask:
+            raise GemmsmithError("a buffer is emptied for the whole wave. Use a uniform condition.")
+        condition.choose(self._size_high, 0, into=self.descriptor.part(2))
+        if self._size_low != 0:
+            word = self.descriptor.part(1)
+            k.salu("s_and_b32", word, (1 << k.dialect.buffer_size_bit - 32) - 1, into=word)
+            self._add_low_bits(condition.choose(self._size_low, 0))
 
     def at(self, lane_offset: Value | int) -> "InBuffer":
-        if isinstance(lane_offset, Value):
-            return InBuffer(self, lane_offset)
-        return InBuffer(self, None, lane_offset)
+        return InBuffer(self, None) + lane_offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,44 +91,52 @@ class InBuffer(Place):
     def k(self) -> Emitter:  # type: ignore[override]
         return self.buffer.k
 
-    def __add__(self, more: int) -> Self:
-        return replace(self, offset=self.offset + more)
+    def _with_offset(self, offset: int) -> Self:
+        return replace(self, offset=offset)
+
+    def _moved_by(self, distance: Value) -> Self:
+        require_offset(distance, "a buffer")
+        lanes = distance if self.lane_offset is None else self.lane_offset + distance
+        return replace(self, lane_offset=lanes)
 
     def access(self, suffix: str, data: Reg, *, store: bool, policy: str | None = None) -> None:
-        operands, modifiers = self._addressing()
+        operands, modifiers = self.addressing()
         modifiers += self.policy_modifiers(policy, store=store)
         mnemonic = f"buffer_{'store' if store else 'load'}_{suffix}"
         self.k.emit(mnemonic, data, *operands, modifiers=modifiers)
 
     def load_to_lds(self, destination: Lds, width: int, *, policy: str | None = None) -> None:
-        """Without passing through registers: lane `l` fills `width` bytes at `l * width`."""
+        """Without passing through registers, each lane to the next slot from `destination`.
+
+        A slot is 4 bytes, zero-extended from a `width` of 1 or 2, or 16 for a width of 12 or 16.
+        """
         k = self.k
         if _DIRECT_WIDTHS.get(width) not in k.target.features:
             widths = [w for w, feature in _DIRECT_WIDTHS.items() if feature in k.target.features]
-            way_out = f"Use {widths[-1]} bytes a lane." if widths else "Use move_to."
+            way_out = f"Use one of {', '.join(map(str, widths))}." if widths else "Use move_to."
             raise GemmsmithError(
                 f"{k.target.name} cannot load {width} bytes a lane directly to LDS. {way_out}"
             )
         # The instruction's offset would move the LDS address too.
-        lanes = self.offset if self.lane_offset is None else self.lane_offset + self.offset
-        operands, modifiers = self.buffer.at(lanes)._addressing(in_register=True)
-        if destination.address is None:
-            k.move(M0, destination.offset)
-        else:
-            k.salu("s_add_u32", destination.address.first_lane().reg, destination.offset, into=M0)
+        operands, modifiers = self.addressing(in_register=True)
+        if not destination.allows(4, 0):
+            raise GemmsmithError("a load directly to LDS needs an address that is a multiple of 4.")
+        destination.start_into(M0, "a load directly to LDS")
         k.emit(
-            f"buffer_load_b{8 * width}",
+            f"buffer_load_{'b' if width >= 4 else 'u'}{8 * width}",
             *operands,
             modifiers=(*modifiers, *self.policy_modifiers(policy, store=False), "lds"),
             regions=frozenset({destination.region}),
         )
 
-    def _addressing(
+    def addressing(
         self, *, in_register: bool = False
     ) -> tuple[tuple[Reg | int | str, ...], tuple[str, ...]]:
         k = self.k
         excess, modifiers = split_offset(
             self.offset, range(1) if in_register else k.dialect.buffer_offsets
         )
-        lanes = k.in_vector(excess if self.lane_offset is None else (self.lane_offset + excess).reg)
+        lanes = k.in_vector(
+            excess if self.lane_offset is None else register_plus(self.lane_offset, excess)
+        )
         return (lanes, self.buffer.descriptor, k.dialect.no_scalar_offset), ("offen", *modifiers)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File, Reg
 from gemmsmith.lang.emitter import Emitter, Source, is_vector
 
@@ -10,7 +11,7 @@ _OPPOSITES = {"eq": "lg", "lg": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": 
 
 @dataclass(frozen=True)
 class Condition:
-    """Combine with `&`, `|` and `~`. Use in `Kernel.when`, loops, or `select`."""
+    """Combine with `&`, `|` and `~`. Use in `Kernel.when`, in loops, or in `Kernel.select`."""
 
     k: Emitter
     lanes: Reg | None = None
@@ -19,7 +20,10 @@ class Condition:
     one condition code is overwritten by most scalar instructions."""
 
     def __bool__(self) -> bool:
-        raise TypeError("a kernel's condition is known only when it runs: use `with k.when(...)`")
+        raise GemmsmithError(
+            "a condition is known only when the kernel runs. Use `with k.when(...)` for `if`, "
+            "and `&`, `|` and `~` for `and`, `or` and `not`."
+        )
 
     @property
     def uniform(self) -> bool:
@@ -27,42 +31,61 @@ class Condition:
 
     def set_condition_code(self) -> None:
         if self.test is None:
-            raise TypeError("this condition differs between lanes: branch on its .any()")
+            raise GemmsmithError(
+                "this condition can differ between lanes, and the wave must go one way. "
+                "Use its .any() or .all()."
+            )
         relation, kind, left, right = self.test
         self.k.emit(f"s_cmp_{relation}_{kind}", *self.k.scalar_sources(left, right))
 
     def mask(self) -> Reg:
+        """A bit for each lane. Those of inactive lanes may be set."""
         return self.lanes or self.choose(-1, 0, size=self.k.mask_size)
 
     def any(self) -> "Condition":
-        """Whether it holds in some lane."""
-        if self.lanes is None:
+        """Whether it holds in some active lane."""
+        k, lanes = self.k, self.lanes
+        if lanes is None:
             return self
-        return Condition(self.k, test=("lg", f"u{self.k.target.wave_size}", self.lanes, 0))
+        if k.lane_mask is not None:
+            lanes = k.salu(k.for_masks("s_and"), lanes, k.exec, size=k.mask_size)
+        return Condition(k, test=("lg", f"u{k.target.wave_size}", lanes, 0))
+
+    def all(self) -> "Condition":
+        """Whether it holds in every active lane."""
+        return ~(~self).any()
 
     def choose(self, yes: Source, no: Source, size: int = 1, into: Reg | None = None) -> Reg:
         k = self.k
-        if not self.uniform or is_vector(yes) or is_vector(no):
+        if self.test is None or is_vector(yes) or is_vector(no):
             return k.valu("v_cndmask_b32", no, yes, self.mask(), into=into)
-        sources = k.scalar_sources(yes, no)
-        result = into or k.never_changes(k.new(File.SGPR, size))
-        self.set_condition_code()
-        k.emit(f"s_cselect_b{32 * size}", result, *sources)
-        return result
+
+        def write(result: Reg) -> Reg:
+            sources = k.scalar_sources(yes, no)
+            self.set_condition_code()
+            k.emit(f"s_cselect_b{32 * size}", result, *sources)
+            return result
+
+        if into:
+            return write(into)
+        relation, kind, left, right = self.test
+        name = f"choose_{size}_{relation}_{kind}"
+        return k.derive(name, (yes, no, left, right), File.SGPR, size, write)
 
     def __invert__(self) -> "Condition":
-        if self.test:
-            return Condition(self.k, test=(_OPPOSITES[self.test[0]], *self.test[1:]))
         k = self.k
-        return Condition(
-            k, k.salu(k.for_masks("s_and_not1"), k.exec, self.mask(), size=k.mask_size)
-        )
+        if self.test:
+            return Condition(k, test=(_OPPOSITES[self.test[0]], *self.test[1:]))
+        others = k.salu(k.for_masks("s_and_not1"), k.exec, self.mask(), size=k.mask_size)
+        return Condition(k, others)
 
-    def __and__(self, other: "Condition") -> "Condition":
-        return self._combine("s_and", other)
+    def __and__(self, other: "Condition | bool") -> "Condition":
+        return self._combine("s_and", as_condition(self.k, other))
 
-    def __or__(self, other: "Condition") -> "Condition":
-        return self._combine("s_or", other)
+    def __or__(self, other: "Condition | bool") -> "Condition":
+        return self._combine("s_or", as_condition(self.k, other))
+
+    __rand__, __ror__ = __and__, __or__
 
     def _combine(self, stem: str, other: "Condition") -> "Condition":
         k = self.k
@@ -72,8 +95,20 @@ class Condition:
         return Condition(k, k.salu(k.for_masks(stem), self.mask(), other.mask(), size=k.mask_size))
 
 
+def as_condition(k: Emitter, truth: Condition | bool) -> Condition:
+    if isinstance(truth, bool):
+        return Condition(k, test=("lg", "u32", int(truth), 0))
+    if not isinstance(truth, Condition) or truth.k is not k:
+        raise GemmsmithError(
+            "this is not a condition of this kernel. Compare two of its values, as in `x != 0`; "
+            "`&` and `|` need brackets around each comparison."
+        )
+    return truth
+
+
 def compare(k: Emitter, relation: str, kind: str, left: Source, right: Source) -> Condition:
     if kind in ("u32", "i32") and not is_vector(left) and not is_vector(right):
+        left, right = (k.snapshot(each) if type(each) is Reg else each for each in (left, right))
         return Condition(k, test=(relation, kind, left, right))
     if relation == "lg":
         relation = "neq" if kind.startswith("f") else "ne"

@@ -5,22 +5,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.ir.program import Block, Label
 from gemmsmith.ir.registers import File, Reg
 from gemmsmith.isa.targets import Target
-from gemmsmith.lang.conditions import Condition
+from gemmsmith.lang.conditions import Condition, as_condition
 from gemmsmith.lang.emitter import Emitter
-from gemmsmith.lang.values import Value
+from gemmsmith.lang.lifetimes import Region
+from gemmsmith.lang.memory import Lds
+from gemmsmith.lang.values import Value, require_name
 
 
 class Control(Emitter):
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, label_prefix: str = "") -> None:
         super().__init__(target)
+        self._label_prefix = label_prefix
         self._labels: Counter[str] = Counter()
 
     def label(self, name: str) -> Label:
-        if not (name.isascii() and name.isidentifier()):
-            raise ValueError(f"{name!r} cannot name a label: use letters, digits and _")
+        name = self._label_prefix + name
+        require_name(name, "a label")
         self._labels[name] += 1
         count = self._labels[name]
         return Label(f".L{name}" if count == 1 else f".L{name}.{count}")
@@ -47,37 +51,55 @@ class Control(Emitter):
         self.start_block()
 
     @contextmanager
-    def when(self, condition: Condition, name: str = "skip") -> Iterator[None]:
+    def skippable(self) -> Iterator[None]:
+        """Code that the wave, or some lanes, may not run: its values end with it."""
+        with self.lifetimes.region(is_loop=False), self.scope():
+            yield
+
+    @contextmanager
+    def when(self, condition: Condition | bool, name: str = "skip") -> Iterator[None]:
         """Run the block if a uniform condition holds, or in the lanes where a per-lane one does."""
+        condition, past = as_condition(self, condition), self.label(name)
         if condition.uniform:
-            past = self.label(name)
             self.jump(past, ~condition)
-            with self.scope():
+            with self.skippable():
                 yield
             self.start_block(past)
-        else:
-            with self.lane_masks() as masks, masks.only(condition):
-                yield
+            return
+        with self.lane_masks() as masks, masks.only(condition):
+            # With no lane on, scalar loads and loops would still run, on values that nobody set.
+            self.emit("s_cbranch_execz", past)
+            self.start_block()
+            yield
+            self.start_block(past)
 
-    def either(self, condition: Condition, name: str = "otherwise") -> Iterator[bool]:
-        """Loop over this to write both ways of a uniform branch: True first, then False."""
+    def either(self, condition: Condition | bool, name: str = "otherwise") -> Iterator[bool]:
+        """Loop over this to write both ways of a branch: True first, then False."""
+        condition = as_condition(self, condition)
+        if not condition.uniform:
+            for holds in (True, False):
+                with self.when(condition if holds else ~condition, name):
+                    yield holds
+            return
         other, past = self.label(name), self.label(f"{name}_done")
         self.jump(other, ~condition)
-        with self.scope():
+        with self.skippable():
             yield True
         self.jump(past)
         self.start_block(other)
-        with self.scope():
+        with self.skippable():
             yield False
         self.start_block(past)
 
     def switch(self, selector: Value, cases: int, name: str = "case") -> Iterator[int]:
         """Loop over this to write the code for each value of `selector` below `cases`."""
+        if cases < 1:
+            raise GemmsmithError(f"a switch cannot have {cases} cases. Give 1 or more.")
         past = self.label(f"{name}s_done")
 
         def among(first: int, end: int) -> Iterator[int]:
             if end - first == 1:
-                with self.scope():
+                with self.skippable():
                     yield first
                 if end < cases:
                     self.jump(past)
@@ -89,34 +111,42 @@ class Control(Emitter):
             self.start_block(upper)
             yield from among(middle, end)
 
-        yield from among(0, cases)
+        with self.skippable():
+            yield from among(0, cases)
         self.start_block(past)
 
     @contextmanager
     def loop(self, name: str = "loop") -> Iterator["Loop"]:
-        """A block that runs again when it says so. Set its variables before it."""
-        loop = Loop(self, self.label(name), self.label(f"{name}_done"))
-        self.start_block(loop.top)
-        with self.scope():
-            yield loop
-        self.start_block(loop.past)
+        """A block that runs again when it says so. Make its variables before it."""
+        top, past = self.label(name), self.label(f"{name}_done")
+        self.start_block(top)
+        with self.lifetimes.region(is_loop=True) as region, self.scope():
+            yield Loop(self, top, past, region)
+        self.start_block(past)
 
-    def exit_if(self, condition: Condition) -> None:
+    def exit_if(self, condition: Condition | bool) -> None:
         """End the wave if a uniform condition holds."""
-        with self.when(condition, "in_range"):
-            self.emit("s_endpgm")
+        self.require_all_lanes("exit_if")
+        past = self.label("in_range")
+        self.jump(past, ~as_condition(self, condition))
+        self.emit("s_endpgm")
+        self.start_block(past)
 
     @contextmanager
     def lane_masks(self) -> Iterator["LaneMasks"]:
         """For several masked steps in a row, which then save the active lanes only once."""
         saved = self.new(File.SGPR, self.mask_size)
         self.emit(self.for_masks("s_mov"), saved, self.exec)
-        yield LaneMasks(self, saved)
+        yield LaneMasks(self, saved, self.lane_mask, tuple(self.lifetimes.open))
 
-    def barrier(self, *regions: str, comment: str = "") -> None:
+    def barrier(self, *regions: Lds | str, comment: str = "") -> None:
         """Wait for the workgroup, once this wave is done with these LDS regions, or with all."""
+        self.require_all_lanes("a barrier")
+        names = frozenset(each.region if isinstance(each, Lds) else each for each in regions)
+        if unknown := names - self.lds_regions:
+            raise unknown_name("LDS region", min(unknown), sorted(self.lds_regions))
         for mnemonic, operands in self.dialect.barrier:
-            self.emit(mnemonic, *operands, regions=frozenset(regions) or None, comment=comment)
+            self.emit(mnemonic, *operands, regions=names or None, comment=comment)
             comment = ""
 
 
@@ -125,38 +155,55 @@ class Loop:
     k: Control
     top: Label
     past: Label
+    region: Region
 
-    def exit_if(self, condition: Condition) -> None:
-        self.k.jump(self.past, condition)
+    def exit_if(self, condition: Condition | bool) -> None:
+        self._jump(self.past, as_condition(self.k, condition))
+        self.k.lifetimes.may_leave(self.region)
 
-    def repeat_if(self, condition: Condition) -> None:
-        self.k.jump(self.top, condition)
+    def repeat_if(self, condition: Condition | bool) -> None:
+        self._jump(self.top, as_condition(self.k, condition))
 
     def repeat(self) -> None:
-        self.k.jump(self.top)
+        self._jump(self.top, None)
+
+    def _jump(self, label: Label, when: Condition | None) -> None:
+        if self.region not in self.k.lifetimes.open:
+            raise GemmsmithError("this loop has ended. Leave or repeat it inside its `with` block.")
+        masks = self.k.lane_mask
+        if isinstance(masks, LaneMasks) and self.region in masks.inside:
+            raise GemmsmithError(
+                "a loop cannot be left or repeated by only some lanes. "
+                "Do it outside the per-lane k.when, on that condition's .any() or .all()."
+            )
+        self.k.jump(label, when)
 
 
 @dataclass(frozen=True)
 class LaneMasks:
     k: Control
     saved: Reg
+    outer: object | None
+    inside: tuple[Region, ...]
 
     @contextmanager
     def only(self, condition: Condition) -> Iterator["LaneMasks"]:
         self.narrow(condition)
-        with self.k.scope():
+        with self.k.skippable():
             yield self
         self.restore()
 
     def narrow(self, condition: Condition, also: Condition | None = None) -> None:
-        """Leave active the lanes where both hold. They must have been compared while active."""
-        k = self.k
-        k.emit(
-            k.for_masks("s_and"),
-            k.exec,
-            condition.mask(),
-            also.mask() if also is not None else self.saved,
-        )
+        """Of the saved lanes, leave active those where both hold.
+
+        They must have been compared while those lanes were active.
+        """
+        k, both = self.k, self.k.for_masks("s_and")
+        k.emit(both, k.exec, condition.mask(), self.saved if also is None else also.mask())
+        if also is not None and self.outer is not None:
+            k.emit(both, k.exec, k.exec, self.saved)
+        k.lane_mask = self
 
     def restore(self) -> None:
         self.k.emit(self.k.for_masks("s_mov"), self.k.exec, self.saved)
+        self.k.lane_mask = self.outer

@@ -1,13 +1,16 @@
 """Numbers of every format, packed in registers, to and from f32.
 
-Narrowing rounds to nearest even. f16 and bf16 overflow to infinity; 8-bit formats saturate at
-their largest finite value. NaN stays NaN, or becomes zero in an integer.
+Narrowing rounds to nearest even. f16 and bf16 overflow to infinity; other formats saturate at
+their largest finite value. NaN stays NaN, or becomes zero in a format that has none.
 """
 
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Iterator, Sequence
 
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.targets import Feature
-from gemmsmith.lang.values import Kind, Value, f32_source
+from gemmsmith.lang.kinds import FLOAT_KINDS, Kind
+from gemmsmith.lang.values import Value
 from gemmsmith.spec import formats
 from gemmsmith.spec.formats import Format, Specials
 
@@ -38,14 +41,15 @@ def element(packed: Value, form: Format, index: int) -> Value:
     if form.is_integer:
         return word.compute("v_bfe_i32", word.reg, bit, form.bits, kind=Kind.I32).to(Kind.F32)
     if form == formats.F16:
-        return word.compute("v_cvt_f32_f16", (word >> bit).reg, kind=Kind.F32)
+        return word.compute("v_cvt_f32_f16", (word >> 16 if bit else word).reg, kind=Kind.F32)
     if form == formats.BF16:
-        widened: Value = word & 0xFFFF_0000 if bit else word << 16
-        return widened.view(Kind.F32)
+        return (word & 0xFFFF_0000 if bit else word << 16).view(Kind.F32)
     if bit + form.bits > 32:
         top = word.compute(
             "v_alignbit_b32", packed.part(number + 1).reg, word.reg, bit + form.bits - 32
         )
+    elif bit + form.bits == 32:
+        top = word
     else:
         top = word << 32 - form.bits - bit
     return _small_float(top, form)
@@ -57,7 +61,7 @@ def _small_float(top: Value, form: Format) -> Value:
     exponent_bits = form.bits - 1 - form.mantissa
     fields = (1 << form.bits - 1) - 1 << 23 - form.mantissa
     placed = (top.signed >> 8 - exponent_bits).view(Kind.U32) & (_SIGN | fields)
-    number: Value = placed.view(Kind.F32) * 2.0 ** (127 - form.bias)
+    number = placed.view(Kind.F32) * 2.0 ** (127 - form.bias)
     bits = number.view(Kind.U32)
     if form.specials is Specials.NAN_FOR_MINUS_ZERO:
         return bits.where(placed != _SIGN, _QUIET_NAN).view(Kind.F32)
@@ -71,12 +75,26 @@ def pack(numbers: Sequence[Value], form: Format, into: Value, *, exact: bool = F
     """Round `numbers` to `form`, side by side in `into`. `exact` promises that none needs it."""
     if form in _KINDS:
         for index, number in enumerate(numbers):
-            element(into, form, index).set(number.to(_KINDS[form]))
+            element(into, form, index).set(_rounded_to(number, _KINDS[form]))
         return
-    per_word = 32 // form.bits
-    pack_word = _exact_halves if exact else _WORD_PACKERS[form.bits]
-    for first in range(0, len(numbers), per_word):
-        into.part(first // per_word).set(pack_word(numbers[first : first + per_word], form))
+    for index, word in enumerate(narrowed(numbers, form, exact=exact)):
+        into.part(index).set(word)
+
+
+def narrowed(numbers: Sequence[Value], form: Format, *, exact: bool = False) -> Iterator[Value]:
+    """The registers of f32 `numbers` in a format of under 32 bits, each as it is computed."""
+    if other := next((each.kind for each in numbers if each.kind is not Kind.F32), None):
+        raise GemmsmithError(f"{form} is made from f32, not {other}. Convert with .to(Kind.F32).")
+    if form.bits != 16:
+        return _small_codes(numbers, form)
+    pack_pair = _exact_halves if exact else _halves
+    return (pack_pair(numbers[first : first + 2], form) for first in range(0, len(numbers), 2))
+
+
+def _rounded_to(number: Value, kind: Kind) -> Value:
+    if kind is Kind.I32 and number.kind in FLOAT_KINDS:
+        number = number.compute(f"v_rndne_{number.kind}", number.reg)
+    return number if number.kind is kind else number.to(kind)
 
 
 def _exact_halves(pair: Sequence[Value], form: Format) -> Value:
@@ -97,24 +115,29 @@ def _halves(pair: Sequence[Value], form: Format) -> Value:
 
 
 def _round_to_bf16(number: Value) -> Value:
-    """The result is in the upper half. A NaN must be quiet, as any that was computed is."""
-    # Only NaNs are above these bounds, and from there the rounding cannot carry into the sign.
-    bits = number.signed.min(0x7FFF_0000).view(Kind.U32).min(0xFFFF_0000)
-    return bits.compute("v_add3_u32", bits.reg, (bits >> 16 & 1).reg, 0x7FFF)
+    """The result is in the upper half. Rounding a NaN could make it infinite, or zero."""
+    is_number = number == number
+    bits = number.view(Kind.U32)
+    odd = bits.compute("v_bfe_u32", bits.reg, 16, 1)
+    return bits.compute("v_add3_u32", bits.reg, odd.reg, 0x7FFF).where(is_number, -1)
 
 
-def _bytes(numbers: Sequence[Value], form: Format) -> Value:
-    to_byte = _round_to_integer if form.is_integer else _round_to_small_float
-    word = to_byte(numbers[0], form)
-    for index, number in enumerate(numbers[1:], 1):
-        word = word.compute("v_lshl_or_b32", to_byte(number, form).reg, 8 * index, word.reg)
-    return word
+def _small_codes(numbers: Sequence[Value], form: Format) -> Iterator[Value]:
+    to_code = _round_to_integer if form.is_integer else _round_to_small_float
+    word = None
+    for index, number in enumerate(numbers):
+        code, bit = to_code(number, form), index * form.bits % 32
+        word = code if word is None else code.compute("v_lshl_or_b32", code.reg, bit, word.reg)
+        if bit + form.bits >= 32:
+            yield word
+            word = code >> 32 - bit if bit + form.bits > 32 else None
+    if word is not None:
+        yield word
 
 
 def _round_to_integer(number: Value, form: Format) -> Value:
-    whole = number.compute("v_rndne_f32", number.reg).to(Kind.I32)
-    byte: Value = whole.max(-int(form.largest) - 1).min(int(form.largest)).view(Kind.U32) & 0xFF
-    return byte
+    whole = _rounded_to(number, Kind.I32)
+    return whole.max(-int(form.largest) - 1).min(int(form.largest)).view(Kind.U32) & 0xFF
 
 
 def _round_to_small_float(number: Value, form: Format) -> Value:
@@ -122,19 +145,17 @@ def _round_to_small_float(number: Value, form: Format) -> Value:
     dropped = 23 - form.mantissa
     bits = number.view(Kind.U32)
     magnitude = bits & ~_SIGN
-    clamped = magnitude.min(f32_source(form.largest))
+    clamped = magnitude.min(int.from_bytes(struct.pack("<f", form.largest), "little"))
     # Adding and removing a large power of two rounds to a multiple of its last place.
     binade = (clamped & _EXPONENT).max(128 - form.bias << 23)
     rounder = (binade + (dropped << 23)).view(Kind.F32)
     rounded = clamped.view(Kind.F32) + rounder - rounder
-    code: Value = (rounded * 2.0 ** (form.bias - 127)).view(Kind.U32) >> dropped
-    signed = code | bits >> 24 & 0x80
+    code = (rounded * 2.0 ** (form.bias - 127)).view(Kind.U32) >> dropped
+    sign = 1 << form.bits - 1
+    signed = code | bits >> 32 - form.bits & sign
     if form.specials is Specials.NAN_FOR_MINUS_ZERO:
-        return signed.where(code != 0, 0).where(magnitude <= _EXPONENT, 0x80)
-    return signed.where(magnitude <= _EXPONENT, 0x7F)
-
-
-_WORD_PACKERS: dict[int, Callable[[Sequence[Value], Format], Value]] = {16: _halves, 8: _bytes}
+        return signed.where(code != 0, 0).where(magnitude <= _EXPONENT, sign)
+    return signed.where(magnitude <= _EXPONENT, 0 if form.specials is Specials.NONE else sign - 1)
 
 
 def widen(
@@ -171,5 +192,4 @@ def mx_scale(packed: Value, index: int) -> Value:
     # The bit below the exponent makes 0 into 2**-127, and 255 into NaN.
     at_either_end = (exponent - 1) >= 254
     bits = exponent << 23
-    scale: Value = (bits | 1 << 22).where(at_either_end, bits).view(Kind.F32)
-    return scale
+    return (bits | 1 << 22).where(at_either_end, bits).view(Kind.F32)

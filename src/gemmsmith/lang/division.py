@@ -1,12 +1,15 @@
 """Exact unsigned division, by a constant in the cheapest form that the dividend's range allows."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gemmsmith.lang.integers import is_narrow
+from gemmsmith.lang.kinds import WORD
 
 if TYPE_CHECKING:
     from gemmsmith.lang.values import Value
 
-_WORD = 1 << 32
 _JUST_UNDER_2_TO_32 = 0x4F7F_FFFE
 """As f32. It keeps the estimate of 2**32 / divisor from being too high."""
 
@@ -14,67 +17,78 @@ _JUST_UNDER_2_TO_32 = 0x4F7F_FFFE
 def magic(divisor: int, high: int) -> tuple[int, int]:
     """The least (multiplier, shift) with x * multiplier >> shift == x // divisor up to `high`.
 
-    Rounding the multiplier up adds x * excess / 2**shift to x, which is harmless below 1.
+    Rounding the multiplier up adds x * excess / 2**shift to x. That matters first where the
+    remainder is greatest, so the last such x decides.
     """
+    worst = high - (high + 1) % divisor
     shift = 0
     while True:
         multiplier = -(-(1 << shift) // divisor)
-        if (multiplier * divisor - (1 << shift)) * high < 1 << shift:
+        if (multiplier * divisor - (1 << shift)) * worst < 1 << shift:
             return multiplier, shift
         shift += 1
 
 
-def quotient(x: "Value", divisor: "Value | int") -> Any:
+def quotient(x: Value, divisor: Value | int) -> Value:
     if not isinstance(divisor, int):
         return by_value(x, divisor)[0]
-    if divisor <= 0:
-        raise ZeroDivisionError(f"a kernel cannot divide by {divisor}: use a positive divisor")
     if divisor > x.high:
-        return 0
+        return x.like(0)
     twos = (divisor & -divisor).bit_length() - 1
     if divisor == 1 << twos:
         return x >> twos
+    return _by_multiplying(x, divisor, twos).at_most(x.high // divisor)
+
+
+def _by_multiplying(x: Value, divisor: int, twos: int) -> Value:
     multiplier, shift = magic(divisor, x.high)
-    if multiplier * x.high < _WORD:
-        result = x * multiplier >> shift
-    elif multiplier < _WORD:
-        spare = max(0, 32 - shift)
-        result = x.times_high(multiplier << spare) >> shift + spare - 32
-    elif twos:
-        result = quotient(x >> twos, divisor >> twos)
-    else:
+    if multiplier > WORD:
+        if twos:
+            return quotient(x >> twos, divisor >> twos)
         # The multiplier has 33 bits. Its top bit adds x, by an average that cannot overflow.
-        rest = x.times_high(multiplier - _WORD)
-        result = ((x - rest >> 1) + rest) >> shift - 33
-    return result.at_most(x.high // divisor)
+        rest = x.times_high(multiplier & WORD)
+        return ((x - rest >> 1) + rest) >> shift - 33
+    spare = max(0, 32 - shift)
+    only_low_is_fast = is_narrow(x, multiplier) and not is_narrow(x, multiplier << spare)
+    if only_low_is_fast and not x.uniform and multiplier * x.high <= WORD:
+        return x * multiplier >> shift
+    return x.times_high(multiplier << spare) >> shift + spare - 32
 
 
-def remainder(x: "Value", divisor: "Value | int") -> Any:
-    if not isinstance(divisor, int):
-        return by_value(x, divisor)[1]
-    if divisor > x.high:
-        return x
-    if divisor > 0 and divisor & divisor - 1 == 0:
+def remainder(x: Value, divisor: Value | int) -> Value:
+    if isinstance(divisor, int) and divisor.bit_count() == 1:
         return x & divisor - 1
-    return (x - quotient(x, divisor) * divisor).at_most(divisor - 1)
+    return both(x, divisor)[1]
 
 
-def ceiling(x: "Value", divisor: "Value | int") -> Any:
-    if isinstance(divisor, int) and x.high + divisor <= _WORD:
+def both(x: Value, divisor: Value | int) -> tuple[Value, Value]:
+    if not isinstance(divisor, int):
+        return by_value(x, divisor)
+    whole = quotient(x, divisor)
+    if divisor.bit_count() == 1:
+        return whole, x & divisor - 1
+    return whole, (x - whole * divisor).at_most(divisor - 1)
+
+
+def ceiling(x: Value, divisor: Value | int) -> Value:
+    if not isinstance(divisor, int):
+        whole, rest = by_value(x, divisor)
+        return (whole + rest.min(1)).at_most(x.high)
+    if x.high + divisor - 1 <= WORD:
         return quotient(x + (divisor - 1), divisor)
-    whole, rest = divmod(x, divisor)
-    return whole + rest.min(1)
+    # One less than any x but 0 divides to one less than the answer, and nothing overflows.
+    one = x.min(1)
+    return quotient((x - one).at_most(x.high - 1), divisor) + one
 
 
-def by_value(x: "Value", divisor: "Value") -> tuple["Value", "Value"]:
+def by_value(x: Value, divisor: Value) -> tuple[Value, Value]:
     """Quotient and remainder for a divisor known only at run time, which must not be zero.
 
     A float reciprocal and one Newton step in integers leave the quotient at most 2 too low.
     """
     k = x.k
     inverse = k.valu("v_rcp_iflag_f32", k.valu("v_cvt_f32_u32", divisor.reg))
-    scaled = k.valu("v_cvt_u32_f32", k.valu("v_mul_f32", _JUST_UNDER_2_TO_32, inverse))
-    estimate = replace(x, reg=scaled, high=_WORD - 1)
+    estimate = x.result(k.valu("v_cvt_u32_f32", k.valu("v_mul_f32", _JUST_UNDER_2_TO_32, inverse)))
     if divisor.uniform:
         estimate = estimate.first_lane()
     estimate += estimate.times_high(estimate * -divisor)

@@ -1,17 +1,19 @@
 """The layer under the language: virtual registers, and instructions with legal operands.
 
-An instruction that only computes a new value is remembered, so asking again reuses the result,
-and it is dropped if nothing reads it.
+Code that only computes a new value is remembered, so asking again reuses the result, and it is
+dropped if nothing reads it. Such a value never changes, so one that would be a variable's own
+register is a `snapshot` of it instead.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.program import Block, Instruction, Operand
 from gemmsmith.ir.registers import EXEC, EXEC_LO, File, Reg, Virtual
 from gemmsmith.isa.dialect import dialect
 from gemmsmith.isa.targets import Feature, Target
+from gemmsmith.lang.lifetimes import Lifetimes
 
 Source = Reg | int | float
 """An integer is a bit pattern. A float must be one of `INLINE_FLOATS`."""
@@ -24,7 +26,7 @@ _SHORT_FORMS: dict[str, str | None] = {
         for name in (
             "v_add_nc_u32", "v_and_b32", "v_or_b32", "v_xor_b32", "v_min_u32", "v_max_u32",
             "v_min_i32", "v_max_i32", "v_mul_u32_u24", "v_add_f32", "v_mul_f32", "v_min_f32",
-            "v_max_f32",
+            "v_max_f32", "v_mul_hi_u32_u24",
         )
     },
     "v_sub_nc_u32": "v_subrev_nc_u32",
@@ -35,6 +37,14 @@ _SHORT_FORMS: dict[str, str | None] = {
 }  # fmt: skip
 """Instructions with a 32-bit encoding, whose second source must be a vector register, and the
 instruction that does the same with the sources exchanged."""
+
+_SNAPSHOT_REACH = 32
+"""Instructions after a snapshot within which its original is looked at in its place."""
+
+_NOT_UNIFORM = (
+    "a value that differs between lanes is given where the wave needs just one. "
+    "Take its .first_lane(), or make the variable with per_lane=True."
+)
 
 
 def is_vector(source: Operand) -> bool:
@@ -52,6 +62,19 @@ def _as_word(source: Source) -> Source:
     return word - (1 << 32) if word >= (1 << 32) - 16 else word
 
 
+def _copier(file: File, word: Source) -> str:
+    if file is File.AGPR:
+        return "v_accvgpr_write_b32"
+    if type(word) is Reg and word.file is File.AGPR:
+        return "v_accvgpr_read_b32"
+    return f"{file}_mov_b32"
+
+
+def _key(name: str, modifiers: tuple[str, ...], sources: tuple[Source, ...]) -> tuple[object, ...]:
+    # 1 and 1.0 are different operands.
+    return name, modifiers, *[str(each) if type(each) is float else each for each in sources]
+
+
 class Emitter:
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -59,11 +82,20 @@ class Emitter:
         self.blocks = [Block()]
         self.mask_size = target.wave_size // 32
         self.exec = EXEC if self.mask_size == 2 else EXEC_LO
+        self.lane_mask: object | None = None
+        """Stands for the per-lane condition in force. None while every lane is active."""
+        self.variables: dict[Virtual | None, object | None] = {}
+        """Each variable, and the lane mask that it was made under."""
+        self.lifetimes = Lifetimes(target)
+        self.lds_regions: set[str] = set()
+        self.ended = False
         self._spelled: dict[str, str] = {}
         self._known: dict[tuple[object, ...], Reg] = {}
         self._constants: set[Virtual | None] = set()
         self._origins: dict[Virtual | None, tuple[str, tuple[Source, ...]]] = {}
-        self._removable: set[Instruction] = set()
+        self._only_for: dict[Instruction, Virtual | None] = {}
+        self._repeatable: Instruction | None = None
+        self._snapshots: dict[Virtual | None, tuple[Reg, list[Instruction], int]] = {}
 
     def new(self, file: File, size: int = 1, name: str = "", bank: int | None = None) -> Reg:
         if file is File.SGPR:
@@ -72,26 +104,65 @@ class Emitter:
             align = 2 if size > 1 and Feature.ALIGNED_TUPLES in self.target.features else 1
         return Virtual(file, size, name, align, bank=bank).whole
 
+    def is_aligned(self, reg: Reg) -> bool:
+        """Whether one operand can name these registers of a larger value."""
+        if reg.file is File.SGPR:
+            return reg.start % min(reg.size, 4) == 0
+        even = reg.size == 1 or reg.start % 2 == 0
+        return even or Feature.ALIGNED_TUPLES not in self.target.features
+
     def never_changes(self, reg: Reg) -> Reg:
         """Promise that `reg` is not written again, so what is computed from it can be reused."""
         self._constants.add(reg.virtual)
+        self.lifetimes.made(reg)
         return reg
 
     def is_constant(self, reg: Reg) -> bool:
         return reg.virtual in self._constants
+
+    def require_all_lanes(self, what: str) -> None:
+        if self.lane_mask is not None:
+            raise GemmsmithError(
+                f"{what} acts on the whole wave, and some lanes may be off here. Move it out of "
+                "the per-lane k.when, or branch on that condition's .any()."
+            )
+
+    def snapshot(self, reg: Reg) -> Reg:
+        """What `reg` holds now, whatever is written to it later."""
+        if reg.virtual in self._constants:
+            return reg
+        copy = self.join(*map(reg.part, range(reg.size)))
+        code = self.blocks[-1].instructions
+        self._snapshots[copy.virtual] = reg, code, len(code)
+        return copy
+
+    def current(self, source: Source) -> Source:
+        """A snapshot's original if that has plainly not changed, which leaves the copy unused."""
+        if type(source) is not Reg or source.virtual not in self._snapshots:
+            return source
+        original, code, taken = self._snapshots[source.virtual]
+        near = code is self.blocks[-1].instructions and len(code) - taken <= _SNAPSHOT_REACH
+        if not near or original.file is not source.file:
+            return source
+        for instruction in code[taken:]:
+            for operand in instruction.operands[:1]:
+                if type(operand) is Reg and operand.virtual is original.virtual:
+                    return source
+        return original.part(source.start, source.size)
 
     def redirect(self, result: Reg, destination: Reg) -> bool:
         """Repeat the instruction just emitted, which made `result`, into `destination`.
 
         That saves a copy: the first is dropped unless something else reads it.
         """
-        last = self.blocks[-1].instructions[-1:]
-        if not last or last[0] not in self._removable or last[0].operands[0] != result:
+        code, last = self.blocks[-1].instructions, self._repeatable
+        if not code or code[-1] is not last or last.operands[0] != result:
             return False
         if (result.file, result.size) != (destination.file, destination.size):
             return False
-        again = replace(last[0], operands=(destination, *last[0].operands[1:]))
-        self.blocks[-1].instructions.append(again)
+        if not self.is_aligned(destination):
+            return False
+        self.emit(last.mnemonic, destination, *last.operands[1:], modifiers=last.modifiers)
         return True
 
     def origin(self, reg: Reg) -> tuple[str, tuple[Source, ...]]:
@@ -106,9 +177,16 @@ class Emitter:
         comment: str = "",
         regions: frozenset[str] | None = None,
     ) -> Instruction:
+        if self.ended:
+            raise GemmsmithError("this kernel has been assembled and can take no more code.")
         if mnemonic not in self._spelled:
-            self._spelled[mnemonic] = self.dialect.spell(mnemonic)
+            spelled = self.dialect.spell(mnemonic)
+            self._spelled |= {mnemonic: spelled, spelled: spelled}
         instruction = Instruction(self._spelled[mnemonic], operands, modifiers, comment, regions)
+        watched = self.lifetimes.watched
+        for operand in operands:
+            if type(operand) is Reg and operand.virtual in watched:
+                self.lifetimes.mention(instruction, operand, masked=self.lane_mask is not None)
         self.blocks[-1].instructions.append(instruction)
         return instruction
 
@@ -120,7 +198,9 @@ class Emitter:
         return self._compute(mnemonic, self.scalar_sources(*sources), File.SGPR, size, into, ())
 
     def scalar_sources(self, *sources: Source) -> tuple[Source, ...]:
-        words = tuple(map(_as_word, sources))
+        words = tuple(map(self._operand, sources))
+        if any(map(is_vector, words)):
+            raise GemmsmithError(_NOT_UNIFORM)
         if len(words) == 2 and words[0] != words[1] and all(map(_is_literal, words)):
             return self.salu("s_mov_b32", words[0]), words[1]
         return words
@@ -134,7 +214,7 @@ class Emitter:
         file: File = File.VGPR,
         modifiers: tuple[str, ...] = (),
     ) -> Reg:
-        words = tuple(map(_as_word, sources))
+        words = tuple(map(self._operand, sources))
         if mnemonic in _SHORT_FORMS:
             exchanged = _SHORT_FORMS[mnemonic]
             if exchanged and not is_vector(words[1]) and is_vector(words[0]):
@@ -145,11 +225,19 @@ class Emitter:
             words = self.vector_sources(*words)
         return self._compute(mnemonic, words, file, size, into, modifiers)
 
+    def _operand(self, source: Source) -> Source:
+        """`source` in a form that arithmetic can read."""
+        if type(source) is not Reg:
+            return _as_word(source)
+        if source.file is File.AGPR or (source.size > 1 and not self.is_aligned(source)):
+            return self.join(*map(source.part, range(source.size)))
+        return self.current(source)
+
     def vector_sources(self, *sources: Source) -> tuple[Source, ...]:
         """Sources that a 64-bit vector encoding can read. The last keep their place longest."""
         scalars: list[Source] = []
         legal = []
-        for source in map(_as_word, reversed(sources)):
+        for source in map(self._operand, reversed(sources)):
             if _is_literal(source) and source not in scalars:
                 one_already = any(type(each) is int for each in scalars)
                 if one_already or not self.dialect.literals_everywhere:
@@ -164,33 +252,40 @@ class Emitter:
         return tuple(reversed(legal))
 
     def in_vector(self, source: Source) -> Reg:
-        if type(source) is Reg and source.file is File.VGPR:
+        if type(source) is not Reg:
+            return self.join(source, file=File.VGPR)
+        if source.file is File.VGPR:
             return source
-        if type(source) is not Reg or source.size == 1:
-            accumulator = type(source) is Reg and source.file is File.AGPR
-            return self.valu("v_accvgpr_read_b32" if accumulator else "v_mov_b32", source)
-        key = ("copy", source)
-        if key not in self._known:
-            copy = self.never_changes(self.new(File.VGPR, source.size))
-            self.move(copy, source)
-            if source.virtual not in self._constants:
-                return copy
-            self._known[key] = copy
-        return self._known[key]
+        return self.join(*map(source.part, range(source.size)), file=File.VGPR)
+
+    def join(self, *words: Source, file: File | None = None) -> Reg:
+        """New consecutive registers that hold these words."""
+        file = file or (File.VGPR if any(map(is_vector, words)) else File.SGPR)
+        if len(words) == 1:
+            word = self.current(_as_word(words[0]))
+            return self._compute(_copier(file, word), (word,), file, 1, None, ())
+
+        def fill(result: Reg) -> None:
+            for index, word in enumerate(words):
+                self.move(result.part(index), word)
+
+        return self.derive(f"join_{file}", words, file, len(words), fill)
 
     def move(self, destination: Reg, source: Source) -> None:
         """Copy registers of any file, or fill every register with a constant."""
         if destination.file is File.SGPR and is_vector(source):
-            raise TypeError("a per-lane value cannot go into a scalar: take .first_lane()")
-        for index in range(destination.size):
-            part = source.part(index) if type(source) is Reg else _as_word(source)
-            if destination.file is File.AGPR:
-                mnemonic = "v_accvgpr_write_b32"
-            elif type(part) is Reg and part.file is File.AGPR:
-                mnemonic = "v_accvgpr_read_b32"
-            else:
-                mnemonic = f"{destination.file}_mov_b32"
-            self.emit(mnemonic, destination.part(index), part)
+            raise GemmsmithError(_NOT_UNIFORM)
+        source = self.current(_as_word(source))
+        order = range(destination.size)
+        if type(source) is Reg and source.virtual is destination.virtual:
+            if source == destination:
+                return
+            order = order[::-1] if source.start < destination.start else order
+        for index in order:
+            word = source.part(index) if type(source) is Reg else source
+            if destination.file is File.AGPR and (type(word) is Reg or _is_literal(word)):
+                word = self.in_vector(word)
+            self.emit(_copier(destination.file, word), destination.part(index), word)
 
     def _compute(
         self,
@@ -204,20 +299,44 @@ class Emitter:
         if into is not None:
             self.emit(mnemonic, into, *sources, modifiers=modifiers)
             return into
-        # 1 and 1.0 are different operands.
-        key = (mnemonic, modifiers, *(str(s) if type(s) is float else s for s in sources))
+        key = _key(mnemonic, modifiers, sources)
         if key in self._known:
             return self._known[key]
         result = self.never_changes(self.new(file, size))
-        self._removable.add(self.emit(mnemonic, result, *sources, modifiers=modifiers))
-        if all(type(s) is not Reg or s.virtual in self._constants for s in sources):
+        self._repeatable = self.emit(mnemonic, result, *sources, modifiers=modifiers)
+        self._only_for[self._repeatable] = result.virtual
+        if self._all_constant(sources):
             self._known[key] = result
             self._origins[result.virtual] = mnemonic, sources
         return result
 
+    def derive(
+        self,
+        name: str,
+        sources: tuple[Source, ...],
+        file: File,
+        size: int,
+        write: Callable[[Reg], object],
+    ) -> Reg:
+        """A value that takes several instructions, reused and dropped as that of one is."""
+        key = _key(name, (), sources)
+        if key in self._known:
+            return self._known[key]
+        code = self.blocks[-1].instructions
+        start, result = len(code), self.new(file, size)
+        write(result)
+        for instruction in code[start:]:
+            self._only_for.setdefault(instruction, result.virtual)
+        if self._all_constant(sources):
+            self._known[key] = result
+        return self.never_changes(result)
+
+    def _all_constant(self, sources: tuple[Source, ...]) -> bool:
+        return all(type(s) is not Reg or s.virtual in self._constants for s in sources)
+
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Code that may be skipped, or run by only some lanes: its results are not reused."""
+        """Code whose results are not reused after it."""
         outer = self._known
         self._known = dict(outer)
         yield
@@ -227,7 +346,8 @@ class Emitter:
     def aside(self) -> Iterator[list[Instruction]]:
         """Collect straight-line code in a list, for the caller to place."""
         self.blocks.append(Block())
-        yield self.blocks[-1].instructions
+        with self.scope():
+            yield self.blocks[-1].instructions
         self.blocks.pop()
 
     def forget(self) -> None:
@@ -236,12 +356,11 @@ class Emitter:
         self._origins = {}
 
     def drop_unused(self) -> None:
-        read: set[Virtual | None] = set()
+        read: set[Virtual | None] = {None}
         for block in reversed(self.blocks):
             kept = []
             for instruction in reversed(block.instructions):
-                values = [o.virtual for o in instruction.operands if type(o) is Reg]
-                if instruction not in self._removable or values[0] in read:
-                    read.update(values)
+                if self._only_for.get(instruction) in read:
+                    read.update([o.virtual for o in instruction.operands if type(o) is Reg])
                     kept.append(instruction)
             block.instructions = kept[::-1]

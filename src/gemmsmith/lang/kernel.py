@@ -1,49 +1,27 @@
 """A kernel being written: its arguments, its registers and LDS, and its lowering to assembly."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 
 from gemmsmith.asm.printer import print_program
-from gemmsmith.errors import GemmsmithError
+from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.ir.program import Program
-from gemmsmith.ir.registers import TTMP, File, Reg, Symbol, Virtual
+from gemmsmith.ir.registers import TTMP, File, Reg, Virtual
 from gemmsmith.isa.targets import Feature, Target, find_target
+from gemmsmith.lang import lanes
+from gemmsmith.lang.arguments import POINTER, end_of, lay_out, load_one, load_together, metadata_of
+from gemmsmith.lang.conditions import Condition, as_condition
 from gemmsmith.lang.control import Control
-from gemmsmith.lang.memory import Lds, Scalar
-from gemmsmith.lang.values import WORD, Kind, Number, Value
+from gemmsmith.lang.kinds import FLOAT_KINDS, WORD, Kind
+from gemmsmith.lang.memory import Lds
+from gemmsmith.lang.values import Number, Value, constant, kind_for, require_name
 from gemmsmith.passes.allocate import allocate
 from gemmsmith.passes.finish import finish
 
-POINTER = "pointer"
+__all__ = ["MAX_THREADS", "POINTER", "Kernel", "lay_out", "register_limits"]
+
 MAX_THREADS = 1024
-_WORDS_PER_LOAD = 8
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    type: str
-    """`pointer`, or a value's kind."""
-    offset: int
-
-    @property
-    def kind(self) -> Kind:
-        return Kind.U64 if self.type == POINTER else Kind(self.type)
-
-    @property
-    def size(self) -> int:
-        return 4 * self.kind.size
-
-
-def lay_out(types: Mapping[str, str]) -> list[Parameter]:
-    """Arguments in order, each at the next place that is a multiple of its size."""
-    parameters: list[Parameter] = []
-    end = 0
-    for name, type_name in types.items():
-        size = Parameter(name, type_name, 0).size
-        parameters.append(Parameter(name, type_name, end + -end % size))
-        end = parameters[-1].offset + size
-    return parameters
+MAX_GROUPS_YZ = 1 << 16
+"""Workgroups along y and z. Newer targets keep both numbers in one register."""
 
 
 def register_limits(target: Target, waves: int, accumulators: int) -> dict[File, int]:
@@ -65,18 +43,29 @@ class Kernel(Control):
     """Write a kernel by calling this and operating on the values that it hands out."""
 
     def __init__(
-        self, name: str, target: Target | str, threads: int, arguments: Mapping[str, str]
+        self,
+        name: str,
+        target: Target | str,
+        threads: int,
+        arguments: Mapping[str, str],
+        late: Mapping[str, str] | None = None,
+        *,
+        wave_size: int | None = None,
+        label_prefix: str = "",
     ) -> None:
-        super().__init__(find_target(target) if isinstance(target, str) else target)
-        if not all(text.isascii() and text.isidentifier() for text in (name, *arguments)):
-            raise GemmsmithError("names of kernels and arguments take letters, digits and _ only.")
+        """`late` arguments follow the others, and take no register until `fetch` loads them."""
+        target = find_target(target) if isinstance(target, str) else target
+        super().__init__(target.with_wave_size(wave_size) if wave_size else target, label_prefix)
+        require_name(name, "a kernel")
         if threads % self.target.wave_size or not 0 < threads <= MAX_THREADS:
             raise GemmsmithError(
                 f"a workgroup of {threads} threads cannot run on {self.target.name}. "
                 f"Use a multiple of {self.target.wave_size}, up to {MAX_THREADS}."
             )
+        if twice := set(arguments) & set(late or ()):
+            raise GemmsmithError(f"{min(twice)} is both an argument and a late one. Keep one.")
         self.name, self.threads = name, threads
-        self.parameters = lay_out(arguments)
+        self.parameters = lay_out({**arguments, **(late or {})})
         self.lds_bytes = self._accumulators = 0
         self.thread = Value(self, self._given(File.VGPR, 0, 1, "thread"), high=threads - 1)
         self._group_axes = 1
@@ -84,64 +73,75 @@ class Kernel(Control):
             self._given(File.SGPR, 2 + index, 1, f"group_{axis}")
             for index, axis in enumerate("xyz")
         ]
-        self.arguments = self._load_arguments()
+        self._segment = Value(self, self._given(File.SGPR, 0, 2, "arguments"), Kind.U64)
+        self.arguments = load_together(self._segment, self.parameters[: len(arguments)])
+        self._program: Program | None = None
 
     def _given(self, file: File, number: int, size: int, name: str) -> Reg:
         return self.never_changes(Virtual(file, size, name, fixed=number).whole)
 
-    def _load_arguments(self) -> dict[str, Value]:
-        segment = Value(self, self._given(File.SGPR, 0, 2, "arguments"), Kind.U64)
-        words = self._argument_bytes // 4
-        loaded = [
-            Scalar(segment, 4 * first).load(4 * min(_WORDS_PER_LOAD, words - first)).reg
-            for first in range(0, words, _WORDS_PER_LOAD)
-        ]
-        values = {}
-        for parameter in self.parameters:
-            load, word = divmod(parameter.offset // 4, _WORDS_PER_LOAD)
-            reg = loaded[load].part(word, parameter.kind.size)
-            named = self.never_changes(reg._replace(symbol=Symbol(parameter.name, word)))
-            values[parameter.name] = Value(self, named, parameter.kind)
-        return values
-
-    @property
-    def _argument_bytes(self) -> int:
-        return max((each.offset + each.size for each in self.parameters), default=0)
+    def fetch(self, name: str) -> Value:
+        """An argument, which is loaded here if it is a late one."""
+        if name in self.arguments:
+            return self.arguments[name]
+        by_name = {each.name: each for each in self.parameters}
+        if name not in by_name:
+            raise unknown_name("argument", name, by_name)
+        return load_one(self._segment, by_name[name])
 
     @property
     def lane(self) -> Value:
-        lane: Value = self.thread % self.target.wave_size
-        return lane
+        return self.thread % self.target.wave_size
 
     @property
-    def wave(self) -> Value | int:
+    def wave(self) -> Value:
         """The wave's number in its workgroup, as a uniform value."""
         if self.threads == self.target.wave_size:
-            return 0
-        wave: Value = self.thread.first_lane() // self.target.wave_size
-        return wave
+            return self.constant(0)
+        return self.thread.first_lane() // self.target.wave_size
 
     def group(self, axis: int = 0) -> Value:
         """The workgroup's place in the grid along x (0), y (1) or z (2)."""
+        if axis not in (0, 1, 2):
+            raise GemmsmithError(f"a grid has no axis {axis!r}. Use 0, 1 or 2.")
         self._group_axes = max(self._group_axes, axis + 1)
         if not self.dialect.group_ids_in_trap_registers:
-            return Value(self, self._group_ids[axis], high=0xFFFF if axis else WORD)
+            return Value(self, self._group_ids[axis], high=MAX_GROUPS_YZ - 1 if axis else WORD)
         if axis == 0:
             return Value(self, self.salu("s_mov_b32", TTMP.part(9)))
         y_and_z = Value(self, TTMP.part(7))
-        place: Value = y_and_z & 0xFFFF if axis == 1 else y_and_z >> 16
-        return place
+        return y_and_z % MAX_GROUPS_YZ if axis == 1 else y_and_z // MAX_GROUPS_YZ
+
+    def constant(self, number: float, kind: Kind | None = None) -> Value:
+        """A number as a value: f32 for a float, else u32 or, if it is negative, i32."""
+        return constant(self, number, kind)
+
+    def select(self, condition: Condition | bool, yes: Number, no: Number) -> Value:
+        """`yes` where `condition` holds, else `no`."""
+        if isinstance(yes, Value):
+            return yes.where(condition, no)
+        if isinstance(no, Value):
+            return no.where(~as_condition(self, condition), yes)
+        kinds = kind_for(yes), kind_for(no)
+        kind = next(each for each in (Kind.F32, Kind.I32, Kind.U32) if each in kinds)
+        return self.constant(yes, kind).where(condition, no)
 
     def variable(
         self, initial: Number, kind: Kind | None = None, name: str = "", *, per_lane: bool = False
     ) -> Value:
-        """A value that `set` can change. It is uniform if `initial` is, unless `per_lane`."""
+        """A value that `set` can change.
+
+        It is uniform if `initial` is a uniform integer, unless `per_lane`.
+        """
         if isinstance(initial, Value):
-            kind, per_lane = kind or initial.kind, per_lane or not initial.uniform
-        kind = kind or (Kind.F32 if isinstance(initial, float) else Kind.U32)
-        file = File.VGPR if per_lane or kind in (Kind.F32, Kind.F64) else File.SGPR
-        size = initial.reg.size if isinstance(initial, Value) else kind.size
+            kind, per_lane = Kind(kind or initial.kind), per_lane or not initial.uniform
+        else:
+            kind = Kind(kind or kind_for(initial))
+        file = File.VGPR if per_lane or kind in FLOAT_KINDS else File.SGPR
+        size = initial.reg.size if isinstance(initial, Value) and kind is Kind.BITS else kind.size
         variable = Value(self, self.new(file, size), kind)
+        self.variables[variable.reg.virtual] = self.lane_mask
+        self.lifetimes.made(variable.reg)
         variable.set(initial)
         return variable.named(name) if name else variable
 
@@ -149,53 +149,85 @@ class Kernel(Control):
         self, count: int, name: str = "", file: File = File.VGPR, bank: int | None = None
     ) -> Value:
         """Consecutive registers, not yet written."""
+        target = self.target
+        most = {File.SGPR: target.sgprs, File.VGPR: target.vgprs, File.AGPR: target.agprs}[file]
+        if count < 1 or count > 4 * most:
+            raise GemmsmithError(f"{target.name} has {most} such registers. Ask for 1 to {most}.")
         self._accumulators += count if file is File.AGPR else 0
         value = Value(self, self.new(file, count, bank=bank), Kind.BITS)
+        self.lifetimes.made_blank(value.reg)
         return value.named(name) if name else value
 
     def shared(self, size: int, region: str) -> Lds:
         """`size` bytes of LDS, which barriers know as `region`."""
+        if size < 0:
+            raise GemmsmithError(f"{region} cannot have {size} bytes. Give 0 or more.")
         start = self.lds_bytes + -self.lds_bytes % 16
-        self.lds_bytes = start + size
-        if self.lds_bytes > self.target.lds_bytes:
+        if start + size > self.target.lds_bytes:
             raise GemmsmithError(
-                f"the kernel needs {self.lds_bytes:,} bytes of LDS and {self.target.name} has "
+                f"the kernel needs {start + size:,} bytes of LDS and {self.target.name} has "
                 f"{self.target.lds_bytes:,}. Make {region} smaller."
             )
+        self.lds_bytes = start + size
         return Lds(self, None, start, region)
 
-    def from_lane(self, value: Value, lane: Value) -> Value:
-        """`value` as the given lane of the wave has it."""
-        if self.target.wave_sizes == (64, 32):
+    def each(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
+        """Loop over this, as over `range`, to write a loop with uniform u32 bounds."""
+        first, end = (x if isinstance(x, Value) else self.constant(x) for x in (start, stop))
+        if not all(x.uniform and x.kind is Kind.U32 for x in (first, end)) or step < 1:
             raise GemmsmithError(
-                f"in wave64, {self.target.name} exchanges values only within halves of a wave. "
-                "Use wave32."
+                "`each` takes uniform u32 bounds and a positive step. Use k.loop for other loops."
             )
-        result = self.never_changes(self.new(File.VGPR))
-        sources = (lane * 4).per_lane().reg, value.per_lane().reg
-        self.emit("ds_bpermute_b32", result, *sources, regions=frozenset())
-        return Value(self, result, value.kind)
+        end = end.now()
+        index = self.variable(first, name="index")
+        with self.when(index < end, "no_turns"), self.loop("each") as loop:
+            turn = index.now()
+            yield turn.result(turn.reg, max(end.high - 1, 0), min(first.align, step & -step))
+            # Unlike a comparison after the step, this cannot wrap.
+            more = end - turn > step
+            index.set(turn + step)
+            loop.repeat_if(more)
+
+    def from_lane(self, value: Value, lane: Value | int) -> Value:
+        """`value` as the given lane of the wave has it. It is uniform if `lane` is."""
+        return lanes.from_lane(self, value, lane, self.lane)
+
+    def reduce(self, value: Value, combine: Callable[[Value, Value], Value]) -> Value:
+        """In every lane, all the wave's values joined by `combine`, in an order of its own."""
+        return lanes.reduce_lanes(self, value, combine)
 
     def program(self, preamble: str = "") -> Program:
         """End the kernel, place its registers and derive its waits, no-ops and bank switches."""
-        self.emit("s_endpgm")
-        self.drop_unused()
-        blocks = [block for block in self.blocks if block.instructions or block.label]
-        program = Program(
-            self.name, self.target, blocks, self._descriptor(), self._metadata(), preamble=preamble
-        )
-        waves = self.threads // self.target.wave_size
-        allocate(program, register_limits(self.target, waves, self._accumulators))
-        finish(program)
-        return program
+        if self._program is None:
+            self._program = self._lower()
+        self._program.preamble = preamble or self._program.preamble
+        return self._program
 
     def assembly(self, preamble: str = "") -> str:
         return print_program(self.program(preamble))
 
+    def _lower(self) -> Program:
+        if self.lifetimes.open:
+            raise GemmsmithError(
+                "a branch or loop of the kernel is still open. Assemble it after its blocks have "
+                "ended, and do not `break` out of k.each, k.either or k.switch."
+            )
+        if not self.ended:
+            self.emit("s_endpgm")
+            self.ended = True
+        self.drop_unused()
+        blocks = [block for block in self.blocks if block.instructions or block.label]
+        program = Program(self.name, self.target, blocks, self._descriptor(), self._metadata())
+        waves = self.threads // self.target.wave_size
+        limits = register_limits(self.target, waves, self._accumulators)
+        allocate(program, limits, self.lifetimes.carried)
+        finish(program)
+        return program
+
     def _descriptor(self) -> dict[str, int]:
         return {
             "group_segment_fixed_size": self.lds_bytes,
-            "kernarg_size": self._argument_bytes,
+            "kernarg_size": end_of(self.parameters),
             "user_sgpr_kernarg_segment_ptr": 1,
             **{
                 f"system_sgpr_workgroup_id_{axis}": int(index < self._group_axes)
@@ -205,13 +237,8 @@ class Kernel(Control):
         }
 
     def _metadata(self) -> dict[str, object]:
-        pointer = {".value_kind": "global_buffer", ".address_space": "global"}
         return {
-            ".args": [
-                {".name": each.name, ".offset": each.offset, ".size": each.size}
-                | (pointer if each.type == POINTER else {".value_kind": "by_value"})
-                for each in self.parameters
-            ],
+            ".args": metadata_of(self.parameters),
             ".max_flat_workgroup_size": self.threads,
             ".reqd_workgroup_size": [self.threads, 1, 1],
         }

@@ -1,167 +1,80 @@
-"""Places in memory. Each loads and stores any number of bytes through one interface.
+"""Global memory, through the vector or the scalar cache, and LDS."""
 
-A transfer is split into the widest instructions that the place allows, and an offset too large
-for an instruction is added to the address first.
-"""
-
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
-from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File, Reg
 from gemmsmith.isa.lds import transposing_load
 from gemmsmith.lang.emitter import Emitter
-from gemmsmith.lang.values import Kind, Value
+from gemmsmith.lang.kinds import Kind
+from gemmsmith.lang.places import (
+    Place,
+    load_pair,
+    pack_halves,
+    register_plus,
+    require_address,
+    require_offset,
+    split_offset,
+)
+from gemmsmith.lang.values import Number, Value
+
+__all__ = ["Global", "Lds", "Place", "Scalar", "load_pair", "pack_halves", "split_offset"]
 
 _LDS_OFFSETS = range(1 << 16)
 
 
-class Place(ABC):
-    k: Emitter
-    offset: int
-    widths: ClassVar[tuple[int, ...]] = (16, 12, 8, 4, 2, 1)
-    file: ClassVar[File] = File.VGPR
-
-    @abstractmethod
-    def access(self, suffix: str, data: Reg, *, store: bool, policy: str | None = None) -> None:
-        """Emit one instruction, whose name ends in `suffix`."""
-
-    @abstractmethod
-    def __add__(self, more: int) -> Self:
-        """The place that many bytes on."""
-
-    def allows(self, width: int, at: int) -> bool:
-        return True
-
-    def pieces(self, size: int) -> Iterator[tuple[int, int]]:
-        """(first byte, width) of each instruction of a transfer."""
-        at = 0
-        while at < size:
-            fitting = (w for w in self.widths if w <= size - at and self.allows(w, at))
-            if not (width := next(fitting, 0)):
-                raise GemmsmithError(
-                    f"{type(self).__name__} memory cannot move {size} bytes: "
-                    f"use a multiple of {self.widths[-1]}."
-                )
-            yield at, width
-            at += width
-
-    def load(
-        self,
-        size: int | Kind,
-        *,
-        into: Value | None = None,
-        high: bool = False,
-        policy: str | None = None,
-    ) -> Value:
-        """Read a value of some kind, or `size` bytes, zero-extended to whole registers.
-
-        With `high`, one or two bytes replace the upper half of `into`.
-        """
-        k = self.k
-        kind = size if isinstance(size, Kind) else Kind.U32 if size <= 4 else Kind.BITS
-        size = 4 * size.size if isinstance(size, Kind) else size
-        if high:
-            if into is None or size > 2:
-                raise TypeError("a load into a high half takes 1 or 2 bytes, and `into`")
-            # The d16 loads would do it in one, but they clear the other half where ECC is on.
-            half = self.load(size, policy=policy)
-            k.valu("v_perm_b32", half.reg, into.reg, 0x0504_0100, into=into.reg)
-            return into
-        data = into.reg if into is not None else k.never_changes(k.new(self.file, -(-size // 4)))
-        for at, width in self.pieces(size):
-            word = data.part(at // 4, -(-width // 4))
-            suffix = f"{'b' if width >= 4 else 'u'}{8 * width}"
-            landing = k.new(self.file) if at % 4 else word
-            (self + at).access(suffix, landing, store=False, policy=policy)
-            if at % 4:
-                k.valu("v_lshl_or_b32", landing, 8 * (at % 4), word, into=word)
-        return Value(k, data, kind, min((1 << 8 * size) - 1, 0xFFFF_FFFF))
-
-    def store(
-        self,
-        value: Value,
-        size: int | None = None,
-        *,
-        high: bool = False,
-        policy: str | None = None,
-    ) -> None:
-        """Write the first `size` bytes of `value`, or with `high` those of its upper half."""
-        size = size or (2 if high else 4 * value.reg.size)
-        if high and size > 2:
-            raise TypeError("a store from a high half takes 1 or 2 bytes")
-        data = value.reg if self.file is File.SGPR else value.per_lane().reg
-        for at, width in self.pieces(size):
-            byte = at + 2 * high
-            word = data.part(byte // 4, -(-width // 4))
-            if byte % 2:
-                word = self.k.valu("v_lshrrev_b32", 8, word)
-            suffix = f"d16_hi_b{8 * width}" if byte & 2 else f"b{8 * width}"
-            (self + at).access(suffix, word, store=True, policy=policy)
-
-    def store_pair(self, low: Value, high: Value) -> None:
-        """Pack two 16-bit values and write them as one word."""
-        self.store(pack_halves(low, high))
-
-    def move_to(self, destination: "Place", size: int) -> None:
-        """Copy through registers."""
-        destination.store(self.load(size), size)
-
-    def policy_modifiers(self, policy: str | None, *, store: bool) -> tuple[str, ...]:
-        if policy is None:
-            return ()
-        policies = self.k.dialect.policies
-        if policy not in policies:
-            raise unknown_name("cache policy", policy, policies)
-        return tuple(policies[policy][store].split())
-
-
-def pack_halves(low: Value, high: Value) -> Value:
-    return low.compute("v_perm_b32", high.reg, low.reg, 0x0504_0100, kind=Kind.U32)
-
-
-def load_pair(low: Place, high: Place) -> Value:
-    """Two 16-bit values from two places, packed into one register."""
-    return pack_halves(low.load(2), high.load(2))
-
-
-def split_offset(offset: int, allowed: range) -> tuple[int, tuple[str, ...]]:
-    """What must be added to the address, and the instruction's modifier for the rest."""
-    excess = 0 if offset in allowed else offset - offset % allowed.stop
-    return excess, (f"offset:{offset - excess}",) if offset != excess else ()
-
-
 @dataclass(frozen=True, eq=False)
 class Global(Place):
-    """A 64-bit address, plus a byte offset for each lane below 2**31 if one is given."""
+    """A 64-bit address, plus a byte offset for each lane if one is given."""
 
     address: Value
     lane_offset: Value | None = None
     offset: int = 0
 
+    def __post_init__(self) -> None:
+        require_address(self.address, "Global")
+        if self.lane_offset is not None and not isinstance(self.lane_offset, Value):
+            object.__setattr__(self, "offset", self.offset + self.lane_offset)
+            object.__setattr__(self, "lane_offset", None)
+
     @property
     def k(self) -> Emitter:  # type: ignore[override]
         return self.address.k
 
-    def __add__(self, more: int) -> Self:
-        return replace(self, offset=self.offset + more)
+    def _with_offset(self, offset: int) -> Self:
+        return replace(self, offset=offset)
+
+    def _moved_by(self, distance: Value) -> Self:
+        if self.lane_offset is None and not distance.uniform:
+            return replace(self, lane_offset=distance)
+        return replace(self, address=self.address + distance)
+
+    def addressing(self) -> tuple[Reg, Reg | str, tuple[str, ...]]:
+        """An instruction's vector address, its scalar base and its offset modifier."""
+        k, lanes = self.k, self.lane_offset
+        excess, modifiers = split_offset(self.offset, k.dialect.global_offsets)
+        address = self.address + excess if excess else self.address
+        if address.uniform and lanes is not None and self._fits_operand(lanes):
+            return k.in_vector(lanes.reg), address.reg, modifiers
+        if lanes is not None:
+            address += lanes
+        if address.uniform:
+            return k.in_vector(0), address.reg, modifiers
+        return address.reg, "off", modifiers
+
+    def _fits_operand(self, lanes: Value) -> bool:
+        if self.k.dialect.signed_lane_offsets:
+            return lanes.kind is Kind.I32 or (lanes.kind is Kind.U32 and lanes.high < 1 << 31)
+        return lanes.kind is Kind.U32
 
     def access(self, suffix: str, data: Reg, *, store: bool, policy: str | None = None) -> None:
-        k = self.k
-        excess, modifiers = split_offset(self.offset, k.dialect.global_offsets)
+        vector, base, modifiers = self.addressing()
         modifiers += self.policy_modifiers(policy, store=store)
-        address, lanes = self.address + excess, self.lane_offset
-        base: Reg | str = "off"
-        if address.uniform:
-            vector, base = k.in_vector(0 if lanes is None else lanes.reg), address.reg
-        else:
-            vector = (address if lanes is None else address + lanes).reg
         if store:
-            k.emit(f"global_store_{suffix}", vector, data, base, modifiers=modifiers)
+            self.k.emit(f"global_store_{suffix}", vector, data, base, modifiers=modifiers)
         else:
-            k.emit(f"global_load_{suffix}", data, vector, base, modifiers=modifiers)
+            self.k.emit(f"global_load_{suffix}", data, vector, base, modifiers=modifiers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,43 +86,53 @@ class Scalar(Place):
     widths = (64, 32, 16, 8, 4)
     file = File.SGPR
 
+    def __post_init__(self) -> None:
+        require_address(self.address, "Scalar", uniform=True)
+        if isinstance(self.offset, Value):
+            raise GemmsmithError("Scalar takes a constant offset. Add a value to its address.")
+
     @property
     def k(self) -> Emitter:  # type: ignore[override]
         return self.address.k
 
-    def __add__(self, more: int) -> Self:
-        return replace(self, offset=self.offset + more)
+    def _with_offset(self, offset: int) -> Self:
+        return replace(self, offset=offset)
+
+    def _moved_by(self, distance: Value) -> Self:
+        return replace(self, address=self.address + distance)
+
+    def allows(self, width: int, at: int) -> bool:
+        return self.offset % 4 == 0
 
     def access(self, suffix: str, data: Reg, *, store: bool, policy: str | None = None) -> None:
         k = self.k
-        if not self.address.uniform or data.file is not File.SGPR:
-            raise TypeError("scalar memory takes uniform addresses and values: use Global")
-        if store and not k.dialect.scalar_stores:
-            raise GemmsmithError(f"{k.target.name} has no scalar stores. Store through Global.")
         if policy not in (None, "device"):
             raise GemmsmithError(f"scalar memory has no {policy!r} policy. Use 'device' or none.")
         excess, _ = split_offset(self.offset, k.dialect.scalar_offsets)
         k.emit(
             f"s_{'store' if store else 'load'}_{suffix}",
             data,
-            (self.address + excess).reg,
+            register_plus(self.address, excess),
             self.offset - excess,
             modifiers=k.dialect.coherent_scalar if policy else (),
         )
 
     def store(
         self,
-        value: Value,
+        value: Number,
         size: int | None = None,
         *,
         high: bool = False,
         policy: str | None = None,
     ) -> None:
+        k = self.k
+        if not k.dialect.scalar_stores:
+            raise GemmsmithError(f"{k.target.name} has no scalar stores. Store through Global.")
+        if isinstance(value, Value) and not value.uniform:
+            raise GemmsmithError("Scalar stores uniform values only. Store through Global.")
+        k.require_all_lanes("a scalar store")
         super().store(value, size, high=high, policy=policy)
-        self.k.emit("s_dcache_wb", comment="nothing else writes the scalar cache back")
-
-    def allows(self, width: int, at: int) -> bool:
-        return at % min(width, 16) == 0
+        k.emit("s_dcache_wb", comment="nothing else writes the scalar cache back")
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,14 +146,25 @@ class Lds(Place):
     align: int = 16
     """What `address` is a multiple of. No instruction is wider than its address is aligned."""
 
-    def at(self, lane_offset: Value | int, align: int = 16) -> Self:
-        if not isinstance(lane_offset, Value):
-            return self + lane_offset
-        address = lane_offset if self.address is None else self.address + lane_offset
-        return replace(self, address=address, align=min(align, self.align))
+    def __post_init__(self) -> None:
+        self.k.lds_regions.add(self.region)
 
-    def __add__(self, more: int) -> Self:
-        return replace(self, offset=self.offset + more)
+    def at(self, lane_offset: Value | int, align: int | None = None) -> Self:
+        """`align` promises what the offset is a multiple of, where arithmetic does not show it."""
+        if not isinstance(lane_offset, Value) or lane_offset.high == 0:
+            return self + lane_offset
+        require_offset(lane_offset, "LDS")
+        if align is not None and align < 1:
+            raise GemmsmithError(f"an offset cannot be aligned to {align} bytes. Give 1 or more.")
+        address = lane_offset if self.address is None else self.address + lane_offset
+        known = max(lane_offset.align, align & -align if align else 1)
+        return replace(self, address=address, align=min(known, self.align))
+
+    def _with_offset(self, offset: int) -> Self:
+        return replace(self, offset=offset)
+
+    def _moved_by(self, distance: Value) -> Self:
+        return self.at(distance)
 
     def allows(self, width: int, at: int) -> bool:
         needed = 16 if width == 12 else width
@@ -240,6 +174,17 @@ class Lds(Place):
         """The whole address."""
         return self.offset if self.address is None else self.address + self.offset
 
+    def start_into(self, register: Reg, what: str) -> None:
+        """The address, for a copy that takes one for the whole wave."""
+        if self.address is None:
+            self.k.move(register, self.offset)
+        elif self.address.uniform:
+            self.k.salu("s_add_u32", self.address.reg, self.offset, into=register)
+        else:
+            raise GemmsmithError(
+                f"{what} takes one LDS address for the whole wave. Build it from k.wave."
+            )
+
     def access(self, suffix: str, data: Reg, *, store: bool, policy: str | None = None) -> None:
         if policy:
             raise GemmsmithError("LDS is not cached. Leave out the policy.")
@@ -247,21 +192,49 @@ class Lds(Place):
             suffix = suffix.removeprefix("d16_hi_") + "_d16_hi"
         self._emit(f"ds_{'store' if store else 'load'}_{suffix}", data, store=store)
 
-    def load_transposed(self, bits: int, *, into: Value | None = None) -> Value:
-        """The target's transposing load of 4, 6, 8 or 16-bit elements. All lanes take part."""
-        load = transposing_load(self.k.target, bits)
+    def load_transposed(
+        self, bits: int, size: int | None = None, *, into: Value | None = None
+    ) -> Value:
+        """The target's transposing load of 4, 6, 8 or 16-bit elements. All lanes take part.
+
+        It is repeated at the following addresses until each lane has `size` bytes.
+        """
+        k = self.k
+        load = transposing_load(k.target, bits)
         if load is None:
             raise GemmsmithError(
-                f"{self.k.target.name} has no transposing load of {bits}-bit elements. "
+                f"{k.target.name} has no transposing load of {bits}-bit elements. "
                 "Transpose in registers instead."
             )
-        k = self.k
-        data = into.reg if into is not None else k.never_changes(k.new(File.VGPR, load.width // 4))
-        self._emit(load.mnemonic, data, store=False)
-        return Value(k, data, Kind.BITS)
+        k.require_all_lanes("a transposing load")
+        if size is None:
+            size = load.width if into is None else 4 * into.reg.size
+        # Twelve bytes of 6-bit elements take the room of sixteen.
+        step, words = load.width + -load.width % 8, load.width // 4
+        if size < 1 or size % load.width:
+            raise GemmsmithError(
+                f"a transposing load of {bits}-bit elements on {k.target.name} moves a multiple "
+                f"of {load.width} bytes a lane, not {size}."
+            )
+        if into is not None:
+            into.require_writable()
+        data = k.new(File.VGPR, size // 4) if into is None else into.part(0, size // 4).reg
+        for number in range(size // load.width):
+            part = data.part(number * words, words)
+            landing = (
+                part if self._can_fill(part) and k.is_aligned(part) else k.new(File.VGPR, words)
+            )
+            (self + number * step)._emit(load.mnemonic, landing, store=False)
+            k.move(part, landing)
+        return Value(k, k.never_changes(data) if into is None else data, Kind.BITS)
+
+    def addressing(self) -> tuple[Reg, tuple[str, ...]]:
+        """An instruction's vector address and its offset modifier."""
+        excess, modifiers = split_offset(self.offset, _LDS_OFFSETS)
+        address = excess if self.address is None else register_plus(self.address, excess)
+        return self.k.in_vector(address), modifiers
 
     def _emit(self, mnemonic: str, data: Reg, *, store: bool) -> None:
-        excess, modifiers = split_offset(self.offset, _LDS_OFFSETS)
-        address = self.k.in_vector(excess if self.address is None else (self.address + excess).reg)
+        address, modifiers = self.addressing()
         operands = (address, data) if store else (data, address)
         self.k.emit(mnemonic, *operands, modifiers=modifiers, regions=frozenset({self.region}))

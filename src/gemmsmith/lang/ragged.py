@@ -26,7 +26,10 @@ class Vector(NamedTuple):
 
 
 def load_ragged(k: Control, vectors: Sequence[Vector], size: int, granule: int) -> None:
-    """Load up to `size` bytes each. `bytes_left` is a multiple of `granule`; the rest is kept."""
+    """Load up to `size` bytes each. `bytes_left` is a multiple of `granule`.
+
+    Registers wholly past the end keep what they held. One that it cuts is zero beyond it.
+    """
 
     def load(vector: Vector, at: int, width: int) -> None:
         word = vector.data.part(at // 4, -(-width // 4))
@@ -86,7 +89,7 @@ def _transfer(
 
         for group in by_length.values():
             with k.scope():
-                move_where(group[0].bytes_left >= size, group, 0, size)
+                move_where(group[0].bytes_left.signed >= size, group, 0, size)
         if granule % size == 0:
             return
         with k.scope():

@@ -7,9 +7,9 @@ are zero when loaded and skipped when stored.
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import Feature
-from gemmsmith.lang import wide
 from gemmsmith.lang.memory import Lds
-from gemmsmith.lang.values import Value
+from gemmsmith.lang.places import advance, require_address, require_offset, source_of
+from gemmsmith.lang.values import Value, require_name
 
 _VALID = 1
 _IMAGE_TYPE = 2 << 30
@@ -31,7 +31,10 @@ class TensorCopy:
         name: str = "tensor",
     ) -> None:
         """`stride` is in elements. `lds_padding` bytes follow each row in LDS, in loads only."""
+        require_address(address, "TensorCopy", uniform=True)
+        require_name(name, "a tensor copy")
         self.k = k = address.k
+        k.require_all_lanes("a tensor copy")
         if Feature.TENSOR_MOVER not in k.target.features:
             raise GemmsmithError(f"{k.target.name} has no tensor data mover. Use move_to.")
         if (
@@ -42,6 +45,10 @@ class TensorCopy:
                 "a tensor copy takes elements of 1, 2, 4 or 8 bytes, "
                 "and 1 to 65,535 rows and columns."
             )
+        if isinstance(stride, Value):
+            require_offset(stride, "a tensor copy's stride")
+        elif not 0 <= stride < 1 << 32:
+            raise GemmsmithError(f"a tensor copy's stride cannot be {stride:,}. Keep to 32 bits.")
         flags = element_bytes.bit_length() - 1 << 16
         if lds_padding:
             row_bytes = columns * element_bytes
@@ -54,27 +61,34 @@ class TensorCopy:
         self._padded = bool(lds_padding)
         self._places = k.new(File.SGPR, 4, f"{name}_places")
         self._shape = k.new(File.SGPR, 8, f"{name}_shape")
+        k.lifetimes.made(self._places)
         k.move(self._places.part(0), _VALID)
         self.move_to(address)
-        stride_source = stride.reg if isinstance(stride, Value) else stride
-        words = (flags, columns << 16, rows << 16, columns << 16, rows, stride_source, 0, 0)
+        words = (flags, columns << 16, rows << 16, columns << 16, rows, source_of(stride), 0, 0)
         for index, word in enumerate(words):
             k.move(self._shape.part(index), word)
 
     def move_to(self, address: Value) -> None:
+        """Start at another address in memory."""
+        require_address(address, "TensorCopy", uniform=True)
+        self.k.require_all_lanes("a tensor copy")
         self.k.move(self._places.part(2), address.reg.part(0))
         self.k.salu("s_or_b32", address.reg.part(1), _IMAGE_TYPE, into=self._places.part(3))
 
     def advance(self, by: Value | int) -> None:
         """Move the copy's start forward in memory by some bytes."""
-        start = self._places.part(2, 2)
-        wide.add(self.k, start, by.reg if isinstance(by, Value) else by, into=start)
+        advance(self.k, self._places.part(2, 2), by, None)
 
-    def limit(self, *, rows: Value | None = None, columns: Value | None = None) -> None:
+    def limit(self, *, rows: Value | int | None = None, columns: Value | int | None = None) -> None:
         """How many rows or columns exist, from 0 to 65,535."""
+        self.k.require_all_lanes("a tensor copy")
         for word, count in ((1, columns), (2, rows)):
+            if isinstance(count, int) and not 0 <= count < 1 << 16:
+                raise GemmsmithError(
+                    f"a tensor copy's limit cannot be {count:,}. Give 0 to 65,535."
+                )
             if count is not None:
-                self.k.salu("s_lshl_b32", count.reg, 16, into=self._shape.part(word))
+                self.k.salu("s_lshl_b32", source_of(count), 16, into=self._shape.part(word))
 
     def load(self, destination: Lds) -> None:
         self._issue("tensor_load_to_lds", destination)
@@ -85,9 +99,6 @@ class TensorCopy:
         self._issue("tensor_store_from_lds", source)
 
     def _issue(self, mnemonic: str, place: Lds) -> None:
-        word = self._places.part(1)
-        if place.address is None:
-            self.k.move(word, place.offset)
-        else:
-            self.k.salu("s_add_u32", place.address.first_lane().reg, place.offset, into=word)
+        self.k.require_all_lanes("a tensor copy")
+        place.start_into(self._places.part(1), "a tensor copy")
         self.k.emit(mnemonic, self._places, self._shape, regions=frozenset({place.region}))

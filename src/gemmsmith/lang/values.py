@@ -2,61 +2,50 @@
 
 A value is uniform (one for the wave, in scalar registers) until something per-lane flows into
 it. Constants are plain Python numbers. An unsigned value carries an upper bound, which decides
-the cheapest multiply and proves a constant division exact.
+the cheapest multiply and proves a constant division exact. `operations` picks the instructions.
 """
 
-import struct
-from dataclasses import dataclass, replace
-from enum import StrEnum
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
 
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File, Reg
-from gemmsmith.lang import division, wide
-from gemmsmith.lang.conditions import Condition, compare
-from gemmsmith.lang.emitter import INLINE_FLOATS, Emitter, Source, is_vector
+from gemmsmith.lang import integers, operations, wide
+from gemmsmith.lang.conditions import Condition, as_condition
+from gemmsmith.lang.emitter import INLINE_FLOATS, Emitter, Source
+from gemmsmith.lang.kinds import FLOAT_KINDS, WORD, Kind, checked, f32_source, words_of
 
-WORD = 0xFFFF_FFFF
-
-
-class Kind(StrEnum):
-    U32 = "u32"
-    I32 = "i32"
-    U64 = "u64"
-    F32 = "f32"
-    F64 = "f64"
-    BITS = "bits"
-    """Any number of registers that are only loaded, stored and taken apart."""
-
-    @property
-    def size(self) -> int:
-        return 2 if self in (Kind.U64, Kind.F64) else 1
+__all__ = ["WORD", "Kind", "Number", "Value", "constant", "f32_source", "require_name"]
 
 
-_INTEGER_OPS = {
-    "add": ("s_add_u32", "v_add_nc_u32"),
-    "sub": ("s_sub_u32", "v_sub_nc_u32"),
-    "and": ("s_and_b32", "v_and_b32"),
-    "or": ("s_or_b32", "v_or_b32"),
-    "xor": ("s_xor_b32", "v_xor_b32"),
-    "mul": ("s_mul_i32", "v_mul_lo_u32"),
-    "mul24": ("s_mul_i32", "v_mul_u32_u24"),
-    "mul_high": ("s_mul_hi_u32", "v_mul_hi_u32"),
-    "shl": ("s_lshl_b32", "v_lshlrev_b32"),
-    "shr_u32": ("s_lshr_b32", "v_lshrrev_b32"),
-    "shr_i32": ("s_ashr_i32", "v_ashrrev_i32"),
-    **{
-        f"{op}_{kind}": (f"s_{op}_{kind}", f"v_{op}_{kind}")
-        for op in ("min", "max")
-        for kind in ("u32", "i32")
-    },
-}
-_FLOAT_KINDS = (Kind.F32, Kind.F64)
+def require_name(name: str, what: str) -> None:
+    if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+        raise GemmsmithError(f"{name!r} cannot name {what}. Use letters, digits and _.")
 
 
-def f32_source(number: float) -> Source:
-    if number in INLINE_FLOATS:
-        return float(number)
-    return int.from_bytes(struct.pack("<f", number), "little")
+def _operator(symbol: str) -> Callable[["Value", "Number"], "Value"]:
+    def operate(self: "Value", other: "Number") -> "Value":
+        result: Value = operations.apply(symbol, self, other)
+        return result
+
+    return operate
+
+
+def _reflected(symbol: str) -> Callable[["Value", float], "Value"]:
+    def operate(self: "Value", other: float) -> "Value":
+        result: Value = operations.apply(symbol, self.like(other), self)
+        return result
+
+    return operate
+
+
+def _comparison(symbol: str) -> Callable[["Value", "Number"], Condition]:
+    def relate(self: "Value", other: "Number") -> Condition:
+        result: Condition = operations.apply(symbol, self, other)
+        return result
+
+    return relate
 
 
 @dataclass(slots=True, eq=False)
@@ -66,32 +55,53 @@ class Value:
     kind: Kind = Kind.U32
     high: int = WORD
     """No lane's value, read as unsigned, is greater."""
+    align: int = 1
+    """A power of two that every lane's value is a multiple of."""
 
     # NumPy scalars on the left of an operator must hand over to the reflected method.
     __array_ufunc__ = None
 
+    def __repr__(self) -> str:
+        return f"<{'uniform' if self.uniform else 'per-lane'} {self.kind} value>"
+
     def __bool__(self) -> bool:
-        raise TypeError("a kernel's value is known only when it runs: compare it and use k.when")
+        raise GemmsmithError(
+            "a value is known only when the kernel runs. Compare it, and use `with k.when(...)`."
+        )
 
     @property
     def uniform(self) -> bool:
         return self.reg.file is File.SGPR
 
+    # Views: the same registers, so they follow a variable when it is set.
+
     def named(self, name: str) -> "Value":
         """Give its register a symbol in the assembly."""
-        if not (name.isascii() and name.isidentifier()):
-            raise ValueError(f"{name!r} cannot name a register: use letters, digits and _")
+        require_name(name, "a register")
         if self.reg.virtual and not self.reg.virtual.name:
             self.reg.virtual.name = name
         return self
 
     def view(self, kind: Kind) -> "Value":
         """The same bits as another kind."""
-        return Value(self.k, self.reg, kind)
+        return self.part(0, self.reg.size, kind)
 
-    def part(self, first: int, size: int = 1, kind: Kind | None = None) -> "Value":
-        """Some of its registers."""
-        kind = kind or (Kind.U32 if size == 1 else Kind.BITS)
+    @property
+    def signed(self) -> "Value":
+        return self.view(Kind.I32)
+
+    def part(self, first: int, size: int | None = None, kind: Kind | None = None) -> "Value":
+        """Some of its registers: as many as `kind` takes, unless `size` says."""
+        kind = Kind(kind) if kind else Kind.U32 if size in (None, 1) else Kind.BITS
+        size = kind.size if size is None else size
+        if not 0 <= first < first + size <= self.reg.size:
+            raise GemmsmithError(
+                f"a value of {self.reg.size} registers has no run of {size} from number {first}."
+            )
+        if size != kind.size and kind is not Kind.BITS:
+            raise GemmsmithError(
+                f"{kind} takes {4 * kind.size} bytes, not {4 * size}. Use .part() or .to()."
+            )
         return Value(self.k, self.reg.part(first, size), kind)
 
     def split(self, size: int) -> list["Value"]:
@@ -99,279 +109,231 @@ class Value:
         return [self.part(first, size) for first in range(0, self.reg.size, size)]
 
     def at_most(self, high: int) -> "Value":
-        """The same value, with a promise about its range."""
-        return Value(self.k, self.reg, Kind.U32, min(high, self.high))
+        """The same value as u32, with a promise about its range."""
+        if self.kind in FLOAT_KINDS or self.reg.size != 1 or high < 0:
+            raise GemmsmithError(
+                f"{self!r} cannot be at most {high}. Give a 32-bit integer a bound of 0 or more."
+            )
+        return Value(self.k, self.reg, Kind.U32, min(int(high), self.high), self.align)
 
-    @property
-    def signed(self) -> "Value":
-        return self.view(Kind.I32)
+    # New values, which never change.
+
+    def result(self, reg: Reg, high: int = WORD, align: int = 1) -> "Value":
+        """A value of this kind, with what is known of it."""
+        high = min(high, WORD) if self.kind is Kind.U32 else WORD
+        return Value(self.k, reg, self.kind, high, min(align, 1 << 32))
+
+    def like(self, number: float) -> "Value":
+        """A constant of this kind."""
+        return constant(self.k, number, self.kind)
+
+    def now(self) -> "Value":
+        """What it holds at this point, even if it is a variable that is set later."""
+        return self._moved(self.k.snapshot(self.reg))
+
+    def _moved(self, reg: Reg) -> "Value":
+        return Value(self.k, reg, self.kind, self.high, self.align)
 
     def first_lane(self) -> "Value":
         """The first active lane's value, as a uniform one."""
+        k = self.k
         if self.uniform:
-            return self
-        return replace(self, reg=self.k.valu("v_readfirstlane_b32", self.reg, file=File.SGPR))
+            return self.now()
+        # Which lane is first depends on the mask, so no earlier result will do under one.
+        words = [
+            k.valu(
+                "v_readfirstlane_b32",
+                word.reg,
+                file=File.SGPR,
+                into=k.never_changes(k.new(File.SGPR)) if k.lane_mask else None,
+            )
+            for word in self.split(1)
+        ]
+        return self._moved(k.join(*words) if len(words) > 1 else words[0])
 
     def per_lane(self) -> "Value":
-        return replace(self, reg=self.k.in_vector(self.reg))
+        """The value in vector registers."""
+        if self.reg.file is File.VGPR and self.reg.virtual in self.k.variables:
+            return self.now()
+        return self._moved(self.k.in_vector(self.reg))
+
+    def require_writable(self) -> None:
+        k = self.k
+        if k.is_constant(self.reg):
+            raise GemmsmithError(
+                "a computed value cannot be changed. Make one with k.variable or k.registers."
+            )
+        if self.uniform and k.variables.get(self.reg.virtual) is not k.lane_mask:
+            raise GemmsmithError(
+                "a uniform variable cannot be set in only some lanes. Make it with per_lane=True."
+            )
 
     def set(self, source: "Number") -> None:
-        """Write a variable."""
-        if self.k.is_constant(self.reg):
-            raise TypeError("only a value from k.variable or k.registers can be set")
-        if isinstance(source, Value):
-            if not self.k.redirect(source.reg, self.reg):
-                self.k.move(self.reg, source.reg)
-        elif self.kind.size == 2 and source:
-            packed = struct.pack("<d" if self.kind is Kind.F64 else "<Q", source)
-            for index, word in enumerate(struct.unpack("<II", packed)):
-                self.k.move(self.reg.part(index), word)
-        else:
-            self.k.move(self.reg, self.source(source))
+        """Write a variable. A constant fills every register of a longer value."""
+        k = self.k
+        self.require_writable()
+        if not isinstance(source, Value):
+            words = words_of(source, self.kind)
+            if len(words) == 1:
+                k.move(self.reg, words[0])
+            else:
+                for index, word in enumerate(words):
+                    k.move(self.reg.part(index), word)
+            return
+        if source.k is not k:
+            raise GemmsmithError("these values belong to different kernels.")
+        if self.kind is Kind.U64 and source.kind in (Kind.U32, Kind.I32):
+            source = source.to(Kind.U64)
+        one_is_float = (self.kind in FLOAT_KINDS) != (source.kind in FLOAT_KINDS)
+        if source.reg.size != self.reg.size or (one_is_float and self.reg.virtual in k.variables):
+            raise GemmsmithError(
+                f"{self.kind} of {4 * self.reg.size} bytes cannot be set to {source.kind} of "
+                f"{4 * source.reg.size}. Convert it with .to(kind), or take a .part()."
+            )
+        if not k.redirect(source.reg, self.reg):
+            k.move(self.reg, source.reg)
 
     def source(self, other: "Number") -> Source:
         """`other` as an operand of an instruction on this value."""
         if isinstance(other, Value):
-            if (
-                other.kind in _FLOAT_KINDS or self.kind in _FLOAT_KINDS
-            ) and other.kind != self.kind:
-                raise TypeError(f"cannot combine {self.kind} with {other.kind}: convert one first")
+            operations.agree("fma", self, other)
             return other.reg
-        if self.kind is Kind.F32:
-            return f32_source(other)
-        if self.kind is Kind.F64 and other:
-            pair = Value(self.k, self.k.new(File.SGPR, 2), Kind.F64)
-            pair.set(other)
-            return pair.reg
-        if other != int(other):
-            raise TypeError(f"cannot combine {self.kind} with {other}: convert it to f32 first")
-        return int(other)
-
-    def _integer(self, op: str, left: Source, right: Source, high: int = WORD) -> "Value":
-        if self.kind not in (Kind.U32, Kind.I32):
-            raise TypeError(f"{self.kind} values have no `{op}` operation")
-        scalar, vector = _INTEGER_OPS[op]
-        if not is_vector(left) and not is_vector(right):
-            reg = self.k.salu(scalar, left, right)
-        elif "rev" in vector:
-            reg = self.k.valu(vector, right, left)
-        else:
-            reg = self.k.valu(vector, left, right)
-        return Value(self.k, reg, self.kind, min(high, WORD) if self.kind is Kind.U32 else WORD)
+        words = words_of(other, self.kind)
+        if self.kind is Kind.F64 and (other in INLINE_FLOATS or not any(words)):
+            return float(other) or 0
+        return words[0] if len(words) == 1 else self.k.join(*words)
 
     def compute(self, mnemonic: str, *sources: Source, kind: Kind | None = None) -> "Value":
-        """The result of any vector instruction."""
+        """The result of any vector instruction that reads only its own lane."""
         kind = kind or self.kind
         return Value(self.k, self.k.valu(mnemonic, *sources, size=kind.size), kind)
 
-    def _float(self, op: str, other: "Number") -> "Value":
-        return self.compute(f"v_{op}_{self.kind}", self.reg, self.source(other))
+    __add__ = __radd__ = _operator("+")
+    __sub__ = _operator("-")
+    __mul__ = __rmul__ = _operator("*")
+    __truediv__ = _operator("/")
+    __floordiv__, __rfloordiv__ = _operator("//"), _reflected("//")
+    __mod__, __rmod__ = _operator("%"), _reflected("%")
+    __lshift__, __rlshift__ = _operator("<<"), _reflected("<<")
+    __rshift__, __rrshift__ = _operator(">>"), _reflected(">>")
+    __and__ = __rand__ = _operator("&")
+    __or__ = __ror__ = _operator("|")
+    __xor__ = __rxor__ = _operator("^")
+    ceil_div = _operator("ceil_div")
+    times_high = _operator("times_high")
+    """The upper word of the unsigned 64-bit product."""
+    __lt__, __le__ = _comparison("<"), _comparison("<=")
+    __gt__, __ge__ = _comparison(">"), _comparison(">=")
 
-    def __add__(self, other: "Number") -> "Value":
-        if self.kind in _FLOAT_KINDS:
-            return self._float("add", other)
-        if not isinstance(other, Value) and other == 0:
-            return self
-        if isinstance(other, Value) and other.kind is Kind.U64 and self.kind is not Kind.U64:
-            return other + self
-        addend = self.source(other)
-        if self.kind is Kind.U64:
-            signed = isinstance(other, Value) and other.kind is Kind.I32
-            return Value(self.k, wide.add(self.k, self.reg, addend, signed=signed), Kind.U64)
-        high = self.high + _high(other)
-        for shifted, plain in ((self.reg, addend), (addend, self.reg)):
-            mnemonic, sources = self.k.origin(shifted) if type(shifted) is Reg else ("", ())
-            if mnemonic == "v_lshlrev_b32" and type(plain) is Reg:
-                fused = self.compute("v_lshl_add_u32", sources[1], sources[0], plain)
-                return fused.at_most(high) if self.kind is Kind.U32 else fused
-        return self._integer("add", self.reg, addend, high)
+    def min(self, other: "Number") -> "Value":
+        result: Value = operations.apply("min", self, other)
+        return result
 
-    __radd__ = __add__
+    def max(self, other: "Number") -> "Value":
+        result: Value = operations.apply("max", self, other)
+        return result
 
-    def __sub__(self, other: "Number") -> "Value":
-        if self.kind is Kind.F32:
-            return self._float("sub", other)
-        if not isinstance(other, Value) and (other == 0 or self.kind is Kind.U64):
-            return self + -other
-        return self._integer("sub", self.reg, self.source(other))
+    def __eq__(self, other: "Number") -> Condition:  # type: ignore[override]
+        return self._equality("==", other)
+
+    def __ne__(self, other: "Number") -> Condition:  # type: ignore[override]
+        return self._equality("!=", other)
+
+    def _equality(self, symbol: str, other: "Number") -> Condition:
+        comparable = isinstance(other, Value | Real)
+        result: Condition = operations.apply(symbol, self, other) if comparable else NotImplemented
+        return result
 
     def __rsub__(self, other: float) -> "Value":
         if self.kind is Kind.F32:
             return self.compute("v_sub_f32", self.source(other), self.reg)
-        return self._integer("sub", self.source(other), self.reg)
+        if self.kind in (Kind.U32, Kind.I32):
+            return integers.subtract_from(self, int(checked(other, self.kind)))
+        return self.like(other) - self
+
+    def __rtruediv__(self, other: float) -> "Value":
+        reciprocal = operations.unary("/", self)
+        return reciprocal if other == 1 else reciprocal * other
+
+    def __divmod__(self, other: "Value | int") -> tuple["Value", "Value"]:
+        result: tuple[Value, Value] = operations.apply("divmod", self, other)
+        return result
 
     def __neg__(self) -> "Value":
-        return self * -1.0 if self.kind in _FLOAT_KINDS else 0 - self
+        return self * -1.0 if self.kind in FLOAT_KINDS else 0 - self
 
-    def __mul__(self, other: "Number") -> Any:
-        if self.kind in _FLOAT_KINDS:
-            return self._float("mul", other)
-        if isinstance(other, Value) and other.kind is Kind.U64:
-            self, other = other, self
-        factor = self.source(other)
-        if factor in (0, 1):
-            return self if factor else 0
-        if self.kind is Kind.U64:
-            return Value(self.k, wide.multiply(self.k, self.reg, factor), Kind.U64)
-        if type(factor) is int and factor > 0 and factor & factor - 1 == 0:
-            return self << factor.bit_length() - 1
-        narrow = max(self.high, _high(other)) < 1 << 24
-        return self._integer(
-            "mul24" if narrow else "mul", self.reg, factor, self.high * _high(other)
-        )
+    def __invert__(self) -> "Value":
+        return self ^ -1
 
-    __rmul__ = __mul__
+    def __abs__(self) -> "Value":
+        return operations.unary("abs", self)
 
-    def times_high(self, other: "Number") -> "Value":
-        """The upper word of the unsigned 64-bit product."""
-        high = self.high * _high(other) >> 32
-        return self._integer("mul_high", self.reg, self.source(other), high)
+    def exp2(self) -> "Value":
+        return operations.unary("exp2", self)
 
-    def times_wide(self, other: "Number", plus: "Value | None" = None) -> "Value":
-        """The unsigned 64-bit product, added to `plus` if given."""
-        product = wide.multiply_add(
-            self.k, self.reg, self.source(other), plus.reg if plus is not None else None
-        )
+    def log2(self) -> "Value":
+        return operations.unary("log2", self)
+
+    def sqrt(self) -> "Value":
+        return operations.unary("sqrt", self)
+
+    def times_wide(self, other: "Value | int", plus: "Value | None" = None) -> "Value":
+        """The unsigned 64-bit product of two 32-bit values, added to `plus` if given."""
+        for factor in (self, other):
+            if isinstance(factor, Value) and (factor.kind in FLOAT_KINDS or factor.reg.size > 1):
+                raise GemmsmithError(f"times_wide takes 32-bit integers, not {factor.kind}.")
+        if plus is not None and plus.kind is not Kind.U64:
+            plus = plus.to(Kind.U64)
+        addend = None if plus is None else plus.reg
+        product = wide.multiply_add(self.k, self.reg, self.source(other), addend)
         return Value(self.k, product, Kind.U64)
-
-    def __truediv__(self, other: "Number") -> "Value":
-        """Multiplication by the reciprocal, which is right to one unit in the last place."""
-        if self.kind is not Kind.F32:
-            raise TypeError(f"`/` is for f32; divide {self.kind} values with `//`")
-        inverse = self.compute("v_rcp_f32", other.reg) if isinstance(other, Value) else 1 / other
-        return self._float("mul", inverse)
-
-    def __floordiv__(self, other: "Value | int") -> Any:
-        return division.quotient(self._unsigned("//"), other)
-
-    def __mod__(self, other: "Value | int") -> Any:
-        return division.remainder(self._unsigned("%"), other)
-
-    def __divmod__(self, other: "Value | int") -> tuple[Any, Any]:
-        if isinstance(other, Value):
-            return division.by_value(self._unsigned("divmod"), other)
-        return self // other, self % other
-
-    def ceil_div(self, other: "Value | int") -> Any:
-        return division.ceiling(self._unsigned("ceil_div"), other)
-
-    def _unsigned(self, operation: str) -> "Value":
-        if self.kind is not Kind.U32:
-            raise TypeError(f"{operation} is for u32 values, not {self.kind}")
-        return self
-
-    def __lshift__(self, other: "Value | int") -> "Value":
-        if isinstance(other, Value):
-            return self._integer("shl", self.reg, other.reg)
-        if other == 0:
-            return self
-        if self.kind is Kind.U64:
-            return Value(self.k, wide.shift(self.k, self.reg, other), Kind.U64)
-        base, total = self._shifted("v_lshlrev_b32", other)
-        return self._integer("shl", base, total, self.high << other)
-
-    def __rshift__(self, other: "Value | int") -> Any:
-        if isinstance(other, Value):
-            return self._integer(f"shr_{self.kind}", self.reg, other.reg, self.high)
-        if other == 0:
-            return self
-        if self.kind is Kind.U64:
-            return Value(self.k, wide.shift(self.k, self.reg, -other), Kind.U64)
-        if self.kind is Kind.U32 and self.high >> other == 0:
-            return 0
-        return self._integer(f"shr_{self.kind}", self.reg, other, self.high >> other)
-
-    def _shifted(self, mnemonic: str, more: int) -> tuple[Source, int]:
-        """Two constant shifts the same way are one."""
-        made_by, sources = self.k.origin(self.reg)
-        if made_by == mnemonic and type(sources[0]) is int and sources[0] + more < 32:
-            return sources[1], sources[0] + more
-        return self.reg, more
-
-    def __and__(self, other: "Value | int") -> Any:
-        if not isinstance(other, Value):
-            possible = (1 << self.high.bit_length()) - 1
-            if other & possible in (0, possible):
-                return self if other & possible else 0
-            made_by, sources = self.k.origin(self.reg)
-            if made_by == "v_lshrrev_b32" and other & other + 1 == 0:
-                field = self.compute("v_bfe_u32", sources[1], sources[0], other.bit_length())
-                return field.at_most(other)
-        return self._integer("and", self.reg, self.source(other), min(self.high, _high(other)))
-
-    def _merge(self, op: str, other: "Value | int") -> "Value":
-        if not isinstance(other, Value) and other == 0:
-            return self
-        high = (1 << max(self.high, _high(other)).bit_length()) - 1
-        return self._integer(op, self.reg, self.source(other), high)
-
-    def __or__(self, other: "Value | int") -> "Value":
-        return self._merge("or", other)
-
-    def __xor__(self, other: "Value | int") -> "Value":
-        return self._merge("xor", other)
-
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-
-    def min(self, other: "Number") -> "Value":
-        if self.kind in _FLOAT_KINDS:
-            return self._float("min", other)
-        high = min(self.high, _high(other))
-        return self._integer(f"min_{self.kind}", self.reg, self.source(other), high)
-
-    def max(self, other: "Number") -> "Value":
-        if self.kind in _FLOAT_KINDS:
-            return self._float("max", other)
-        high = max(self.high, _high(other))
-        return self._integer(f"max_{self.kind}", self.reg, self.source(other), high)
 
     def fma(self, factor: "Number", addend: "Number") -> "Value":
         """self * factor + addend; for floats with one rounding."""
-        if self.kind not in _FLOAT_KINDS:
-            return Value.__add__(self * factor, addend)
+        if self.kind not in FLOAT_KINDS:
+            return self * factor + addend
         return self.compute(f"v_fma_{self.kind}", self.reg, *map(self.source, (factor, addend)))
-
-    def exp2(self) -> "Value":
-        return self.compute("v_exp_f32", self.source(self))
 
     def to(self, kind: Kind) -> "Value":
         """The same number as another kind. Floats are cut towards zero to make integers."""
-        if kind is self.kind:
-            return self
-        return self.compute(f"v_cvt_{kind}_{self.kind}", self.reg, kind=kind)
+        return operations.convert(self, Kind(kind))
 
-    def where(self, condition: Condition, otherwise: "Number") -> "Value":
+    def where(self, condition: Condition | bool, otherwise: "Number") -> "Value":
         """This value where `condition` holds, else `otherwise`."""
-        if self.reg.size != 1:
-            raise TypeError("`where` takes one register at a time: use it on each .part()")
-        reg = condition.choose(self.reg, self.source(otherwise))
-        high = max(self.high, _high(otherwise)) if self.kind is Kind.U32 else WORD
-        return Value(self.k, reg, self.kind, high)
-
-    def _compare(self, relation: str, other: "Number") -> Condition:
-        return compare(self.k, relation, self.kind, self.reg, self.source(other))
-
-    def __lt__(self, other: "Number") -> Condition:
-        return self._compare("lt", other)
-
-    def __le__(self, other: "Number") -> Condition:
-        return self._compare("le", other)
-
-    def __gt__(self, other: "Number") -> Condition:
-        return self._compare("gt", other)
-
-    def __ge__(self, other: "Number") -> Condition:
-        return self._compare("ge", other)
-
-    def __eq__(self, other: "Number") -> Condition:  # type: ignore[override]
-        return self._compare("eq", other)
-
-    def __ne__(self, other: "Number") -> Condition:  # type: ignore[override]
-        return self._compare("lg", other)
+        condition = as_condition(self.k, condition)
+        yes, no = operations.agree("where", self, otherwise)
+        if yes.reg.size == 1:
+            reg = condition.choose(yes.reg, yes.source(no))
+            if yes.kind in FLOAT_KINDS:
+                return yes.result(reg)
+            high, align = integers.high_of(no), integers.align_of(no)
+            return yes.result(reg, max(yes.high, high), min(yes.align, align))
+        if not isinstance(no, Value):
+            others: list[Source] = [*words_of(no, yes.kind)] * (yes.reg.size // yes.kind.size)
+        else:
+            others = [
+                word.reg for word in (no if no.kind is yes.kind else no.to(yes.kind)).split(1)
+            ]
+        if len(others) != yes.reg.size:
+            raise GemmsmithError("`where` chooses between values of one size. Take a .part().")
+        words = (condition.choose(yes.reg.part(n), other) for n, other in enumerate(others))
+        return yes.result(self.k.join(*words))
 
 
 Number = Value | int | float
 
 
-def _high(number: Number) -> int:
-    return number.high if isinstance(number, Value) else int(number) & WORD
+def constant(k: Emitter, number: float, kind: Kind | None = None) -> Value:
+    """A number in scalar registers. A float is f32, and an integer u32 or, if negative, i32."""
+    kind = Kind(kind) if kind else kind_for(number)
+    words = words_of(number, kind)
+    value = Value(k, k.join(*words), kind)
+    if kind in (Kind.U32, Kind.I32):
+        return value.result(value.reg, int(words[0]), integers.align_of(int(words[0])))
+    return value
+
+
+def kind_for(number: float) -> Kind:
+    if not hasattr(number, "__index__"):
+        return Kind.F32
+    return Kind.I32 if number < 0 else Kind.U32

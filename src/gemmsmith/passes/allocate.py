@@ -1,16 +1,18 @@
 """Give every virtual register a place. Nothing spills: code that does not fit is refused.
 
 Assumes that control flow is structured: a loop is a backward branch, entered at its top, and a
-value carried around a loop is first mentioned before it. A value then lives from its first
-mention to its last, widened to every loop that it crosses into or out of.
+value carried around a loop is first mentioned before it, or is listed as `carried`. A value then
+lives from its first mention to its last, widened to every loop that it crosses into or out of.
 
 The values alive where pressure peaks are packed first, widest first, which leaves no holes.
 The others take the next free place in turn, so a register is reused as late as possible and
-needs no wait or no-op for the instruction that last read it.
+needs no wait or no-op for the instruction that last read it. If that order does not fit, plain
+first fit gets a turn, which wastes nothing on single registers.
 """
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Container
 from heapq import heappop, heappush
 from itertools import accumulate
 from typing import NamedTuple
@@ -38,21 +40,22 @@ class Span(NamedTuple):
     value: Virtual
 
 
-def allocate(program: Program, limits: dict[File, int]) -> None:
+def allocate(program: Program, limits: dict[File, int], carried: Container[Virtual] = ()) -> None:
     """Rewrite `program` in physical registers, at most `limits[file]` of each file."""
-    spans = live_spans(program)
+    spans = live_spans(program, carried)
     places: dict[Virtual, int] = {}
     for file in File:
         if in_file := [span for span in spans if span.value.file is file]:
             placed = _place(in_file, limits[file])
-            need = max(start + value.size for value, start in placed.items())
-            if need > limits[file]:
-                raise OutOfRegistersError(file, need, limits[file])
+            if _need(placed) > limits[file]:
+                placed = min(placed, _first_fit(in_file, limits[file]), key=_need)
+            if _need(placed) > limits[file]:
+                raise OutOfRegistersError(file, _need(placed), limits[file])
             places |= placed
     _rewrite(program, places)
 
 
-def live_spans(program: Program) -> list[Span]:
+def live_spans(program: Program, carried: Container[Virtual] = ()) -> list[Span]:
     first: dict[Virtual, int] = {}
     last: dict[Virtual, int] = {}
     labels: dict[str | None, int] = {}
@@ -73,10 +76,24 @@ def live_spans(program: Program) -> list[Span]:
     for value, start in first.items():
         end = last[value]
         for top, bottom in loops:
-            if start <= bottom and end >= top and (start < top or end > bottom):
+            if start <= bottom and end >= top and (start < top or end > bottom or value in carried):
                 start, end = min(start, top), max(end, bottom)
         spans.append(Span(start, end, value))
     return sorted(spans, key=lambda span: span.first)
+
+
+def _need(places: dict[Virtual, int]) -> int:
+    return max((start + value.size for value, start in places.items()), default=0)
+
+
+def _first_fit(spans: list[Span], limit: int) -> dict[Virtual, int]:
+    places = _pack([span for span in spans if _is_constrained(span.value)], limit)
+    _scan(spans, places, room=0)
+    return places
+
+
+def _is_constrained(value: Virtual) -> bool:
+    return value.fixed is not None or value.bank is not None or value.size > 16
 
 
 def _place(spans: list[Span], limit: int) -> dict[Virtual, int]:
@@ -88,12 +105,11 @@ def _place(spans: list[Span], limit: int) -> dict[Virtual, int]:
     peak = pressure.index(max(pressure)) - 1
 
     def goes_first(span: Span) -> bool:
-        value = span.value
-        constrained = value.fixed is not None or value.bank is not None
-        return constrained or value.size > 16 or span.first <= peak <= span.last
+        return _is_constrained(span.value) or span.first <= peak <= span.last
 
     places = _pack([span for span in spans if goes_first(span)], limit)
-    _scan(spans, places)
+    # Staying in one bank saves switches.
+    _scan(spans, places, room=min(_need(places), BANK))
     return places
 
 
@@ -123,12 +139,10 @@ def _pack(spans: list[Span], limit: int) -> dict[Virtual, int]:
     return places
 
 
-def _scan(spans: list[Span], places: dict[Virtual, int]) -> None:
+def _scan(spans: list[Span], places: dict[Virtual, int], room: int) -> None:
+    """Place the other values in order of time. Small ones go round the first `room` registers."""
     packed = [span for span in spans if span.value in places]
     packed_firsts = [span.first for span in packed]
-    ceiling = max(start + value.size for value, start in places.items())
-    # Staying in one bank saves switches.
-    room = min(ceiling, BANK)
     ending: list[tuple[int, int]] = []
     active = cursor = 0
     for first, last, value in spans:
@@ -192,7 +206,8 @@ def _rewrite(program: Program, places: dict[Virtual, int]) -> None:
             times_used[text] += 1
             unique = text if times_used[text] == 1 else f"{text}_{times_used[text]}"
             symbols[value, name] = Symbol(unique, places[value] + offset)
-        return Reg(reg.file, places[value] + reg.start, reg.size, None, symbols.get((value, name)))
+        symbol = symbols.get((value, name))
+        return Reg(reg.file, places[value] + reg.start, reg.size, None, symbol, reg.form)
 
     for instruction in program.instructions():
         operands = []

@@ -15,7 +15,7 @@ from itertools import accumulate
 
 from gemmsmith.ir.effects import effects
 from gemmsmith.ir.program import Block, Instruction
-from gemmsmith.ir.registers import Reg
+from gemmsmith.ir.registers import M0, Reg
 from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.isa.units import Unit, issue_cycles, latency
 
@@ -48,6 +48,7 @@ def interleave(block: Block, spine: Container[Instruction], target: Target) -> N
     ]
     if Feature.REGISTER_BANKS in target.features:
         _bunch_loads(rest, slots, earliest, target)
+    _lead_with_m0(rest, slots, earliest)
     block.instructions = []
     placed = 0
     for instruction, slot in zip(rest, slots, strict=True):
@@ -138,6 +139,14 @@ def _taut(distances: list[int], low: list[int], high: list[int], end: int) -> li
             stretches.append((left, origin, begins, worst, times[worst]))
             stretches.append((worst, distances[worst], times[worst], right, ends))
     return times
+
+
+def _lead_with_m0(rest: list[Instruction], slots: list[int], earliest: list[int]) -> None:
+    """A multiply between a write of M0 and the load that reads it stands in for a no-op."""
+    for index, instruction in enumerate(rest[:-1]):
+        if instruction.operands[:1] == (M0,) and slots[index] == slots[index + 1]:
+            before = slots[index - 1] if index else 0
+            slots[index] = max(slots[index] - 1, before, earliest[index])
 
 
 def _bunch_loads(

@@ -1,0 +1,222 @@
+"""Which kinds have which operations, and how the two sides of an operator are made to agree.
+
+A constant takes the kind of the value beside it. Among integers u64 wins, then i32. Floats never
+mix with another kind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.ir.registers import Reg
+from gemmsmith.lang import division, integers, wide
+from gemmsmith.lang.conditions import Condition, compare
+from gemmsmith.lang.kinds import FLOAT_KINDS, Kind, checked
+
+if TYPE_CHECKING:
+    from gemmsmith.lang.values import Number, Value
+
+_RANKS = {Kind.U32: 0, Kind.I32: 1, Kind.U64: 2}
+_COMMUTATIVE = ("+", "*")
+_SHIFTS = ("<<", ">>")
+_DIVISIONS = ("//", "%", "divmod", "ceil_div")
+_WRAPPING = ("+", "-", "*", "&", "|", "^", "where")
+_RELATIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "lg"}
+
+
+def agree(symbol: str, x: Value, y: Number) -> tuple[Value, Any]:
+    """The operands, with the first of the kind that the operation is done in."""
+    x = _as_number(x)
+    if not isinstance(y, type(x)):
+        return x, _constant(symbol, x.kind, y)
+    if y.k is not x.k:
+        raise GemmsmithError("these values belong to different kernels.")
+    y = _as_number(y)
+    if x.kind is not y.kind:
+        if x.kind not in _RANKS or y.kind not in _RANKS:
+            raise GemmsmithError(
+                f"`{symbol}` cannot combine {x.kind} with {y.kind}. Convert one with .to(kind)."
+            )
+        if symbol in _SHIFTS:
+            y = y.part(0)
+        elif _RANKS[y.kind] > _RANKS[x.kind]:
+            if y.kind is Kind.U64 and symbol in _COMMUTATIVE:
+                x, y = y, x
+            else:
+                x = x.signed if y.kind is Kind.I32 else x.to(y.kind)
+    return x, _constant(symbol, x.kind, 0) if y.high == 0 else y
+
+
+def _as_number(x: Value) -> Value:
+    return x.view(Kind.U32) if x.kind is Kind.BITS and x.reg.size == 1 else x
+
+
+def _constant(symbol: str, kind: Kind, number: object) -> int | float:
+    constant = checked(number, kind)
+    if symbol in _SHIFTS and constant < 0:
+        raise GemmsmithError(f"cannot shift by {constant}. Shift the other way.")
+    if symbol in _DIVISIONS and constant <= 0:
+        raise GemmsmithError(f"cannot divide by {constant}. Use a positive divisor.")
+    return constant if symbol in _WRAPPING else checked(constant, kind, wraps=False)
+
+
+def apply(symbol: str, x: Value, y: Number) -> Any:
+    x, y = agree(symbol, x, y)
+    return require(symbol, x, _OPERATIONS[x.kind])(x, y)
+
+
+def require(name: str, x: Value, table: dict[str, Any]) -> Any:
+    if name not in table:
+        way_out = _WAYS_OUT.get((name, x.kind in FLOAT_KINDS), "Convert them with .to(kind).")
+        if x.kind is Kind.BITS:
+            way_out = "Take one register with .part(index, kind=...)."
+        raise GemmsmithError(f"{x.kind} values have no `{name}`. {way_out}")
+    return table[name]
+
+
+_WAYS_OUT = {("/", False): "Divide u32 with `//`, or convert with .to(Kind.F32)."}
+
+
+def unary(name: str, x: Value) -> Value:
+    x = _as_number(x)
+    result: Value = require(name, x, _UNARY.get(x.kind, {}))(x)
+    return result
+
+
+def _compare(relation: str, x: Value, y: Number) -> Condition:
+    return compare(x.k, relation, x.kind, x.reg, x.source(y))
+
+
+def _float(op: str, x: Value, y: Number) -> Value:
+    return x.compute(f"v_{op}_{x.kind}", x.reg, x.source(y))
+
+
+def _subtract_f64(x: Value, y: Value | float) -> Value:
+    return x + -y if isinstance(y, float) else x.compute("v_fma_f64", y.reg, -1.0, x.reg)
+
+
+def _divide_f32(x: Value, y: Value | float) -> Value:
+    divisor = x.like(y) if isinstance(y, float) and y == 0 else y
+    return x * (1 / divisor)
+
+
+def _pair(method: Callable[..., Reg], x: Value, y: Value | int) -> Value:
+    if isinstance(y, int):
+        return x.result(method(x.k, x.reg, y))
+    return x.result(method(x.k, x.reg, y.reg, signed=y.kind is Kind.I32))
+
+
+def _add_64(method: Callable[..., Reg], x: Value, y: Value | int) -> Value:
+    return x.now() if isinstance(y, int) and y == 0 else _pair(method, x, y)
+
+
+def _multiply_64(x: Value, y: Value | int) -> Value:
+    return x.like(0) if isinstance(y, int) and y == 0 else _pair(wide.multiply, x, y)
+
+
+def _shift_64(way: str, x: Value, y: Value | int) -> Value:
+    return x.result(wide.shift(x.k, x.reg, way, y if isinstance(y, int) else y.reg.part(0)))
+
+
+def _widened(x: Value, y: Value | int) -> Value:
+    return x.like(y) if isinstance(y, int) else y.to(Kind.U64)
+
+
+def _bitwise_64(symbol: str, x: Value, y: Value | int) -> Value:
+    y = _widened(x, y)
+    return x.result(x.k.join(*(apply(symbol, x.part(n), y.part(n)).reg for n in range(2))))
+
+
+def _compare_64(relation: str, x: Value, y: Value | int) -> Condition:
+    return wide.relate(x.k, relation, x.reg, _widened(x, y).reg)
+
+
+def _extreme_64(relation: str, x: Value, y: Value | int) -> Value:
+    return x.where(_compare_64(relation, x, y), y)
+
+
+def _absolute_float(x: Value) -> Value:
+    *low, top = x.split(1)
+    words = (*low, top & 0x7FFF_FFFF)
+    return x.result(x.k.join(*(word.reg for word in words)) if low else words[0].reg)
+
+
+def _transcendental(mnemonic: str, x: Value) -> Value:
+    return x.compute(mnemonic, x.reg)
+
+
+_COMPARISONS = {symbol: partial(_compare, relation) for symbol, relation in _RELATIONS.items()}
+_WORDS = {
+    **_COMPARISONS,
+    "+": integers.add,
+    "-": integers.subtract,
+    "*": integers.multiply,
+    "<<": integers.shift_left,
+    ">>": integers.shift_right,
+    "&": integers.bit_and,
+    "|": partial(integers.merge, "or"),
+    "^": partial(integers.merge, "xor"),
+    "min": partial(integers.extreme, "min"),
+    "max": partial(integers.extreme, "max"),
+}
+_FLOATS = {
+    **_COMPARISONS,
+    "+": partial(_float, "add"),
+    "*": partial(_float, "mul"),
+    "min": partial(_float, "min"),
+    "max": partial(_float, "max"),
+}
+_OPERATIONS: dict[Kind, dict[str, Any]] = {
+    Kind.U32: {
+        **_WORDS,
+        "//": division.quotient,
+        "%": division.remainder,
+        "divmod": division.both,
+        "ceil_div": division.ceiling,
+        "times_high": integers.multiply_high,
+    },
+    Kind.I32: _WORDS,
+    Kind.U64: {
+        **{symbol: partial(_compare_64, relation) for symbol, relation in _RELATIONS.items()},
+        **{symbol: partial(_bitwise_64, symbol) for symbol in "&|^"},
+        "+": partial(_add_64, wide.add),
+        "-": partial(_add_64, wide.subtract),
+        "*": _multiply_64,
+        "<<": partial(_shift_64, "lshl"),
+        ">>": partial(_shift_64, "lshr"),
+        "min": partial(_extreme_64, "lt"),
+        "max": partial(_extreme_64, "gt"),
+    },
+    Kind.F32: {**_FLOATS, "-": partial(_float, "sub"), "/": _divide_f32},
+    Kind.F64: {**_FLOATS, "-": _subtract_f64},
+    Kind.BITS: {},
+}
+_UNARY: dict[Kind, dict[str, Callable[[Value], Value]]] = {
+    Kind.I32: {"abs": lambda x: x.max(-x)},
+    Kind.F32: {
+        "abs": _absolute_float,
+        "exp2": partial(_transcendental, "v_exp_f32"),
+        "log2": partial(_transcendental, "v_log_f32"),
+        "sqrt": partial(_transcendental, "v_sqrt_f32"),
+        "/": partial(_transcendental, "v_rcp_f32"),
+    },
+    Kind.F64: {"abs": _absolute_float},
+}
+
+
+def convert(x: Value, kind: Kind) -> Value:
+    x = _as_number(x)
+    if kind is x.kind:
+        return x.now()
+    if x.kind in _RANKS and kind in _RANKS:
+        if kind is not Kind.U64:
+            return x.part(0, kind=kind).now()
+        words = wide.halves(x.k, x.reg, signed=x.kind is Kind.I32)
+        return type(x)(x.k, x.k.join(*words), kind)
+    if {x.kind, kind} & {Kind.U64, Kind.BITS}:
+        way_out = "Use .view(kind)." if Kind.BITS in (x.kind, kind) else "Go through u32."
+        raise GemmsmithError(f"{x.kind} cannot be converted to {kind}. {way_out}")
+    return x.compute(f"v_cvt_{kind}_{x.kind}", x.reg, kind=kind)
