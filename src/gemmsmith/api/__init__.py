@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gemmsmith.api.checking import check
     from gemmsmith.api.generating import gemm
+    from gemmsmith.api.launching import launch
     from gemmsmith.api.listing import targets
     from gemmsmith.api.multiplying import matmul, shuffle
     from gemmsmith.api.optimising import opt
     from gemmsmith.api.running import run
 
-__all__ = ["check", "gemm", "matmul", "opt", "run", "shuffle", "targets"]
+__all__ = ["check", "gemm", "launch", "matmul", "opt", "run", "shuffle", "targets"]
 
 _HOMES = {
     "check": "checking",
     "gemm": "generating",
+    "launch": "launching",
     "matmul": "multiplying",
     "opt": "optimising",
     "run": "running",
