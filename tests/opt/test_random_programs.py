@@ -1,4 +1,4 @@
-"""The emulator judges the passes on seeded random kernels, against ones that wait for everything."""
+"""The emulator judges the passes on seeded random kernels, against ones that always wait."""
 
 from random import Random
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import takewhile
 
 from gemmsmith.asm.descriptor import declare_counts, declared_counts, used_counts
 from gemmsmith.asm.listing import Listing, Note
@@ -180,11 +181,12 @@ def _jumps_by_count(instruction: Instruction, target: Target) -> bool:
 def _anchor(blocks: list[Block], at: int, place: int) -> None:
     """What is added to the program counter depends on how far after reading it that happens."""
     instructions = blocks[at].instructions
-    following = instructions[place + 1 : place + 1 + ANCHOR_REACH]
+    nearby = instructions[place + 1 : place + 1 + ANCHOR_REACH]
+    following = list(takewhile(lambda each: unit_of(each.mnemonic) is not Unit.BRANCH, nearby))
     ends = [count for count, each in enumerate(following, 1) if any(_labels(each))]
     for instruction in following[: max(ends, default=0)]:
         instruction.anchored = True
-    if following and not ends:
+    if nearby and not ends:
         instructions[place].doubt = FIXES_LAYOUT
 
 

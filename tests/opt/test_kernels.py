@@ -1,0 +1,77 @@
+"""Round trips and passes on real kernels: our own, clang's and Triton's."""
+
+import re
+
+import pytest
+
+from gemmsmith import api
+from gemmsmith.api.optimising import list_passes
+from gemmsmith.asm import llvm
+from gemmsmith.runtime import sweep
+from gemmsmith.runtime.call import Call
+from gemmsmith.runtime.load import load_assembly
+from tests.support.catalogue import CATALOGUE
+
+TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
+SWEEP = pytest.mark.sweep
+_QUICK = ("gfx950/opencl/gemm-f16-64", "gfx1100/opencl/softmax", "gfx1201/opencl/calls")
+_WAIT = re.compile(r"^\s*s_wait(cnt\w*|_\w+cnt|_alu)\b.*\n", re.MULTILINE)
+
+
+def keeps_results(source, arch, launch, *, each_pass=False):
+    printed = api.opt(source=source)
+    assert llvm.assemble(printed.assembly, arch) == llvm.assemble(source, arch)
+    assert printed.warnings == []
+    for options in [{"optimise": True}, *({"passes": [n]} for n in list_passes() if each_pass)]:
+        result = api.opt(source=source, **options)
+        if result.assembly != printed.assembly:
+            assert api.opt(source=source, verify=launch, **options).findings == [], options
+
+
+def own_kernel(arch, layout="TN"):
+    kernel = api.gemm(arch, "f16", layout, tile="64x64", check=False).kernel
+    (case,) = sweep.cases(kernel.record, brief=True)
+    return kernel, case, Call(kernel.record, sweep.operands_for(kernel.record, case)).launch()
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
+def test_our_kernel_under_the_usual_passes(arch):
+    kernel, _, launch = own_kernel(arch)
+    keeps_results(kernel.assembly, arch, launch)
+
+
+@SWEEP
+@pytest.mark.parametrize("arch", TARGETS)
+def test_our_kernel_under_each_pass(arch):
+    kernel, _, launch = own_kernel(arch, "NT")
+    keeps_results(kernel.assembly, arch, launch, each_pass=True)
+
+
+@pytest.mark.parametrize(
+    "arch", [each if each == "gfx950" else pytest.param(each, marks=SWEEP) for each in TARGETS]
+)
+def test_our_kernel_is_mended_when_its_waits_are_stripped(arch):
+    kernel, case, _ = own_kernel(arch)
+    stripped = _WAIT.sub("", kernel.assembly)
+    found = sweep.run_case(load_assembly(stripped), kernel.record, case)
+    assert "wait" in {finding.kind for finding in found}
+    mended = api.opt(source=stripped, passes=["waits"])
+    assert any("cannot know which LDS accesses" in warning for warning in mended.warnings)
+    assert sweep.run_case(load_assembly(mended.assembly), kernel.record, case) == []
+
+
+@pytest.mark.parametrize(
+    "name", [*_QUICK, *(pytest.param(name, marks=SWEEP) for name in list(CATALOGUE)[3::7])]
+)
+def test_compiled_kernel_under_the_usual_passes(name):
+    case = CATALOGUE[name].build()
+    keeps_results(case.assembly, case.arch, case.launch())
+
+
+@SWEEP
+@pytest.mark.parametrize("arch", TARGETS)
+def test_compiled_kernel_under_each_pass_and_stripped(arch):
+    case = CATALOGUE[f"{arch}/triton/gemm-i8-TT-64x64x64"].build()
+    keeps_results(case.assembly, arch, case.launch(), each_pass=True)
+    result = case.run(api.opt(source=_WAIT.sub("", case.assembly), passes=["waits"]).assembly)
+    assert (result.findings, result.mismatch) == ([], "")
