@@ -16,6 +16,7 @@ from gemmsmith.emu.machine import MACHINES, Machine, machine_for
 from gemmsmith.errors import GemmsmithError, unknown_name
 
 _METADATA_NOTE = 32
+_ASSEMBLY = 0x8001  # as a DWARF language
 _ECC_MAY_BE_ON = 0x400  # in e_flags, for sramecc "any" and "on"
 _VERSION_3, _VERSION_3_ECC = 1, 0x200
 
@@ -57,7 +58,7 @@ class CodeObject:
         return address % 4 == 0 and any(address in span for span in self.code_ranges)
 
     def line_at(self, address: int) -> int | None:
-        """The source line of an instruction, where the file has a line table."""
+        """An instruction's line of assembly, where the file has such a line table."""
         addresses, lines = self._line_table
         row = bisect_right(addresses, address) - 1
         return lines[row] or None if row >= 0 else None
@@ -72,6 +73,9 @@ class CodeObject:
         try:
             dwarf = ELFFile(io.BytesIO(self._data)).get_dwarf_info(relocate_dwarf_sections=False)
             for unit in dwarf.iter_CUs():
+                language = unit.get_top_DIE().attributes.get("DW_AT_language")
+                if not language or language.value != _ASSEMBLY:
+                    continue  # a compiler's line stands for many instructions
                 program = dwarf.line_program_for_CU(unit)
                 for entry in program.get_entries() if program else ():
                     if entry.state and entry.state.end_sequence:

@@ -6,8 +6,8 @@ paths do, and join. Under a seed the choice and the length of each turn are rand
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from enum import Enum, auto
-from operator import attrgetter
 
 import numpy as np
 
@@ -62,12 +62,15 @@ class Scheduler:
                     return Pause.BLOCKED
                 return Pause.POLLING if self._waited else Pause.PREEMPTED
             if random:
-                batch = ready[random.integers(len(ready))]
+                pc = ready[random.integers(len(ready))].pc
+                batches = self._joined([batch for batch in ready if batch.pc == pc])
+                batch = batches[random.integers(len(batches))]
                 self._turn(batch, -1, int(random.integers(1, _LONGEST_RANDOM_TURN)))
             else:
-                batch = ready[0]
-                meeting = next((other.pc for other in ready if other.pc > batch.pc), -1)
-                self._turn(batch, meeting, self.device.limits.steps)
+                pc = min(batch.pc for batch in ready)
+                meeting = min((batch.pc for batch in ready if batch.pc > pc), default=-1)
+                for batch in self._joined([batch for batch in ready if batch.pc == pc]):
+                    self._turn(batch, meeting, self.device.limits.steps)
             if turns:
                 turns -= 1
         return Pause.FINISHED
@@ -81,7 +84,7 @@ class Scheduler:
             batch.party = int(parties[batch.waves[0]])
 
     def _ready(self) -> list[Waves]:
-        """The batches that can run, lowest address first, joined where they can be."""
+        """The batches that can run."""
         batches = self.cohort.batches
         for batch in batches:
             if batch.barrier and batch.barrier.open_to(batch.waves).all():
@@ -93,17 +96,18 @@ class Scheduler:
                 if batch.barrier and (is_open := batch.barrier.open_to(batch.waves)).any():
                     ready.append(batch.split(is_open))
                     self._release(ready[-1])
-        if len(ready) < 2:
-            return ready
-        ready.sort(key=attrgetter("pc"))
-        kept = [ready[0]]
-        for batch in ready[1:]:
-            twin = next((k for k in kept if k.pc == batch.pc and k.can_join(batch)), None)
-            if twin:
+        return ready
+
+    def _joined(self, batches: list[Waves]) -> list[Waves]:
+        """Batches at one address, joined where they can be."""
+        if len(batches) == 1:
+            return batches
+        kept: dict[Hashable, Waves] = {}
+        for batch in batches:
+            twin = kept.setdefault(batch.likeness(), batch)
+            if twin is not batch:
                 twin.join(batch)
-            else:
-                kept.append(batch)
-        return kept
+        return list(kept.values())
 
     def _can_run(self, batch: Waves) -> bool:
         if batch.barrier or batch in self._resting:

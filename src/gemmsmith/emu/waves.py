@@ -57,11 +57,10 @@ class Waves(Batch):
         self.cohort.batches.append(other)
         return other
 
-    def can_join(self, other: Waves) -> bool:
-        """Whether the two would behave, and be judged, alike from here on."""
-        return self._state() == other._state() and (
-            not self.cohort.checker or self.waits.matches(other.waits)
-        )
+    def likeness(self) -> Hashable:
+        """Equal for batches at one address that would behave, and be judged, alike from here on."""
+        waits = self.waits.outline() if self.cohort.checker else None
+        return self.numbering, self.mode, self.schedule_mode, self.party, waits
 
     def join(self, other: Waves) -> None:
         """Take over the waves of `other`."""
@@ -71,6 +70,3 @@ class Waves(Batch):
         self.laps = self.stuck_at = None
         self.choose(np.sort(np.concatenate([self.waves, other.waves])))
         self.cohort.batches.remove(other)
-
-    def _state(self) -> tuple[object, ...]:
-        return self.pc, self.numbering, self.mode, self.schedule_mode, self.barrier, self.party

@@ -78,10 +78,8 @@ def test_wide_buffer_accesses_are_range_checked_word_by_word(arch):
     assert ran.result().tolist() == [*WORDS[:10], 0, 0, 0, 0, 9, 9]
 
 
-@pytest.mark.parametrize(
-    ("arch", "passing"), [("gfx1030", 6), ("gfx1201", 6), ("gfx1250", 6), ("gfx942", 8)]
-)
-def test_the_scalar_offset_counts_in_the_range_check_from_gfx10(arch, passing):
+@pytest.mark.parametrize("arch", FAMILIES)
+def test_the_scalar_offset_counts_in_the_range_check(arch):
     body = f"""
         {descriptor(arch, 10, 32)}
         s_mov_b32 s4, 8
@@ -90,7 +88,19 @@ def test_the_scalar_offset_counts_in_the_range_check_from_gfx10(arch, passing):
         global_store_dword v1, v2, s[8:9]
     """
     got = run(build(arch, body), 4 * lanes(arch), DATA).result()
-    assert got.tolist() == [*WORDS[2 : 2 + passing], *[0] * (lanes(arch) - passing)]
+    assert got.tolist() == [*WORDS[2:8], *[0] * (lanes(arch) - 6)]
+
+
+@pytest.mark.parametrize(("arch", "expected"), [("gfx942", WORDS[1]), ("gfx1100", 0)])
+def test_the_immediate_offset_wraps_only_on_gfx9(arch, expected):
+    body = f"""
+        {descriptor(arch, 10, 32)}
+        v_mov_b32 v2, -4
+        buffer_load_dword v2, v2, s[16:19], 0 offen offset:8
+        WAIT
+        global_store_dword v1, v2, s[8:9]
+    """
+    assert run(build(arch, body), 256, DATA).result()[0] == expected
 
 
 def test_structured_buffers_count_records():
@@ -205,10 +215,11 @@ def test_lane_moves(arch, wave_size, move, source):
         ("pk_add_bf16", ml_dtypes.bfloat16, lambda old, new: old + new),
     ],
 )
-def test_atomics_take_turns_in_the_order_of_lanes(name, dtype, operation):
+@pytest.mark.parametrize("words", [1, 8])
+def test_atomics_take_turns_in_the_order_of_lanes(name, dtype, operation, words):
     body = f"""
         global_load_b32 v2, v1, s[10:11]
-        v_and_b32 v3, 12, v1
+        v_and_b32 v3, {4 * words - 4}, v1
         WAIT
         global_atomic_{name} v4, v3, v2, s[8:9] th:TH_ATOMIC_RETURN
         WAIT
@@ -217,8 +228,8 @@ def test_atomics_take_turns_in_the_order_of_lanes(name, dtype, operation):
     operands = (
         np.random.default_rng(1).integers(-9, 9, 128 // np.dtype(dtype).itemsize).astype(dtype)
     )
-    ran = run(build("gfx1201", body), 16, operands, 128)
-    memory, found = np.zeros(len(operands) // 8, dtype), []
+    ran = run(build("gfx1201", body), 4 * words, operands, 128)
+    memory, found = np.zeros(len(operands) // 32 * words, dtype), []
     with np.errstate(over="ignore"):
         for number, operand in enumerate(operands):
             found.append(memory[number % len(memory)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -70,12 +70,16 @@ class Waits:
         other.loading, other.held, other.computing = self.loading, self.held, self.computing
         return other
 
-    def matches(self, other: Waits) -> bool:
-        """Whether the same instructions are under way in both."""
-        return self._outline() == other._outline()
+    def outline(self) -> Hashable:
+        """Equal for two batches that have the same instructions under way."""
+        return frozenset(
+            (queue.name, tuple(entry[:2] for entry in entries))
+            for queue, entries in self.queues.items()
+            if entries
+        )
 
     def join(self, other: Waits) -> None:
-        """Take over the completions of a state that matches."""
+        """Take over the completions of a state with the same outline."""
         for queue, entries in other.queues.items():
             for place, theirs in enumerate(entries):
                 mine = self.queues[queue][place]
@@ -238,13 +242,6 @@ class Waits:
             self.computing |= registers
         else:
             self.loading |= registers
-
-    def _outline(self) -> dict[Queue, list[tuple[Op, int]]]:
-        return {
-            queue: [(entry.op, entry.registers) for entry in entries]
-            for queue, entries in self.queues.items()
-            if entries
-        }
 
 
 def _in_other_half(op: Op, load: Op) -> bool:

@@ -14,8 +14,13 @@ from gemmsmith.emu.buffer import Bytes
 if TYPE_CHECKING:
     from gemmsmith.emu.waves import Waves
 
-Update = Callable[[Bytes, Bytes], Bytes]
-"""An atomic operation: new values from old values and operands, each as [piece, byte]."""
+
+class Update(NamedTuple):
+    """An atomic operation, on values laid out as [piece, byte]."""
+
+    size: int
+    apply: Callable[[Bytes, Bytes], Bytes]  # new values, from old values and operands
+    running: Callable[[Bytes], Bytes] | None = None  # each result, for a value and then operands
 
 
 class Access(NamedTuple):

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gemmsmith.emu.batch import Array
 from gemmsmith.emu.buffer import Bytes, gather, scatter
 from gemmsmith.emu.checks.report import Halt
 from gemmsmith.emu.memory.access import Pieces, Update
@@ -43,14 +42,7 @@ _NAME = re.compile(r"(?:ds_|.*_atomic_)(.+?)(?:_num)?(?:_rtn)?(?:_(bf|[biuf])(16
 _PENDING_BITS = 29  # of a barrier in LDS, below its phase
 
 
-class Atomic(NamedTuple):
-    """An operation, and the bytes it updates for each lane."""
-
-    update: Update
-    size: int
-
-
-def atomic_of(op: Op) -> Atomic:
+def atomic_of(op: Op) -> Update:
     """What the instruction's name says."""
     match = _NAME.fullmatch(op.inst.name)
     if not match:
@@ -63,14 +55,20 @@ def atomic_of(op: Op) -> Atomic:
         raise op.unsupported()
     operation, dtype, size = _OPERATIONS[stem], _dtype(letter, bits), max(bits // 8, 4)
 
-    def update(old: Bytes, operands: Bytes) -> Bytes:
+    def apply(old: Bytes, operands: Bytes) -> Bytes:
         parts = np.split(operands.view(dtype), operands.shape[1] // size, axis=1)
         return np.ascontiguousarray(operation(old.view(dtype), *parts), dtype).view(np.uint8)
 
-    return Atomic(update, size)
+    def running(values: Bytes) -> Bytes:
+        assert isinstance(operation, np.ufunc)
+        return np.ascontiguousarray(operation.accumulate(values.view(dtype), 0, dtype)).view(
+            np.uint8
+        )
+
+    return Update(size, apply, running if isinstance(operation, np.ufunc) else None)
 
 
-def arrive_at_barrier(old: Bytes, amounts: Bytes) -> Bytes:
+def _arrive(old: Bytes, amounts: Bytes) -> Bytes:
     """Count a barrier in LDS down. Below zero its phase changes and its count starts again."""
     state, initial = old.view(np.uint32).T
     count = np.uint32((1 << _PENDING_BITS) - 1)
@@ -78,6 +76,9 @@ def arrive_at_barrier(old: Bytes, amounts: Bytes) -> Bytes:
     completed = (lowered ^ state) & ~count != 0
     lowered = np.where(completed, lowered & ~count | initial & 0xFFFF, lowered)
     return np.stack([lowered, initial], axis=1).view(np.uint8)
+
+
+ARRIVE = Update(8, _arrive)
 
 
 def apply_in_turn(
@@ -89,13 +90,21 @@ def apply_in_turn(
     if pieces.index is not None:
         operands = operands[pieces.index]
     found = np.empty((len(places), size), np.uint8)
-    changed = False
-    for turn in _turns(places):
-        old = found[turn] = gather(storage, places[turn], size)
-        new = update(old, operands[turn])
-        changed = changed or not np.array_equal(old, new)
-        scatter(storage, places[turn], new)
-    return found, changed
+    before = gather(storage, places, size)
+    order = np.argsort(places, kind="stable")
+    starts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    counts = np.diff(starts, append=len(places))
+    if update.running and len(starts) < counts.max():  # few places, and a long queue at one
+        for queue in np.split(order, starts[1:]):
+            values = update.running(np.concatenate([before[queue[:1]], operands[queue]]))
+            found[queue] = values[:-1]
+            scatter(storage, places[queue[:1]], values[-1:])
+    else:
+        for turn in range(counts.max()):
+            now = order[starts[counts > turn] + turn]
+            found[now] = gather(storage, places[now], size)
+            scatter(storage, places[now], update.apply(found[now], operands[now]))
+    return found, not np.array_equal(before, gather(storage, places, size))
 
 
 def require_aligned(batch: Waves, pieces: Pieces) -> None:
@@ -105,17 +114,6 @@ def require_aligned(batch: Waves, pieces: Pieces) -> None:
         row = int(pieces.rows[misaligned.argmax()])
         batch.cohort.device.report.add("bounds", batch, predicate, row)
         raise Halt
-
-
-def _turns(places: Array) -> list[Array]:
-    """Sets of pieces with distinct places: those that come first at their place, then second..."""
-    order = np.argsort(places, kind="stable")
-    position = np.arange(len(places))
-    starts = np.diff(places[order], prepend=-1) != 0
-    if starts.all():
-        return [position]
-    turn = position - np.maximum.accumulate(position * starts)
-    return np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
 
 
 def _dtype(letter: str, bits: int) -> np.dtype[Any]:

@@ -31,6 +31,10 @@ def _locator(op: Op) -> Locator:
     index_of = op.read("vaddr") if inst.modifier("idxen") else None
     offset_of = op.read("vaddr", inst.modifier("idxen")) if inst.modifier("offen") else None
     immediate = np.full((1, 1), inst.modifier("offset"), np.int64)
+    if offset_of and immediate.item() and op.machine.generation == 9:
+        # There the lane's offset and the immediate are added in 32 bits, and wrap.
+        unwrapped, addend = offset_of, immediate.astype(np.uint32)
+        offset_of, immediate = (lambda batch: unwrapped(batch) + addend), 0 * immediate
     lanes = np.arange(op.wave_size)
     by_word = size > 4 and action_of(op) != "atomic"
 

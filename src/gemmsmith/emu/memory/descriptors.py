@@ -102,7 +102,7 @@ def _shape(generation: int, upper: int, flags: int, indexed: bool) -> Shape:
         rule = (Range.INDEX_AND_STRIDE, Range.INDEX, Range.NOT_EMPTY, raw)[flags >> 28 & 3]
     if flags >> 30 or not (data_format or adds_lane):
         rule = Range.NEVER
-    counts_soffset = generation > 9 and rule is Range.BYTES
+    counts_soffset = rule is Range.BYTES  # on gfx9 too, though its manuals say otherwise
     return Shape(rule, stride, counts_soffset, adds_lane, element, 8 << (flags >> 21 & 3))
 
 

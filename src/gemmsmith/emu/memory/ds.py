@@ -8,7 +8,7 @@ import numpy as np
 
 from gemmsmith.emu.decode import M0
 from gemmsmith.emu.memory.access import Access, Space
-from gemmsmith.emu.memory.atomics import arrive_at_barrier
+from gemmsmith.emu.memory.atomics import ARRIVE
 from gemmsmith.emu.memory.permutes import PERMUTES
 from gemmsmith.emu.memory.transfer import (
     Locator,
@@ -49,7 +49,7 @@ def arrive_after_copies(batch: Waves, access: Access, queue: str) -> None:
             completion.run(batch.waves)
         batch.waits.publish(batch, queue)
     ones = np.ones(access.addresses.shape, np.uint64).view(np.uint8)
-    batch.cohort.lds.arrive(batch, access, arrive_at_barrier, ones)
+    batch.cohort.lds.arrive(batch, access, ARRIVE, ones)
 
 
 def _one_address(op: Op, size: int) -> Locator:
@@ -96,7 +96,7 @@ def _arrive(op: Op) -> Action:
 
     def step(batch: Waves) -> None:
         operands = amounts(batch).view(np.uint8)
-        found = batch.cohort.lds.arrive(batch, locate(batch)[1], arrive_at_barrier, operands)
+        found = batch.cohort.lds.arrive(batch, locate(batch)[1], ARRIVE, operands)
         write(batch, found.values.view(np.uint64))
         batch.suspect &= ~op.writes
 

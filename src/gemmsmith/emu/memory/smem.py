@@ -52,7 +52,7 @@ def compile_smem(op: Op) -> Action:
 
     if action == "store":
         return lambda batch: batch.cohort.device.memory.store(batch, locate(batch), send(batch))
-    update = atomic_of(op).update
+    update = atomic_of(op)
     returns = _receiver(op, size, dtype) if "dst" in op.inst.operands else None
 
     def atomic(batch: Waves) -> None:

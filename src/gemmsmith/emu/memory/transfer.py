@@ -76,7 +76,7 @@ def compile_transfer(op: Op, locate: Locator) -> Action:
             space.store(batch, access, send(batch))
 
         return store
-    update = atomic_of(op).update
+    update = atomic_of(op)
 
     def atomic(batch: Waves) -> None:
         space, access = locate(batch)
