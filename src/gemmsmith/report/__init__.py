@@ -1,0 +1,1 @@
+"""Estimates for people and programs: text, JSON and one HTML page. See docs/profile.md."""

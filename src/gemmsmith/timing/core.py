@@ -1,0 +1,292 @@
+"""One compute unit, cycle by cycle. Numba compiles this file, so it keeps to arrays and tuples.
+
+The wave that is ready soonest goes next. Its instruction starts once its operands, its wait and
+its unit allow; if that is later, the wave is put back, so units serve in order of time. Each unit
+is a clock that says when it is next free. Vector memory is a pipeline of them, in order:
+
+    issue -> queue -> addresses and L1 -> window of misses -> L2 -> fabric -> memory
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+import numba
+import numpy as np
+
+from gemmsmith.emu.batch import Array
+from gemmsmith.isa.targets import SIMDS
+from gemmsmith.timing.costs import COUNTER_NAMES, Kind
+from gemmsmith.timing.trace import HISTORY
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def _compiled(function: _Function) -> _Function:
+    try:
+        return numba.njit(cache=True, error_model="numpy")(function)  # type: ignore[return-value]
+    except RuntimeError:  # there is nowhere to keep the machine code
+        return numba.njit(error_model="numpy")(function)  # type: ignore[return-value]
+
+
+class Stall(IntEnum):
+    """Why an instruction started later than its wave was ready."""
+
+    NONE = 0
+    DEPENDENCE = 1
+    MATRIX = 2
+    VECTOR = 3
+    MEMORY = 4
+    LDS = 5
+    SCALAR_MEMORY = 6
+    BARRIER = 7
+    LDS_QUEUE = 8
+    MEMORY_QUEUE = 9
+    FLAG = 10
+
+
+class Unit(NamedTuple):
+    """The constants of a compute unit, in cycles and bytes."""
+
+    slot: float
+    matrix_holds_vector: float
+    vector_latency: float
+    branch_cycles: float
+    barrier_cycles: float
+    scalar_latency: float
+    memory_issue: float
+    lds_ports: float
+    lds_rate: float
+    lds_latency: float
+    l1_rate: float
+    l1_latency: float
+    l2_latency: float
+    tag_rate: float
+    window_bytes: float
+
+
+ROUTE = np.dtype([("latency", "f8"), ("near", "f8"), ("far", "f8"), ("cold", "f8")])
+"""For a stream: cycles until a miss returns, and what a byte takes of L2, fabric and memory."""
+
+EVENT = np.dtype(
+    [
+        ("start", "f8"),  # by the simulation's clock
+        ("elapsed", "f8"),  # by the wave's own, which counts the skipped laps
+        ("end", "f4"),  # cycles from the start until its unit is done with it
+        ("stall", "f4"),  # cycles that it waited while the SIMD's matrix unit was idle
+        ("reason", "i4"),
+    ],
+    align=True,
+)
+
+_WAVE = np.dtype(
+    [
+        *[("next", "i8"), ("end", "i8"), ("since", "f8"), ("last", "f8"), ("elapsed", "f8")],
+        *[("drained", "f8"), ("reason", "i8"), ("signalled", "i8"), ("passed", "i8")],
+    ]
+)
+_SIMD = np.dtype([("matrix", "f8"), ("vector", "f8"), ("scalar", "f8")])
+_BARRIER = np.dtype([("members", "i8"), ("arrived", "i8"), ("rounds", "i8"), ("opens", "f8")])
+_MEMORY = np.dtype(
+    [
+        *[("lds", "f8"), ("l1", "f8"), ("near", "f8"), ("far", "f8"), ("cold", "f8")],
+        *[("returned", "f8"), ("in_flight", "f8"), ("oldest", "i8"), ("requests", "i8")],
+    ]
+)
+_REQUEST = np.dtype([("started", "f8"), ("done", "f8"), ("size", "f8")])
+_PENDING = np.dtype([("done", "f8"), ("reason", "i8")])
+
+_COUNTERS, _COUNTED = len(COUNTER_NAMES), 64
+_REQUESTS = 1024
+_MEMORY_QUEUE = 16  # instructions between issue and the address unit
+_LDS_QUEUE = 64.0  # cycles of work that LDS accepts ahead
+_NEVER = np.inf
+
+
+@_compiled
+def simulate(
+    costs: Array,
+    steps: Array,
+    starts: Array,
+    floors: Array,
+    resident: int,
+    unit: Unit,
+    routes: Array,
+    events: Array,
+) -> float:
+    """The cycles that `resident` copies of a workgroup take. Fills in the first one's `events`.
+
+    `floors`, unless empty, holds the elapsed time before which each step cannot start.
+    """
+    size = len(starts) - 1
+    count = size * resident
+    waves, ready = np.zeros(count, _WAVE), np.zeros(count)
+    for number in range(count):
+        waves[number]["next"] = starts[number % size]
+        waves[number]["end"] = starts[number % size + 1]
+    simds, barriers = np.zeros(SIMDS, _SIMD), np.zeros(resident, _BARRIER)
+    for group in range(resident):
+        barriers[group]["members"] = size
+    memory, requests = np.zeros(1, _MEMORY)[0], np.zeros(_REQUESTS, _REQUEST)
+    results = np.zeros((count, HISTORY))
+    pending = np.zeros((count, _COUNTERS, _COUNTED), _PENDING)
+    counted = np.zeros((count, _COUNTERS), np.int64)
+
+    living, longest = count, 0.0
+    while living:
+        number, now = 0, ready[0]
+        for other in range(1, count):
+            if ready[other] < now:
+                number, now = other, ready[other]
+        if now == _NEVER:  # the waves' barriers do not pair up: let them all go on
+            for group in range(resident):
+                _open(barriers[group], waves, ready, group * size, size)
+            continue
+        wave, simd, group = waves[number], simds[number % SIMDS], number // size
+        at, barrier = wave["next"], barriers[group]
+        if at == wave["end"]:
+            longest = max(longest, wave["elapsed"] + max(wave["drained"], now) - wave["last"])
+            living, ready[number], wave["next"] = living - 1, _NEVER, -1
+            barrier["members"] -= 1
+            if 0 < barrier["members"] <= barrier["arrived"]:
+                _open(barrier, waves, ready, group * size, size)
+            continue
+        step = steps[at]
+        cost = costs[step["op"]]
+        kind, counter = cost["kind"], cost["counter"]
+
+        # When can it start?
+        start, reason = now, 0
+        if step["after_vector"] or step["after_matrix"]:
+            for back in (step["after_vector"], step["after_matrix"]):
+                if back and results[number, (at - back) % HISTORY] > start:
+                    start, reason = results[number, (at - back) % HISTORY], Stall.DEPENDENCE.value
+        if counter >= 0:
+            for name, left in (
+                (counter, cost["count"]),
+                (cost["second_counter"], cost["second_count"]),
+            ):
+                if name >= 0 and counted[number, name] > left:
+                    entry = pending[number, name, (counted[number, name] - left - 1) % _COUNTED]
+                    if entry["done"] > start:
+                        start, reason = entry["done"], entry["reason"]
+        free, why = 0.0, 0
+        if kind == Kind.MATRIX or kind == Kind.VECTOR:
+            free, why = simd["vector"], Stall.VECTOR.value
+            if cost["matrix"] and simd["matrix"] >= free:
+                free, why = simd["matrix"], Stall.MATRIX.value
+        elif kind == Kind.SCALAR:
+            free = simd["scalar"]
+        elif kind == Kind.LDS:
+            free, why = memory["lds"] - _LDS_QUEUE, Stall.LDS_QUEUE.value
+        elif Kind.LOAD <= kind <= Kind.ATOMIC:
+            free = requests[(memory["requests"] - _MEMORY_QUEUE) % _REQUESTS]["started"]
+            why = Stall.MEMORY_QUEUE.value
+        elif Kind.BARRIER <= kind <= Kind.BARRIER_WAIT:
+            if kind != Kind.BARRIER_WAIT and wave["signalled"] <= wave["passed"]:
+                wave["signalled"] += 1
+                barrier["arrived"] += 1
+                barrier["opens"] = max(barrier["opens"], now + unit.barrier_cycles)
+                if barrier["arrived"] >= barrier["members"]:
+                    _open(barrier, waves, ready, group * size, size)
+            if kind != Kind.SIGNAL:
+                if barrier["rounds"] <= wave["passed"]:
+                    ready[number], wave["reason"] = _NEVER, Stall.BARRIER.value
+                    continue
+                if wave["reason"] != Stall.BARRIER:
+                    free, why = barrier["opens"], Stall.BARRIER.value
+        if free > start:
+            start, reason = free, why
+        if len(floors) and floors[at] > wave["elapsed"] + start - wave["last"] + 1:
+            start, reason = floors[at] - wave["elapsed"] + wave["last"], Stall.FLAG.value
+        if start > now:
+            ready[number], wave["reason"] = start, reason
+            continue
+
+        # It starts now.
+        stall = max(now - max(wave["since"], simd["matrix"]), 0.0)
+        issue, done = float(cost["issue"]), now + cost["issue"]
+        if kind == Kind.MATRIX:
+            held = max(min(unit.matrix_holds_vector, cost["matrix"]), cost["vector"])
+            done = simd["matrix"] = now + cost["matrix"]
+            simd["vector"] = now + held
+            results[number, at % HISTORY] = done
+        elif kind == Kind.VECTOR:
+            done = simd["vector"] = now + cost["vector"]
+            if cost["matrix"]:
+                simd["matrix"] = done
+            results[number, at % HISTORY] = done + unit.vector_latency - unit.slot
+        elif kind == Kind.SCALAR:
+            simd["scalar"] = done
+        elif kind == Kind.BRANCH:
+            jumps = at + 1 < wave["end"] and steps[at + 1]["op"] != step["op"] + 1
+            issue += unit.branch_cycles * jumps
+        elif kind == Kind.BARRIER or kind == Kind.BARRIER_WAIT:
+            wave["passed"] += 1
+        elif Kind.SCALAR_MEMORY <= kind <= Kind.ATOMIC:
+            if kind == Kind.SCALAR_MEMORY:
+                done, why = now + unit.scalar_latency, Stall.SCALAR_MEMORY.value
+            elif kind == Kind.LDS:
+                memory["lds"] = max(memory["lds"], now) + max(step["size"], 2.0) / unit.lds_ports
+                done, why = memory["lds"] + unit.lds_latency, Stall.LDS.value
+            else:
+                done = _request(memory, requests, step, routes[step["stream"]], unit, now)
+                issue, why = max(issue, unit.memory_issue), Stall.MEMORY.value
+                if cost["through_lds"]:
+                    memory["lds"] = max(memory["lds"], now) + step["size"] / unit.lds_rate
+            before = pending[number, counter, (counted[number, counter] - 1) % _COUNTED]
+            entry = pending[number, counter, counted[number, counter] % _COUNTED]
+            entry["reason"] = why if done >= before["done"] else before["reason"]
+            entry["done"] = max(done, before["done"])
+            counted[number, counter] += 1
+            wave["drained"] = max(wave["drained"], done)
+
+        wave["elapsed"] += step["weight"] * (now - wave["last"])
+        if group == 0:
+            event = events[at]
+            event["start"], event["elapsed"], event["end"] = now, wave["elapsed"], done - now
+            event["stall"], event["reason"] = stall, wave["reason"]
+        wave["last"], wave["next"], wave["reason"] = now, at + 1, 0
+        ready[number] = wave["since"] = now + issue
+    return longest
+
+
+@_compiled
+def _open(barrier: Array, waves: Array, ready: Array, first: int, size: int) -> None:
+    """Complete a round of a workgroup's barrier, and wake the waves that stand at it."""
+    barrier["rounds"] += 1
+    barrier["arrived"] = 0
+    for number in range(first, first + size):
+        if ready[number] == _NEVER and waves[number]["next"] >= 0:
+            ready[number] = max(barrier["opens"], waves[number]["since"])
+
+
+@_compiled
+def _request(
+    memory: Array, requests: Array, step: Array, route: Array, unit: Unit, now: float
+) -> float:
+    """Send a vector memory instruction down the pipeline, and say when it completes."""
+    start, size = max(now, memory["l1"]), step["near"]
+    while memory["oldest"] < memory["requests"]:
+        oldest = requests[memory["oldest"] % _REQUESTS]
+        crowded = memory["requests"] - memory["oldest"] >= _REQUESTS - 1
+        fits = memory["in_flight"] + size <= unit.window_bytes
+        if oldest["done"] > start and fits and not crowded:
+            break
+        start = max(start, oldest["done"])
+        memory["in_flight"] -= oldest["size"]
+        memory["oldest"] += 1
+    memory["l1"] = start + max(step["size"] / unit.l1_rate, step["tags"] / unit.tag_rate)
+    done = memory["l1"] + unit.l1_latency
+    if size:
+        memory["near"] = max(memory["near"], start) + size * route["near"]
+        memory["far"] = max(memory["far"], start) + step["fresh"] * route["far"]
+        memory["cold"] = max(memory["cold"], start) + step["fresh"] * route["cold"]
+        served = max(memory["l1"], memory["near"], memory["far"], memory["cold"])
+        done = served + (route["latency"] if step["fresh"] else unit.l2_latency)
+    done = memory["returned"] = max(done, memory["returned"])
+    request = requests[memory["requests"] % _REQUESTS]
+    request["started"], request["done"], request["size"] = start, done, size
+    memory["requests"] += 1
+    memory["in_flight"] += size
+    return float(done)

@@ -1,0 +1,125 @@
+"""Timing a kernel's main loop with no launch, for comparing two versions of the same code.
+
+With no addresses, LDS has no conflicts and every load hits L2. One workgroup runs alone, and
+conditional branches within the loop fall through.
+"""
+
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from gemmsmith.emu import CodeObject, Kernel
+from gemmsmith.emu.batch import Array
+from gemmsmith.emu.decode import Instruction, decoder_for
+from gemmsmith.emu.memory.transfer import size_of
+from gemmsmith.emu.op import Op
+from gemmsmith.emu.program import program_for
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.isa import lds
+from gemmsmith.isa.targets import SIMDS, Target
+from gemmsmith.isa.units import Unit, unit_of
+from gemmsmith.timing import chip, core
+from gemmsmith.timing.costs import Kind
+from gemmsmith.timing.device import Device, nearest_device
+from gemmsmith.timing.footprint import Cache
+from gemmsmith.timing.path import Leap, Path
+from gemmsmith.timing.rounds import simulate
+from gemmsmith.timing.trace import trace_of
+
+_WARMING_LAPS, _LAPS = 3, 100
+_UNSTATED_BLOCK = 1024  # what the metadata says when it says nothing
+
+
+class LoopTime(NamedTuple):
+    address: int
+    instructions: int
+    cycles: float  # of one lap
+    matrix_busy: float
+
+
+def time_loop(
+    code: CodeObject, kernel: str | None = None, device: Device | None = None
+) -> LoopTime | None:
+    """Of the innermost loop with the most matrix instructions. None if the kernel has no loop."""
+    chosen = code.kernel(kernel)
+    device = device or nearest_device(code.arch)
+    device.require_arch(code.arch, code.name)
+    program = program_for(code, chosen.wave_size)
+    lap = [program.compile(inst) for inst in _main_loop(list(_instructions(code, chosen)))]
+    if not lap:
+        return None
+    lanes = prod(chosen.required_block or (chosen.largest_workgroup,))
+    unstated = not chosen.required_block and lanes >= _UNSTATED_BLOCK
+    waves = SIMDS if unstated else min(max(-(-lanes // chosen.wave_size), 1), 8 * SIMDS)
+    path = Path(lap * (_WARMING_LAPS + 2))
+    path.leaps[len(lap) * _WARMING_LAPS - 1] = Leap(len(lap), np.full(waves, _LAPS), [], [])
+    target = device.target.with_wave_size(chosen.wave_size)
+    trace, ops, *_ = trace_of([path] * waves, 0, target, Cache(1, 1), lambda touch: 0)
+    _assume_addresses(trace.steps, trace.costs, ops, target)
+    routes = np.array([(0, 1 / device.constants.l2_rate, 0, 0)], core.ROUTE)
+    simulated = simulate(trace, 1, chip.unit_of(device), routes)
+    return LoopTime(lap[0].inst.address, len(lap), simulated.lap_cycles, simulated.matrix_busy)
+
+
+def _instructions(code: CodeObject, kernel: Kernel) -> Iterator[Instruction]:
+    """In order of address, up to the next kernel or the first bytes that are no instruction."""
+    decoder = decoder_for(code.arch, kernel.wave_size)
+    later = [other.entry for other in code.kernels.values() if other.entry > kernel.entry]
+    address, end, banks = kernel.entry, min(later, default=len(code.image)), 0
+    while address < end and code.holds_code_at(address):
+        try:
+            inst = decoder.decode(code.image, address, address)
+        except GemmsmithError:
+            return
+        yield inst.in_banks(banks)
+        if inst.name == "s_set_vgpr_msb":
+            banks = inst.modifier("simm16") & 0xFF
+        address += inst.size
+
+
+def _main_loop(instructions: list[Instruction]) -> list[Instruction]:
+    index = {inst.address: number for number, inst in enumerate(instructions)}
+    spans = [
+        (index[inst.branch_target], number)
+        for number, inst in enumerate(instructions)
+        if inst.name.startswith(("s_branch", "s_cbranch"))
+        and index.get(inst.branch_target, number + 1) <= number
+    ]
+    multiplies = [unit_of(inst.mnemonic) is Unit.MATRIX for inst in instructions]
+    before = np.append(0, np.cumsum(multiplies)).tolist()
+    spans = [(a, b) for a, b in spans if before[b] > before[a]] or spans
+    inner = [(a, b) for a, b in spans if not any(a < c and d < b for c, d in spans)]
+    inner.sort(key=lambda span: (before[span[0]] - before[span[1]], span[0] - span[1]))
+    laps = (_lap(instructions, index, first, last) for first, last in inner)
+    return next(filter(None, laps), [])
+
+
+def _lap(
+    instructions: list[Instruction], index: dict[int, int], first: int, last: int
+) -> list[Instruction]:
+    """Empty if the way from `first` does not lead to `last`."""
+    lap, number = [], first
+    while number < last:
+        inst = instructions[number]
+        lap.append(inst)
+        following = index.get(inst.branch_target, -1) if inst.name == "s_branch" else number + 1
+        if not number < following <= last or inst.name == "s_endpgm":
+            return []
+        number = following
+    return [*lap, instructions[last]]
+
+
+def _assume_addresses(steps: Array, costs: Array, ops: list[Op], target: Target) -> None:
+    sizes = np.zeros((len(ops), 2))
+    for row, (op, kind) in enumerate(zip(ops, costs["kind"], strict=True)):
+        if not Kind.LDS <= kind <= Kind.ATOMIC or not op.steers or op.queue == "tensor":
+            continue
+        if kind != Kind.LDS:
+            sizes[row] = max(size_of(op), 4) * target.wave_size
+        elif "barrier" not in op.inst.name:
+            size = 1 << (size_of(op) - 1).bit_length()
+            phases = lds.phases(target, size, write="load" not in op.inst.name)
+            sizes[row, 0] = len(phases) * (2 if "2addr" in op.inst.name else 1)
+    steps["size"], steps["near"] = sizes[steps["op"]].T

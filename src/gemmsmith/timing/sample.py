@@ -1,0 +1,252 @@
+"""From a launch to a `Workload`, by running a sample of its workgroups.
+
+The sample is what one chiplet starts with, which shows what its L2 saves, and a spread over the
+grid, which shows how workgroups differ. Others are run only if the sample waits for them.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from gemmsmith.emu import Buffer, CodeObject, Extent, Launch
+from gemmsmith.emu.buffer import LARGEST_BUFFER
+from gemmsmith.emu.cohort import Cohort
+from gemmsmith.emu.dispatch import coordinates
+from gemmsmith.emu.launch import cluster_of, validate
+from gemmsmith.emu.op import Op
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.timing.device import Device
+from gemmsmith.timing.footprint import Cache
+from gemmsmith.timing.occupancy import Occupancy, occupancy_of
+from gemmsmith.timing.path import Path, Runner, Touch
+from gemmsmith.timing.sharing import distinct_share, fill
+from gemmsmith.timing.trace import Traced, Wait, trace_of
+from gemmsmith.timing.walk import NeedsData, Walker
+from gemmsmith.timing.workload import Stream, Workload
+
+_SPREAD = 13
+_NEIGHBOUR_LANES = 1 << 14
+_HELPERS_AT_ONCE, _MOST_HELPERS = 128, 1024
+_CENSUS = 512
+_LONGEST_CHAIN = 32  # of workgroups that each wait for the next
+_GOLDEN = 0.6180339887  # steps of this share of the grid fall in no pattern
+_NOTABLY_HEAVIER = 1.03
+
+
+class Sample(NamedTuple):
+    workload: Workload
+    typical: Traced
+
+
+class _Stuck(Exception):
+    """The sample waits for something that no workgroup within reach provides."""
+
+
+def sample(code: CodeObject, launch: Launch, device: Device) -> Sample:
+    """The launch's buffers are left as they were."""
+    kernel = code.kernel(launch.kernel)
+    validate(launch, kernel, code.machine)
+    if not prod(launch.grid):
+        raise GemmsmithError(f"the grid {list(launch.grid)} is empty. There is nothing to time.")
+    waves = -(-prod(launch.block) // kernel.wave_size)
+    occupancy = occupancy_of(kernel, waves, kernel.lds_bytes + launch.lds, device)
+    try:
+        return _Sampler(code, launch, device, occupancy, with_data=False).run()
+    except (NeedsData, _Stuck):
+        pass
+    try:
+        return _Sampler(code, launch, device, occupancy, with_data=True).run()
+    except _Stuck:
+        raise GemmsmithError(
+            f"{code.name} cannot be timed: it waits for ever, at a barrier or for a flag that none "
+            f"of the {_MOST_HELPERS:,} workgroups tried sets. Run `gemmsmith check` on the launch."
+        ) from None
+
+
+class _Sampler:
+    def __init__(
+        self,
+        code: CodeObject,
+        launch: Launch,
+        device: Device,
+        occupancy: Occupancy,
+        with_data: bool,
+    ) -> None:
+        self.code, self.launch, self.device, self.occupancy = code, launch, device, occupancy
+        kernel = code.kernel(launch.kernel)
+        self.target = device.target.with_wave_size(kernel.wave_size)
+        self.cluster = np.array(cluster_of(launch, kernel))
+        self.size = int(self.cluster.prod())
+        self.grid = (np.array(launch.grid) // self.cluster).tolist()
+        self.count = count = prod(self.grid)
+
+        constants = device.constants
+        resident = min(count, max(constants.compute_units * occupancy.workgroups // self.size, 1))
+        most = max(_NEIGHBOUR_LANES // (prod(launch.block) * self.size), 1)
+        self.neighbours = list(range(0, resident, constants.chiplets))[:most]
+        spread = max(_SPREAD // self.size, 1)
+        places = (int(count * ((nth + 0.5) * _GOLDEN % 1)) for nth in range(spread))
+        self.spread = list(range(count) if count <= 2 * spread else dict.fromkeys(places))
+        self.chosen = sorted({*self.neighbours, *self.spread, count - 1})
+        self.walker = Walker(code, launch, with_data)
+        self.streams: dict[tuple[Buffer | None, str], int] = {(None, "load"): 0}
+        self.traces: dict[Runner, Traced] = {}
+
+    def run(self) -> Sample:
+        try:
+            cohort = self.walker.start(self._extents(self.chosen))
+            self.walker.run()
+            if cohort.batches:
+                self._run_helpers(cohort)
+            return self._summarise(cohort)
+        finally:
+            self.walker.memory.restore()
+
+    def _extents(self, clusters: list[int]) -> list[Extent]:
+        places = coordinates(np.array(clusters, np.int64), self.grid) * self.cluster
+        return [(x, y, z) for x, y, z in places.tolist()]
+
+    def _run_helpers(self, cohort: Cohort) -> None:
+        """Try the workgroups most likely to be waited for first: along z, then close by."""
+        waiting = {int(group) for batch in cohort.batches for group in cohort.group[batch.waves]}
+        stuck = sorted({self.chosen[group // self.size] for group in waiting})
+        x, y, z = self.grid
+        steps = [step * sign for step in range(1, _MOST_HELPERS) for sign in (1, -1)]
+        likely = [
+            *(each % (x * y) + x * y * layer for layer in range(min(z, 64)) for each in stuck),
+            *(each % x + x * row for row in range(min(y, 16) * (z == 1)) for each in stuck),
+        ]
+        close = [each + step for step in steps[: 2 * _MOST_HELPERS] for each in stuck]
+        first = len(stuck) * (z > 1)  # the first layer is tried by itself
+        order = likely + close if z > 1 else close[: 4 * len(stuck)] + likely + close
+        chosen = set(self.chosen)
+        helpers = [n for n in dict.fromkeys(order) if 0 <= n < self.count and n not in chosen]
+        helpers = helpers[: _MOST_HELPERS // self.size]
+        while cohort.batches:
+            if not helpers:
+                raise _Stuck
+            taken = first or max(_HELPERS_AT_ONCE // self.size, 1)
+            self.walker.start(self._extents(helpers[:taken]))
+            helpers, first = helpers[taken:], 0
+            self.walker.run()
+
+    def _summarise(self, cohort: Cohort) -> Sample:
+        waves = self.occupancy.waves
+        paths = self.walker.paths_of(cohort)
+        work = np.array([path.instructions(wave) for wave, path in enumerate(paths)])
+        work = work.reshape(-1, waves).sum(axis=1)
+        busy = {id(path): _reaches_memory(path) for path in paths}
+        works = np.array([busy[id(path)] for path in paths]).reshape(-1, waves).any(axis=1)
+        workgroups = self.count * self.size
+        if works.all() or not works.any():
+            works[:] = True
+        else:
+            longest = max(len(path.ops) for n, path in enumerate(paths) if not works[n // waves])
+            workgroups = max(round(workgroups * self._working_share(longest)), 1)
+
+        spread = [group for group in self._groups(self.spread) if works[group]]
+        spread = spread or np.flatnonzero(works).tolist()
+        median = np.sort(work[spread])[(len(spread) - 1) // 2]
+        typical = int(np.flatnonzero(works & (work == median))[0])
+        heaviest = int(work.argmax()) if work.max() > _NOTABLY_HEAVIER * median else typical
+        traced, heavy = (self._trace(Runner(cohort, waves * n), 0) for n in (typical, heaviest))
+        streams = self._streams(paths, typical, spread)
+        mean = float(work[spread].mean() / median)
+        workload = Workload(workgroups, self.occupancy, traced.trace, heavy.trace, mean, streams)
+        return Sample(workload, traced)
+
+    def _groups(self, clusters: list[int]) -> list[int]:
+        """The workgroups of these clusters, as the sample's cohort numbers them."""
+        return [self.chosen.index(n) * self.size + at for n in clusters for at in range(self.size)]
+
+    def _working_share(self, longest_idle: int) -> float:
+        """Some workgroups end at once. Start many, only to see how many outlive those."""
+        most = max(_CENSUS // self.size, 1)
+        places = sorted({int(self.count * (nth * _GOLDEN % 1)) for nth in range(most)})
+        chosen = list(range(self.count)) if self.count <= most else places
+        self.walker.memory.restore()
+        census = Walker(self.code, self.launch, self.walker.with_data)
+        try:
+            cohort = census.start(self._extents(chosen))
+            census.run(longest_idle + 1)
+        finally:
+            census.memory.restore()
+        paths = census.paths_of(cohort)
+        going = {id(census.paths[batch]) for batch in cohort.batches}
+        works = np.array([id(path) in going or _reaches_memory(path) for path in paths])
+        return float(works.reshape(-1, self.occupancy.waves).any(axis=1).mean())
+
+    def _trace(self, first: Runner, depth: int) -> Traced:
+        """Of the workgroup that starts with this wave, and of those that it waits for."""
+        if first in self.traces:
+            return self.traces[first]
+        waves, constants = self.occupancy.waves, self.device.constants
+        paths = self.walker.paths_of(first.cohort)[first.wave : first.wave + waves]
+        share = max(constants.l1_bytes // self.occupancy.workgroups, constants.line_bytes)
+        cache = Cache(share, constants.line_bytes)
+        traced = trace_of(paths, first.wave, self.target, cache, self._stream_of)
+        self.traces[first] = traced  # ends a cycle of workgroups that wait for each other
+        waits = []
+        for rank, path in enumerate(paths if depth < _LONGEST_CHAIN else ()):
+            for position, touch in path.touches.items():
+                if first.wave + rank not in touch.writers:
+                    continue
+                (cohort, wave), at = touch.writers[first.wave + rank]
+                other = Runner(cohort, wave - wave % waves)
+                if other != first:
+                    theirs = self._trace(other, depth + 1)
+                    places = theirs.places[wave % waves]
+                    step = int(places[min(at, len(places) - 1)])
+                    waits.append(Wait(int(traced.places[rank][position]), theirs.trace, step))
+        self.traces[first] = traced._replace(trace=replace(traced.trace, waits=waits))
+        return self.traces[first]
+
+    def _stream_of(self, touch: Touch) -> int:
+        key = (touch.buffer, "store" if touch.in_lds else touch.action)
+        return self.streams.setdefault(key, len(self.streams))
+
+    def _streams(self, paths: list[Path], typical: int, spread: list[int]) -> list[Stream]:
+        """Loads are judged as the first wave of the typical workgroup to make them does."""
+        waves = self.occupancy.waves
+        judged: dict[Buffer | None, tuple[float, float]] = {}
+        neighbours = np.array(self._groups(self.neighbours)) * waves
+        wanted = np.isin(np.arange(len(paths)) // waves, spread)
+        for rank in range(waves):
+            wave = typical * waves + rank
+            if rank and paths[wave] is paths[wave - 1]:
+                continue
+            path, near = paths[wave], [(paths[n], n) for n in (neighbours + rank).tolist()]
+            repeats = path.repeats(wave)
+            for buffer, positions in _loads(path).items():
+                if buffer not in judged:
+                    executions = Counter[Op]()
+                    for position in positions:
+                        executions[path.ops[position]] += int(repeats[position])
+                    distinct = distinct_share(*executions.most_common(1)[0], near)
+                    judged[buffer] = distinct, fill([path.touches[n] for n in positions], wanted)
+        return [
+            Stream(
+                action,
+                buffer.size if buffer else LARGEST_BUFFER,
+                *(judged.get(buffer, (1, 1)) if action == "load" else (1, 1)),
+            )
+            for buffer, action in self.streams
+        ]
+
+
+def _loads(path: Path) -> dict[Buffer, list[int]]:
+    """The positions of a path's vector loads."""
+    loads: dict[Buffer, list[int]] = {}
+    for position, touch in path.touches.items():
+        if touch.buffer and touch.action == "load" and path.ops[position].queue != "scalar":
+            loads.setdefault(touch.buffer, []).append(position)
+    return loads
+
+
+def _reaches_memory(path: Path) -> bool:
+    return any(path.ops[position].inst.encoding != "smem" for position in path.touches)
