@@ -49,7 +49,7 @@ def valid_encodings(
     }
     shown: dict[int, dict[int, int]] = defaultdict(dict)
     for word, text in ask(arch, family.wave_sizes[0], form, words).items():
-        if text and "nvalid" not in text and belongs(form, text):
+        if text and "nvalid" not in text and "/*" not in text and belongs(form, text):
             shown[words[word]][word] = len(re.findall(r" [vsa][\d[]", text))
     return {opcode: max(counts, key=counts.__getitem__) for opcode, counts in shown.items()}
 

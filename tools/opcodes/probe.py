@@ -14,7 +14,13 @@ _TOKEN = re.compile(r"(?:[^\s,\[(]|\[[^\]]*\]|\([^)]*\))+")
 _REGISTER = re.compile(r"\[?([vsa])(?:(\d+)|\[(\d+):(\d+)\])(\.l)?(?:, .*)?\]?")
 _CONSTANT_TYPES = {0x3C00: "f16", 0x3F80: "bf16", 0x3FF0 << 48: "b64"}
 _FILES = {"scalar": "s", "vector": "va", "source": "sva", "sdwa": "sv"}
-_SPELLINGS = {"mul": "omod", "div": "omod", "quad_perm": "dpp_ctrl", "row_newbcast": "dpp_ctrl", "row_share": "dpp_ctrl"}
+_SPELLINGS = {
+    "mul": "omod",
+    "div": "omod",
+    "quad_perm": "dpp_ctrl",
+    "row_newbcast": "dpp_ctrl",
+    "row_share": "dpp_ctrl",
+}
 _FLAG_SIGNS: dict[str, Callable[[str], bool]] = {
     "neg": lambda token: token.startswith("-"),
     "abs": lambda token: token.startswith("|"),

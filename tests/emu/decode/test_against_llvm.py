@@ -89,7 +89,7 @@ def is_llvm_quirk(ours, theirs):
     return (
         "dst_unused:3" in ours
         or "swizzle(" in theirs  # it drops the bits that a pattern's name cannot show
-        or (".l" in ours or ".h" in ours) and ".l" not in theirs and ".h" not in theirs
+        or ((".l" in ours or ".h" in ours) and ".l" not in theirs and ".h" not in theirs)
         or ("op_sel" in ours and "op_sel" not in theirs and ".h" not in ours)
         or ("_dpp" in ours and re.search("mixlo|mixhi|cvt_pk_.f8|v_mov_b16", ours))  # loses a bit
         or (ours.startswith("s_delay_alu") and int(ours.split()[1], 0) >> 11)

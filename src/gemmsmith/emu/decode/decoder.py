@@ -166,8 +166,8 @@ class Decoder:
             return self._readers[key]
         except KeyError:
             form = self._table.form(encoding, encoding.opcode.read(word))
-            reader = self._readers[key] = form and _FormReader(form, self._table.family)
-            return reader
+            self._readers[key] = _FormReader(form, self._table.family) if form else None
+            return self._readers[key]
 
     def _refusal(self, window: bytes, address: int, problem: str) -> GemmsmithError:
         return GemmsmithError(

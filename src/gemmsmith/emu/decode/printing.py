@@ -33,10 +33,10 @@ _NAMED_VALUES = {
     "matrix_b_scale_fmt": _SCALE_FORMATS,
     "dim": tuple(f"SQ_RSRC_IMG_{name}" for name in _DIMENSIONS),
 }
-_ALWAYS_SHOWN = frozenset(
-    "dpp_ctrl dpp8 row_mask bank_mask dst_sel dst_unused src0_sel src1_sel dim format "
-    "wait_exp wait_vdst wait_va_vdst wait_vm_vsrc".split()  # noqa: SIM905
-)
+_ALWAYS_SHOWN = frozenset({
+    "dpp_ctrl", "dpp8", "row_mask", "bank_mask", "dst_sel", "dst_unused", "src0_sel", "src1_sel",
+    "dim", "format", "wait_exp", "wait_vdst", "wait_va_vdst", "wait_vm_vsrc",
+})  # fmt: skip
 _HEXADECIMAL = frozenset({"row_mask", "bank_mask", "dmask"})
 _FLAGS_WITH_VALUES = frozenset({"bound_ctrl", "fi", "wait_vm_vsrc"})
 _HINTS = {
@@ -90,11 +90,9 @@ def _operand(inst: Instruction, form: Form, spec: OperandSpec) -> str:
         return f"[{', '.join(listed)}]"
     if operand := inst.operands.get(spec.role):
         return operand_text(operand)
-    if spec.role == "soffset":
-        is_modifier = any(each.name == "offset" for each in form.modifiers)
-        return hex(inst.modifier("offset")) if is_modifier and inst.modifier("offset") else (
-            "0x0" if is_modifier and form.generation == 9 else "null"
-        )  # fmt: skip
+    if spec.role == "soffset":  # an offset that stands alone takes its place
+        stands_alone = inst.takes("offset") and (inst.modifier("offset") or form.generation == 9)
+        return hex(inst.modifier("offset")) if stands_alone else "null"
     if inst.name == "tensor_save":
         return "null"
     unprinted = spec.role in ("dst", "group2", "group3") or inst.encoding == "flat"

@@ -8,6 +8,7 @@ from gemmsmith.emu.hazards.windows import (
     WAIT_STATES,
     Clock,
     Rule,
+    not_safe_yet,
     until,
 )
 
@@ -115,7 +116,7 @@ TRANSCENDENTAL_USE_RULE = Rule(
     CLOSED,
     clock=Clock(
         _advance_after_transcendental,
-        lambda needed, passed: "is not safe yet. Add s_waitcnt_depctr depctr_va_vdst(0)",
+        lambda subject, *_: not_safe_yet(subject, "s_waitcnt_depctr depctr_va_vdst(0)"),
     ),
 )
 

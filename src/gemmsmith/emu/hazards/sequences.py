@@ -4,7 +4,7 @@ from gemmsmith.emu.batch import scalar_bits
 from gemmsmith.emu.decode import M0
 from gemmsmith.emu.hazards.rdna import vector_results_landed
 from gemmsmith.emu.hazards.traits import EXEC_PAIR, VCC_PAIR, VECTORS, Traits
-from gemmsmith.emu.hazards.windows import Found
+from gemmsmith.emu.hazards.windows import Found, not_safe_yet
 
 _GENERAL = scalar_bits(0, M0)
 _EVEN_PLACES = _GENERAL // 3
@@ -46,9 +46,7 @@ class ScalarRewrites:
             ):
                 wait = "s_waitcnt_depctr" if self.masks_only else "s_wait_alu"
                 subject = "reading a rewritten scalar register that the vector ALU had read"
-                found.append(
-                    (earlier.inst, f"{subject} is not safe yet. Add {wait} depctr_{counter}(0)")
-                )
+                found.append((earlier.inst, not_safe_yet(subject, f"{wait} depctr_{counter}(0)")))
                 landed.add(counter)
         marked |= self._marks(later)
         remaining = [(t, written & ~later.writes, c) for t, written, c in writes if c not in landed]
@@ -82,11 +80,9 @@ class BranchBetweenMemories:
     def step(self, state: tuple[_Access, ...], later: Traits, found: Found) -> tuple[_Access, ...]:
         """The latest access of each path."""
         if later.unit in ("ds", "vmem") and later.inst.encoding != "flat":
+            subject = "changing between LDS and memory across a branch"
             found += [
-                (
-                    earlier.inst,
-                    "changing between LDS and memory across a branch needs a wait. Add s_waitcnt_vscnt null, 0",
-                )
+                (earlier.inst, not_safe_yet(subject, "s_waitcnt_vscnt null, 0"))
                 for earlier, has_branched in state
                 if has_branched and earlier.unit != later.unit
             ]
@@ -121,10 +117,7 @@ class PartialForwarding:
             if earlier := _stale_source(history, later.reads & VECTORS):
                 subject = "reading results from both sides of a change of EXEC"
                 found.append(
-                    (
-                        earlier.inst,
-                        f"{subject} is not safe yet. Add s_waitcnt_depctr depctr_va_vdst(0)",
-                    )
+                    (earlier.inst, not_safe_yet(subject, "s_waitcnt_depctr depctr_va_vdst(0)"))
                 )
         kept = _MOST_AROUND_EXEC + _MOST_BEFORE_USE + 4
         return frozenset((later, *history)[:kept] for history in state)
@@ -135,7 +128,7 @@ class PartialForwarding:
 
 
 def _stale_source(history: _History, sources: int) -> Traits | None:
-    """The instruction that wrote a source just before EXEC changed, if another was written after."""
+    """The writer of a source just before EXEC changed, if another source was written after."""
     distance, exec_changed, fresh = 0, False, None
     for t in history:
         if not t.is_valu:

@@ -32,33 +32,38 @@ class Clock(NamedTuple):
     """What makes time pass in a window."""
 
     advance: Callable[[Traits, Traits, int], int]  # of the opener, an instruction and the time
-    complaint: Callable[[int, int], str]  # of the time needed and the time that has passed
+    complaint: Callable[[str, int, int], str]  # of the subject, the time needed and the time passed
 
 
 def _counted(count: int, thing: str) -> str:
     return f"{count} {thing}{'s' * (count != 1)}"
 
 
-def _too_few_wait_states(needed: int, passed: int) -> str:
+def _too_few_wait_states(subject: str, needed: int, passed: int) -> str:
     sixteens, rest = divmod(needed - passed - 1, 16)
     nops = " and ".join(["s_nop 15"] * sixteens + [f"s_nop {rest}"])
-    return f"needs {_counted(needed, 'wait state')} and has {passed}. Add {nops}"
+    return f"{subject} needs {_counted(needed, 'wait state')} and has {passed}. Add {nops}"
 
 
-def _too_few_vector_instructions(needed: int, passed: int) -> str:
+def _too_few_vector_instructions(subject: str, needed: int, passed: int) -> str:
     between = _counted(needed, "vector ALU instruction")
-    return f"needs {between} in between and has {passed}. Add {needed - passed} v_nop"
+    return f"{subject} needs {between} in between and has {passed}. Add {needed - passed} v_nop"
 
 
 WAIT_STATES = Clock(lambda _, now, time: time + now.wait_states, _too_few_wait_states)
 VECTOR_INSTRUCTIONS = Clock(lambda _, now, time: time + now.is_valu, _too_few_vector_instructions)
 
 
+def not_safe_yet(subject: str, mend: str) -> str:
+    """The message for a hazard that takes a certain instruction to clear."""
+    return f"{subject} is not safe yet. Add {mend}"
+
+
 def until(closes: Callable[[Traits, Traits], bool], mend: str) -> Clock:
     """A clock for a window that only certain instructions close."""
     return Clock(
         lambda opener, now, time: CLOSED if closes(opener, now) else time,
-        lambda needed, passed: f"is not safe yet. Add {mend}",
+        lambda subject, needed, passed: not_safe_yet(subject, mend),
     )
 
 
@@ -104,7 +109,7 @@ class Windows:
             if risk & touched[rule]:
                 needed = rule.gap(earlier, later) if rule.gap else length
                 if needed - time > worst[0]:
-                    message = f"{rule.subject} {rule.clock.complaint(needed, time)}"
+                    message = rule.clock.complaint(rule.subject, needed, time)
                     worst = (needed - time, earlier.inst, message)
             # A loop that never closes a window must not pile up copies of it.
             if earlier is not later:

@@ -53,6 +53,7 @@ _COMPILERS: list[tuple[str | re.Pattern[str], Compiler]] = [
     (packed.DOT, packed.compile_dot),
     (r"v_cvt_pk_b?f16_f32", conversions.compile_float_pair),
     (small_conversions.NAME, small_conversions.compile_conversion),
+    (r"v_perm_pk16_.*", small_conversions.compile_look_up),
     (r"v_div_scale_.*", division.compile_scale),
     (r"v_div_fmas_.*", division.compile_fmas),
     (r"v_readlane_b32", lanes.compile_read_lane),
@@ -74,6 +75,11 @@ def _compiler(name: str) -> Compiler | None:
     if operation := _OPERATIONS.get(name):
         return lambda site: compile_operation(site, operation)
     return next((compiler for pattern, compiler in _COMPILERS if re.fullmatch(pattern, name)), None)
+
+
+def is_modelled(name: str) -> bool:
+    """Whether the instruction with this canonical name can be executed."""
+    return _compiler(name) is not None
 
 
 def _effect(site: Site) -> Effect:

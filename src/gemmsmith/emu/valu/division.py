@@ -13,7 +13,7 @@ from gemmsmith.emu.site import Site
 from gemmsmith.emu.valu.fused import fma, fma64
 from gemmsmith.emu.valu.numbers import F16, F32, F64, NUMBERS, U32, Number, to_bits
 from gemmsmith.emu.valu.operation import Operation, evaluator
-from gemmsmith.emu.valu.results import Effect, result_writer
+from gemmsmith.emu.valu.results import Effect, in_turn, result_writer
 from gemmsmith.emu.valu.sources import source
 
 # The power of two that operands are scaled by, and the gap in exponents that risks overflow.
@@ -23,8 +23,9 @@ _TWO_OVER_PI_BITS = 1201
 
 def _exponent_field(values: Array) -> Array:
     info = np.finfo(values.dtype)
-    bits = values.view(f"u{values.itemsize}")
-    return (bits >> info.nmant & (1 << info.nexp) - 1).astype(np.int32)
+    bits: Array = values.view(f"u{values.itemsize}")
+    field: Array = bits >> info.nmant & (1 << info.nexp) - 1
+    return field.astype(np.int32)
 
 
 def compile_scale(site: Site) -> Effect:
@@ -33,7 +34,6 @@ def compile_scale(site: Site) -> Effect:
     power, risky_gap = _SCALES[number]
     info = np.finfo(number.dtype)
     readers = [source(site, f"src{i}", number, flushes=False) for i in range(3)]
-    write, write_flags = result_writer(site, number), site.write_mask("sdst")
 
     def compute(batch: Batch) -> tuple[Array, Array]:
         value, below, above = (read(batch) for read in readers)
@@ -56,11 +56,7 @@ def compile_scale(site: Site) -> Effect:
         scaled = np.where(is_zero, np.nan, np.ldexp(value, np.select(conditions, powers)))
         return to_bits(scaled, number), (np.select(conditions, flags) != 0) & ~is_zero
 
-    def commit(batch: Batch, results: tuple[Array, Array]) -> None:
-        write(batch, results[0])
-        write_flags(batch, results[1])
-
-    return Effect(compute, commit)
+    return Effect(compute, in_turn([result_writer(site, number), site.write_mask("sdst")]))
 
 
 def compile_fmas(site: Site) -> Effect:

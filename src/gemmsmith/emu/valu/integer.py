@@ -55,7 +55,8 @@ def _signed24(values: Array) -> Array:
 
 
 def _pair(high: Array, low: Array) -> Array:
-    return high.astype(np.uint64) << 32 | low
+    pair: Array = high.astype(np.uint64) << 32 | low
+    return pair
 
 
 def _leading_zeros(values: Array) -> Array:
@@ -90,7 +91,7 @@ def _permute_bytes(high: Array, low: Array, selectors: Array) -> Array:
 
 def _permute_alike(high: Array, low: Array, selectors: int) -> Array:
     """The usual case, where all lanes share the selectors."""
-    result = np.zeros((1, 1), np.uint32)
+    result: Array = np.zeros((1, 1), np.uint32)
     moves: dict[tuple[bool, int], int] = {}
     for place, index in enumerate(selectors.to_bytes(4, "little")):
         mask = 0xFF << 8 * place

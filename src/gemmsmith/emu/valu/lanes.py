@@ -1,13 +1,11 @@
 """Moves between lanes, and between a lane and a scalar register."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gemmsmith.emu.batch import Array, Batch
 from gemmsmith.emu.site import Site
 from gemmsmith.emu.valu.numbers import U16, U32, to_bits
-from gemmsmith.emu.valu.results import Effect, result_writer
+from gemmsmith.emu.valu.results import Effect, in_turn, result_writer
 from gemmsmith.emu.valu.sources import source
 
 _FETCH_INACTIVE, _BOUND_CONTROL = 1, 2
@@ -131,16 +129,6 @@ def compile_permute_index(site: Site) -> Effect:
     return Effect(compute, site.write("dst"))
 
 
-def _exchange(
-    compute: Callable[[Batch], tuple[Array, Array]], *writers: Callable[[Batch, Array], None]
-) -> Effect:
-    def commit(batch: Batch, results: tuple[Array, Array]) -> None:
-        for write, result in zip(writers, results, strict=True):
-            write(batch, result)
-
-    return Effect(compute, commit)
-
-
 def compile_swap_rows(site: Site) -> Effect:
     """The odd rows of `dst` change places with the even rows of `src0`."""
     distance, lane = int(site.inst.name[10:12]), _lane_numbers(site)
@@ -153,17 +141,16 @@ def compile_swap_rows(site: Site) -> Effect:
             is_odd, b, _gathered(a, partner)
         )
 
-    return _exchange(compute, site.write("dst"), site.write("src0"))
+    return Effect(compute, in_turn([site.write("dst"), site.write("src0")]))
 
 
 def compile_swap(site: Site) -> Effect:
     """`v_swap_b32` and `v_swap_b16`."""
     number = U16 if site.inst.name.endswith("16") else U32
     first, second = source(site, "dst", number), source(site, "src0", number)
-    return _exchange(
+    return Effect(
         lambda batch: (to_bits(second(batch).copy(), number), to_bits(first(batch).copy(), number)),
-        result_writer(site, number),
-        result_writer(site, number, "src0"),
+        in_turn([result_writer(site, number, role) for role in ("dst", "src0")]),
     )
 
 

@@ -10,7 +10,7 @@ from gemmsmith.emu.site import Site
 from gemmsmith.emu.valu.dpp import write_enable
 from gemmsmith.emu.valu.numbers import I32, I64, NUMBERS, U16, U32, U64, Number, to_bits
 from gemmsmith.emu.valu.operation import Function
-from gemmsmith.emu.valu.results import Effect, result_writer
+from gemmsmith.emu.valu.results import Effect, in_turn, result_writer
 from gemmsmith.emu.valu.sources import source, source_bits
 
 COMPARE = re.compile(r"v_cmp(?P<exec>x?)_(?P<relation>[a-z]+)_(?P<type>[fiu]\d\d)")
@@ -98,13 +98,8 @@ def compile_select(site: Site) -> Effect:
 def _with_carry(
     site: Site, number: Number, compute: Callable[[Batch], tuple[Array, Flags]]
 ) -> Effect:
-    write, write_carry = result_writer(site, number), _mask_writer(site, ["sdst"], to_exec=False)
-
-    def commit(batch: Batch, results: tuple[Array, Flags]) -> None:
-        write(batch, results[0])
-        write_carry(batch, results[1])
-
-    return Effect(compute, commit)
+    writers = [result_writer(site, number), _mask_writer(site, ["sdst"], to_exec=False)]
+    return Effect(compute, in_turn(writers))
 
 
 def compile_carry(site: Site) -> Effect:

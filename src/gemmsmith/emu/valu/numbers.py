@@ -18,6 +18,8 @@ DX10_CLAMP = 1 << 8
 IEEE = 1 << 9
 FP16_OVERFLOW = 1 << 23
 
+float_info: Callable[[Any], Any] = ml_dtypes.finfo
+
 
 class Rounding(IntEnum):
     """The values of a rounding field of MODE."""
@@ -82,13 +84,13 @@ def interpreter(number: Number) -> Callable[[Array], Array]:
 
 def to_bits(values: Array, number: Number) -> Array:
     """Register bits of values of the type, with zeros above a 16-bit one."""
-    bits = values.astype(number.dtype, copy=False).view(number.unsigned)
+    bits: Array = values.astype(number.dtype, copy=False).view(number.unsigned)
     return bits.astype(np.uint32) if number.bits == 16 else bits
 
 
 def flushed(values: Array, number: Number) -> Array:
     """With denormals replaced by zeros of the same sign."""
-    smallest = values.dtype.type(ml_dtypes.finfo(number.dtype).smallest_normal)
+    smallest = values.dtype.type(float_info(number.dtype).smallest_normal)
     return np.where(np.abs(values) < smallest, np.copysign(np.zeros_like(values), values), values)
 
 
@@ -102,13 +104,15 @@ def narrow(values: Array, number: Number, rounding: int = Rounding.NEAREST) -> A
     outward = {Rounding.UP: values > 0, Rounding.DOWN: values < 0}.get(Rounding(rounding), False)
     size, wanted = np.abs(nearest.astype(values.dtype)), np.abs(values)
     step = np.where(outward, size < wanted, -(size > wanted).astype(np.int8))
-    return (nearest.view(number.unsigned) + step.astype(number.unsigned)).view(number.dtype)
+    bits: Array = nearest.view(number.unsigned) + step.astype(number.unsigned)
+    return bits.view(number.dtype)
 
 
 def without_overflow(narrowed: Array, exact: Array, number: Number) -> Array:
     """What FP16_OVFL asks for: the largest finite value where rounding made an infinity."""
     overflowed = np.isinf(narrowed) & np.isfinite(exact)
-    return (narrowed.view(number.unsigned) - overflowed).view(number.dtype)
+    bits: Array = narrowed.view(number.unsigned) - overflowed
+    return bits.view(number.dtype)
 
 
 def saturated(values: Array, number: Number) -> Array:

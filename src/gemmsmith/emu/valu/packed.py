@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gemmsmith.emu.batch import Array, Batch
+from gemmsmith.emu.batch import Array
 from gemmsmith.emu.decode import File
 from gemmsmith.emu.site import Reader, Site
 from gemmsmith.emu.valu import floating, integer, small_floats
 from gemmsmith.emu.valu.numbers import BF16, F16, F32, I32, NUMBERS, U32, Number
 from gemmsmith.emu.valu.operation import Operation, evaluator
-from gemmsmith.emu.valu.results import Effect, part_writer, result_writer
+from gemmsmith.emu.valu.results import Effect, in_turn, part_writer, result_writer
 from gemmsmith.emu.valu.sources import (
     as_values,
     bit_field,
@@ -58,13 +58,8 @@ def _element(site: Site, index: int, number: Number, *, upper: bool, role: str =
 def _pair_effect(site: Site, number: Number, low: Reader, high: Reader) -> Effect:
     if number.bits == 16:
         return Effect(lambda batch: low(batch) | high(batch) << 16, result_writer(site, U32))
-    write_low, write_high = site.write("dst"), site.write("dst", 1)
-
-    def commit(batch: Batch, words: tuple[Array, Array]) -> None:
-        write_low(batch, words[0])
-        write_high(batch, words[1])
-
-    return Effect(lambda batch: (low(batch), high(batch)), commit)
+    writers = [site.write("dst"), site.write("dst", 1)]
+    return Effect(lambda batch: (low(batch), high(batch)), in_turn(writers))
 
 
 def compile_packed(site: Site) -> Effect:

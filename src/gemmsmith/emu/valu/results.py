@@ -1,6 +1,6 @@
 """Finishing a result: rounding, output modifiers, and its place in the register."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,16 @@ class Effect(NamedTuple):
 
     compute: Callable[[Batch], Any]
     commit: Callable[[Batch, Any], None]
+
+
+def in_turn(writers: Sequence[Writer]) -> Callable[[Batch, Sequence[Array]], None]:
+    """The commit of an instruction with several results, none of them a view of a register."""
+
+    def commit(batch: Batch, results: Sequence[Array]) -> None:
+        for write, result in zip(writers, results, strict=True):
+            write(batch, result)
+
+    return commit
 
 
 Finisher = Callable[[Array, int], Array]

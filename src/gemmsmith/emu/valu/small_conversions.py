@@ -23,7 +23,7 @@ from gemmsmith.emu.valu.numbers import (
     to_bits,
     without_overflow,
 )
-from gemmsmith.emu.valu.results import Effect, part_writer, result_writer
+from gemmsmith.emu.valu.results import Effect, in_turn, part_writer, result_writer
 from gemmsmith.emu.valu.sources import is_high, register_bits, source, typed_constant, with_sign
 
 _SMALL = "|".join(small_floats.NAMES)
@@ -172,12 +172,7 @@ class _Conversion:
             raise site.unsupported("DPP")
         else:
             writers = [site.write("dst", word) for word in range(bits // 32)]
-
-        def commit(batch: Batch, words: list[Array]) -> None:
-            for write, word in zip(writers, words, strict=True):
-                write(batch, word)
-
-        return Effect(compute, commit)
+        return Effect(compute, in_turn(writers))
 
 
 def _power_of_two(exponents: Array) -> Array:
@@ -189,6 +184,22 @@ def _finished(values: Array, number: Number, batch: Batch) -> Array:
     if number.bits == 16 and batch.mode & FP16_OVERFLOW:
         narrowed = without_overflow(narrowed, values, number)
     return to_bits(narrowed, number)
+
+
+def compile_look_up(site: Site) -> Effect:
+    """`v_perm_pk16`: sixteen 4-bit indices into a table, whose upper part is the first source."""
+    bits = int(site.inst.name[len("v_perm_pk16_b")])
+    tables, indices = (
+        [site.read(role, word) for role in roles for word in range(site.operand(role).width)]
+        for roles in (("src1", "src0"), ("src2",))
+    )
+
+    def compute(batch: Batch) -> list[Array]:
+        entries = small_floats.unpack([read(batch) for read in tables], bits, 16)
+        chosen = small_floats.unpack([read(batch) for read in indices], 4, 16)
+        return small_floats.pack([np.choose(index, entries) for index in chosen], bits)
+
+    return Effect(compute, in_turn([site.write("dst", word) for word in range(bits // 2)]))
 
 
 def compile_conversion(site: Site) -> Effect:

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from gemmsmith.emu.batch import Array
+from gemmsmith.emu.valu.numbers import float_info
 
 
 class SmallFloat(NamedTuple):
@@ -38,12 +39,13 @@ def small_float(name: str, arch: str) -> SmallFloat:
 @cache
 def values_of(form: SmallFloat) -> Array:
     """The float32 value of each code."""
-    return np.arange(1 << form.bits, dtype=np.uint8).view(form.dtype).astype(np.float32)
+    codes: Array = np.arange(1 << form.bits, dtype=np.uint8).view(form.dtype)
+    return codes.astype(np.float32)
 
 
 def encode(values: Array, form: SmallFloat, *, saturates: bool) -> Array:
     """The nearest codes. Formats with no infinity and no NaN always saturate."""
-    largest = float(ml_dtypes.finfo(form.dtype).max)
+    largest = float(float_info(form.dtype).max)
     if form.bits < 8:
         values = np.where(np.isnan(values), np.copysign(largest, values), values)
     if saturates or form.bits < 8:
@@ -53,7 +55,7 @@ def encode(values: Array, form: SmallFloat, *, saturates: bool) -> Array:
 
 def round_randomly(values: Array, random: Array, dtype: Any) -> Array:
     """Add `random / 2**32` of a step of the type to the magnitude, and truncate."""
-    info = ml_dtypes.finfo(dtype)
+    info = float_info(dtype)
     exponents = np.maximum(np.frexp(values)[1] - 1, info.minexp)
     step = np.ldexp(1.0, exponents - info.nmant)
     rounded: Array = np.copysign(np.floor(np.abs(values) / step + random / 2**32) * step, values)

@@ -77,8 +77,8 @@ _ATOMIC = re.compile(rf"_atomic_({'|'.join(_ATOMICS)})(_x2)?$")
 @cache
 def canonical_name(mnemonic: str) -> str:
     """The name that all targets share, such as `ds_load_b32` for `ds_read_b32`."""
-    if mnemonic in _RENAMED:
-        return _RENAMED[mnemonic]
+    if mnemonic in _RENAMED or mnemonic.startswith("image_"):
+        return _RENAMED.get(mnemonic, mnemonic)
     name = _SIZED.sub(lambda match: f"{match[2] or ''}_{_DATA[match[1]]}", mnemonic)
     name = _ATOMIC.sub(lambda m: f"_atomic_{_ATOMICS[m[1]]}{64 if m[2] else 32}", name)
     for pattern, replacement in _RESPELLED:
