@@ -24,12 +24,13 @@ _INSTRUCTION = re.compile(r"^\s*(?:[sv]|ds|buffer|global|flat|tensor)_\w+(?: |$)
 
 def long_kernel(arch, size):
     source = api.gemm(arch, "bf16", "TN", tile="256x256", check=False).kernel.assembly
-    first, *_, last = _LABEL.finditer(source)
+    first, *_, last = _LABEL.finditer(source.partition(".amdhsa_kernel")[0])
     body = source[first.end() : last.start()]
     names = re.compile("|".join(rf"{re.escape(name)}\b" for name in _LABEL.findall(body)))
+    end = "s_set_vgpr_msb 0\n" * ("s_set_vgpr_msb" in body) + "s_branch .Lnext"
     copies = -(-size // len(_INSTRUCTION.findall(body)))
     parts = [
-        names.sub(rf"\g<0>_{n}", body).replace("s_endpgm", f"s_branch .Lnext{n}") + f".Lnext{n}:"
+        names.sub(rf"\g<0>_{n}", body).replace("s_endpgm", f"{end}{n}") + f".Lnext{n}:"
         for n in range(copies)
     ]
     return f"{source[: first.end()]}{''.join(parts)}\ns_endpgm\n{source[last.start() :]}"

@@ -50,7 +50,10 @@ def test_results_are_those_of_the_opcode_tables(arch):
         ("gfx942", "global_load_lds_dword v[0:1], off", [v(0, 2), M0, EXEC], []),
         ("gfx942", "global_atomic_add v[0:1], v2, off", [v(0, 2), v(2), EXEC], []),
         ("gfx942", "global_atomic_add v3, v[0:1], v2, off sc0", [v(0, 2), v(2), EXEC], [v(3)]),
-        ("gfx1201", "v_dual_mov_b32 v0, v2 :: v_dual_mov_b32 v1, v3", [v(2), v(3), EXEC_LO, MODE], [v(0), v(1)]),
+        (
+            "gfx1201", "v_dual_mov_b32 v0, v2 :: v_dual_mov_b32 v1, v3",
+            [v(2), v(3), EXEC_LO, MODE], [v(0), v(1)],
+        ),
     ],
 )  # fmt: skip
 def test_unnamed_registers_are_included(arch, text, reads, writes):

@@ -150,8 +150,14 @@ def test_a_syntax_error_gives_its_place_and_its_line(line, message):
         ".rept 1000000000\ns_nop 0\n.endr",
         ".rept 1000\n.rept 1000\n.rept 1000\ns_nop 0\n.endr\n.endr\n.endr",
         ".macro m x\nm \\x\\x\\x\\x\\x\\x\\x\\x\n.endm\nm a",
+        ".macro m0\ns_nop 0\n.endm\n"
+        + "".join(f".macro m{n + 1}\n" + f"m{n}\n" * 10 + ".endm\n" for n in range(12))
+        + "m12",
+        ".fill 1 << 40",
+        "s_nop " + "1+" * 20_000,
         "v_mov_b32 v[" + "(" * 500 + "1" + ")" * 500 + "], 0",
     ],
+    ids=range(8),
 )
 def test_runaway_input_meets_a_stated_limit(source):
     with pytest.raises(GemmsmithError, match="limit of"):

@@ -20,7 +20,7 @@ from gemmsmith.files import read_text, write_files
 from gemmsmith.ir.flow import Graph
 from gemmsmith.passes import pipeline
 from gemmsmith.passes.census import census
-from gemmsmith.passes.region import choose_regions
+from gemmsmith.passes.region import choose_regions, is_kernel
 
 if TYPE_CHECKING:
     from gemmsmith import emu
@@ -76,6 +76,7 @@ def opt(
         raise GemmsmithError("-O is a list of passes itself. Give either --passes or -O.")
     chosen = pipeline.find_passes(passes.split(",") if isinstance(passes, str) else passes)
     path = Path(file or "kernel.s")
+    path = path / "kernel.s" if path.is_dir() else path
     source = read_text(path, LARGEST_FILE) if source is None else source
     with _collector_paused():
         listing = parse(source, name=str(path), arch=arch, wave=wave, folder=path.parent)
@@ -85,7 +86,7 @@ def opt(
         listing.has_far_branches = bool(validate(listing, before))
         _warn_of_undefined_labels(listing)
         regions = choose_regions(listing, from_label, to_label)
-        old = [census(program) for program, _ in regions if stats]
+        old = {each: census(each) for each, _ in regions if stats and is_kernel(each, listing)}
         whole = from_label is None and to_label is None
         chosen = pipeline.usual_passes(listing.target, whole=whole) if optimise else chosen
         if chosen:
@@ -102,7 +103,7 @@ def opt(
         listing.target.name,
         [each.name for each in chosen],
         listing.warnings,
-        {each.name: (then, census(each)) for (each, _), then in zip(regions, old, strict=False)},
+        {each.name: (then, census(each)) for each, then in old.items()},
         unified_diff(before, after, str(path)) if diff else "",
         verified=verify is not None and not findings,
         findings=findings,

@@ -90,10 +90,9 @@ def _program(listing: Listing, statements: list[Statement]) -> Program:
 
 
 def raise_counts(listing: Listing, program: Program) -> None:
-    """Declare more registers if the code uses more. A count that is an expression is let be."""
+    """Declare more registers if the code uses more. A count that only LLVM can work out stays."""
     declared = declared_counts(program)
-    symbolic = listing.descriptors[program.name].expressions.keys()
-    if declared is None or any(key.startswith(("next_free", "accum")) for key in symbolic):
+    if declared is None:
         return
     needed = declared.at_least(used_counts(program))
     if needed != declared:

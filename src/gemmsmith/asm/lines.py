@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
 
+LONGEST_LINE = 32_768
+
 _MARK = re.compile(r""""(?:\\.|[^"\\])*"|'\\?.'|//|;|/\*""")
 _TEST_LINE = r"\s*(#|;|//)+\s*(RUN|REQUIRES|XFAIL|({})(-[A-Z]+(-\d+)?)?):"
 _PREFIXES = re.compile(r"RUN:.*?check-prefix(?:es)?[= ]([\w,-]+)")
@@ -40,6 +42,9 @@ def read_lines(source: str, name: str) -> Iterator[Line]:
     is_test = re.compile(_TEST_LINE.format("|".join(map(re.escape, prefixes)))).match
     numbered = enumerate(source.removesuffix("\n").split("\n"), 1)
     for number, text in numbered:
+        if len(text) > LONGEST_LINE:
+            reason = f"this line is longer than the limit of {LONGEST_LINE:,} characters"
+            raise syntax_error(name, Line(number, "", text), reason)
         mark = _MARK.search(text)
         if text.lstrip()[:1] == "#":
             line = Line(number, "", text)

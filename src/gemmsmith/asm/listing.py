@@ -19,14 +19,17 @@ class Descriptor:
     name: str
     values: dict[str, int] = field(default_factory=dict)
     expressions: dict[str, str] = field(default_factory=dict)
-    """What only the assembler can work out, such as counts that depend on callees."""
+    """As written, where they rest on later symbols, such as counts that depend on callees."""
+    worked_out: dict[str, int] = field(default_factory=dict)
+    """Their values at the end of the file. An expression stands for as long as its value does."""
     comments: dict[str, str] = field(default_factory=dict)
     """For every key, in the order written. A comment on its own line joins the next key's."""
 
     def lines(self) -> Iterator[str]:
         yield f".amdhsa_kernel {self.name}"
         for key in self.comments | self.values:
-            line = f"  .amdhsa_{key} {self.expressions.get(key) or self.values[key]}"
+            stands = key in self.expressions and self.values.get(key) == self.worked_out.get(key)
+            line = f"  .amdhsa_{key} {self.expressions[key] if stands else self.values[key]}"
             yield f"{line} // {comment}" if (comment := self.comments.get(key)) else line
         yield ".end_amdhsa_kernel"
 

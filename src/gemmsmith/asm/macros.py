@@ -3,18 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from gemmsmith.asm.expressions import Symbols, Unresolved
-from gemmsmith.asm.lines import Line, read_lines, syntax_error
+from gemmsmith.asm.lines import LONGEST_LINE, Line, read_lines, syntax_error
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text
 
 LARGEST_FILE = 128 << 20
 DEEPEST_EXPANSION = 20
 MOST_EXPANDED_LINES = 1_000_000
-LONGEST_EXPANDED_LINE = 16_384
 
 LABEL = re.compile(r'\s*([\w.$@]+|"[^"]*")\s*:(?!:)')
 _FIRST_WORD = re.compile(r"\s*([\w.$@]*)")
@@ -26,6 +26,7 @@ _ARGUMENT_TOKEN = re.compile(
 _NUMBERED_LABEL = re.compile(r"^\s*\d+\s*:", re.MULTILINE)
 _NUMBERED_USE = re.compile(r'(?<![\w.$"])(\d+)([bf])\b')
 _REPEATS = (".rept", ".rep", ".irp", ".irpc")
+_UNCERTAIN = (".if", ".exitm", ".macro", *_REPEATS)
 _MACRO_ENDS = (".endm", ".endmacro")
 _NUMERIC_TESTS: dict[str, Callable[[int], bool]] = {
     "": bool,
@@ -65,6 +66,7 @@ class Expander:
         self.name, self.symbols, self.folder = name, symbols, folder
         self.included = False
         self._macros: dict[str, _Macro] = {}
+        self._sizes: dict[str, int] = {}
         self._uses = self._lines = self._characters = 0
         self._numbered: Counter[str] | None = None
 
@@ -90,6 +92,8 @@ class Expander:
             elif not active or line.number == 0:
                 continue
             elif word in self._macros:
+                if times * self._least_size(word) > MOST_EXPANDED_LINES:
+                    raise self._too_many(line)
                 yield Line(line.number, "", f"// {' '.join(line.text.split())}")
                 yield from self._nested(line, self._use(line, word, rest), depth, times)
             elif not directive:
@@ -139,6 +143,7 @@ class Expander:
             name, parameters = first_word(rest)
             body = self._body(line, lines, (".macro",), _MACRO_ENDS)
             self._macros[name] = _Macro(_PARAMETER.findall(parameters), body)
+            self._sizes.clear()
         elif directive in _REPEATS:
             body = self._body(line, lines, _REPEATS, (".endr",))
             count, copies = self._copies(line, directive, rest, body)
@@ -173,6 +178,16 @@ class Expander:
             if self._lines > MOST_EXPANDED_LINES or self._characters > LARGEST_FILE:
                 raise self._too_many(cause)
             yield line
+
+    def _least_size(self, name: str, depth: int = 0) -> int:
+        """Lines that a macro is sure to give, so that one which explodes is refused at once."""
+        if name not in self._sizes and depth < DEEPEST_EXPANSION:
+            self._sizes[name] = 1
+            words = (first_word(line.code)[0] for line in self._macros[name].body)
+            certain = takewhile(lambda word: not word.startswith(_UNCERTAIN), words)
+            sizes = [self._least_size(w, depth + 1) if w in self._macros else 1 for w in certain]
+            self._sizes[name] = sum(sizes)
+        return self._sizes.get(name, 1)
 
     def _too_many(self, line: Line) -> GemmsmithError:
         limit = f"{MOST_EXPANDED_LINES:,} lines or {LARGEST_FILE >> 20} MiB"
@@ -240,8 +255,8 @@ class Expander:
             return line
         pieces = _REFERENCE.split(line.code)
         pieces[1::2] = ["" if n == "()" else values.get(n, f"\\{n}") for n in pieces[1::2]]
-        if sum(map(len, pieces)) > LONGEST_EXPANDED_LINE:
-            reason = f"a line expands past the limit of {LONGEST_EXPANDED_LINE:,} characters"
+        if sum(map(len, pieces)) > LONGEST_LINE:
+            reason = f"a line expands past the limit of {LONGEST_LINE:,} characters"
             raise self._error(cause, reason)
         return _rewritten(line, "".join(pieces))
 

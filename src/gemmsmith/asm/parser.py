@@ -22,6 +22,19 @@ from gemmsmith.ir.program import Block, Instruction, Origin
 from gemmsmith.isa.counters import ALU_WAITS
 from gemmsmith.isa.targets import Target, find_target
 
+LARGEST_FILL = 1 << 24
+
+_FILLERS = (
+    ".fill",
+    ".zero",
+    ".space",
+    ".skip",
+    ".org",
+    ".align",
+    ".balign",
+    ".p2align",
+    ".p2alignl",
+)
 _ASSIGNMENTS = (".set", ".equ", ".equiv")
 _COUNTED = ("s_waitcnt", "s_delay_alu", *ALU_WAITS)
 _DATA = re.compile(r"\.(long|int|[dq]?word|quad|short|[248]?byte|inst|fill|zero|space|skip|nops)")
@@ -90,7 +103,7 @@ class _Parser:
         for descriptor in self.listing.descriptors.values():
             for key, expression in descriptor.expressions.items():
                 if (value := self.symbols.value_of(expression)) is not None:
-                    descriptor.values[key] = value
+                    descriptor.values[key] = descriptor.worked_out[key] = value
         self.listing.includes_files = self.expander.included
         build_programs(self.listing, self.statements, self.functions, wave)
         return self.listing
@@ -122,6 +135,8 @@ class _Parser:
     def _directive(self, line: Line, origin: Origin, lines: Iterator[Line]) -> None:
         word, rest = first_word(line.code)
         directive = word.lower()
+        if directive in _FILLERS:
+            self._check_size(line, directive, rest)
         if directive in _ASSIGNMENTS:
             name, _, expression = rest.partition(",")
             self._assign(name.strip(), expression.strip(), origin)
@@ -139,6 +154,12 @@ class _Parser:
             if directive == ".type" and rest.endswith("function"):
                 self.functions.add(rest.partition(",")[0].strip())
             self.listing.notes.append(Note(origin))
+
+    def _check_size(self, line: Line, directive: str, rest: str) -> None:
+        count = self.symbols.value_of(rest.partition(",")[0].strip()) or 0
+        if (1 << min(max(count, 0), 62) if "p2" in directive else count) > LARGEST_FILL:
+            reason = f"{directive} asks for more than the limit of {LARGEST_FILL:,} units"
+            raise syntax_error(self.listing.name, line, reason)
 
     def _follow_sections(self, directive: str, rest: str) -> None:
         current, previous = self.sections[-1]

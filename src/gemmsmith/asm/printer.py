@@ -1,6 +1,7 @@
-"""A generated kernel as a whole assembly file."""
+"""Generated kernels as a whole assembly file."""
 
 from gemmsmith.asm.descriptor import (
+    RegisterCounts,
     check_counts,
     full_descriptor,
     full_metadata,
@@ -19,32 +20,44 @@ METADATA_VERSION = [1, 2]
 S_NOP, S_CODE_END = 0xBF800000, 0xBF9F0000
 
 
-def print_program(program: Program) -> str:
-    name, target = program.name, program.target
-    counts = register_counts(program)
-    check_counts(counts, program)
-    lines = comment_lines(program.preamble)
+def print_program(*programs: Program) -> str:
+    """Kernels for one target and wave size. The first one's preamble opens the file."""
+    target = programs[0].target
+    lines = comment_lines(programs[0].preamble)
     lines += [
         "",
         f'.amdgcn_target "{TRIPLE}--{target.name}"',
         f".amdhsa_code_object_version {CODE_OBJECT_VERSION}",
         "",
     ]
-    width = max((len(symbol.name) for symbol in program.symbols), default=0) + 1
-    lines += [f".set {symbol.name + ',':<{width}} {symbol.value}" for symbol in program.symbols]
-    lines += ["", ".text", f".globl {name}", f".protected {name}", ".p2align 8"]
-    lines += [f".type {name},@function", f"{name}:", *_code(program)]
-    lines += [f".L{name}_end:", f".size {name}, .L{name}_end-{name}", "", *_padding(target)]
-    lines += ["", ".rodata", ".p2align 6", f".amdhsa_kernel {name}"]
-    descriptor = full_descriptor(program, counts)
-    lines += [f"    .amdhsa_{key} {int(value)}" for key, value in descriptor.items()]
-    lines += [".end_amdhsa_kernel", ""]
+    entries: list[dict[str, object]] = []
+    for program in programs:
+        counts = register_counts(program)
+        check_counts(counts, program)
+        if entries:
+            lines += comment_lines(program.preamble)
+        lines += _kernel(program, counts)
+        entries.append(full_metadata(program, counts))
+    lines += [".text", *_padding(target), ""]
     document = {
         "amdhsa.version": METADATA_VERSION,
         "amdhsa.target": f"{TRIPLE}--{target.name}",
-        "amdhsa.kernels": [full_metadata(program, counts)],
+        "amdhsa.kernels": entries,
     }
     return "\n".join([*lines, *metadata_lines(document), ""]).lstrip("\n")
+
+
+def _kernel(program: Program, counts: RegisterCounts) -> list[str]:
+    name = program.name
+    width = max((len(symbol.name) for symbol in program.symbols), default=0) + 1
+    lines = [f".set {symbol.name + ',':<{width}} {symbol.value}" for symbol in program.symbols]
+    lines += ["", ".text", f".globl {name}", f".protected {name}", ".p2align 8"]
+    lines += [f".type {name},@function", f"{name}:", *_code(program)]
+    lines += [f".L{name}_end:", f".size {name}, .L{name}_end-{name}"]
+    lines += ["", ".rodata", ".p2align 6", f".amdhsa_kernel {name}"]
+    descriptor = full_descriptor(program, counts)
+    lines += [f"    .amdhsa_{key} {int(value)}" for key, value in descriptor.items()]
+    return [*lines, ".end_amdhsa_kernel", ""]
 
 
 def _code(program: Program) -> list[str]:

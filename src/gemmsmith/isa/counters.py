@@ -30,9 +30,10 @@ class Queue(IntEnum):
     LDS = auto()
     SCALAR = auto()
     FLAT_LOADS = auto()
-    """With cache invalidations, which not every generation counts."""
     FLAT_STORES = auto()
     FLAT_LDS = auto()
+    INVALIDATIONS = auto()
+    WRITE_BACKS = auto()
     ASYNC_LOADS = auto()
     ASYNC_STORES = auto()
     TENSOR = auto()
@@ -47,8 +48,10 @@ class Queue(IntEnum):
     FLAT_SOURCES = auto()
 
 
-UNORDERED = frozenset(
-    {Queue.SCALAR, Queue.FLAT_LOADS, Queue.FLAT_STORES, Queue.FLAT_LDS, Queue.SCALAR_ADDRESSES}
+CACHE_OPERATIONS = frozenset({Queue.INVALIDATIONS, Queue.WRITE_BACKS})
+"""Not every generation counts these, and none lets them upset the order of the others."""
+UNORDERED = CACHE_OPERATIONS.union(
+    (Queue.SCALAR, Queue.FLAT_LOADS, Queue.FLAT_STORES, Queue.FLAT_LDS, Queue.SCALAR_ADDRESSES)
 )
 """Only a count of zero says anything about these."""
 
@@ -56,8 +59,8 @@ TENSORS_IN_FLIGHT = 10
 """The most tensor operations that may be outstanding when another one issues."""
 
 _SPLIT = {
-    Counter.LOAD: (Queue.LOADS, Queue.FLAT_LOADS),
-    Counter.STORE: (Queue.STORES, Queue.FLAT_STORES),
+    Counter.LOAD: (Queue.LOADS, Queue.FLAT_LOADS, Queue.INVALIDATIONS),
+    Counter.STORE: (Queue.STORES, Queue.FLAT_STORES, Queue.WRITE_BACKS),
     Counter.DS: (Queue.LDS, Queue.FLAT_LDS),
     Counter.SCALAR: (Queue.SCALAR,),
     Counter.ASYNC: (Queue.ASYNC_LOADS, Queue.ASYNC_STORES),

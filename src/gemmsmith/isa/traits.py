@@ -207,7 +207,7 @@ _EXTRAS = (
     _Rule(r"^t?buffer_", 0, "buffer"),
     _Rule(r"^ds_\w+_addtid|^cluster_", 0, reads="m0"),
     _Rule(r"(load|read)\w*_d16_hi", 0, "merges"),
-    _Rule(r"(load|read)\w*_d16", 0, "narrow"),
+    _Rule(r"(load|read)\w*_d16|wmma_b?f16_16x16x16", 0, "narrow"),
     _Rule(r"(load|read)\w*_tr(\d+)?_", 0, "across_lanes"),
     _Rule(
         r"^v_(?!pk_|cmp|mfma|wmma|cvt_pk(rtz)?_b?f16_f32|pack)(?:(?!_[bfiu](32|64)).)*"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gemmsmith.asm.functions import raise_counts
 from gemmsmith.asm.listing import Listing
 from gemmsmith.asm.validate import validate
-from gemmsmith.errors import unknown_name
+from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.isa.targets import Feature, Generation, Target
 from gemmsmith.passes.bank_order import order_for_banks
@@ -29,7 +29,7 @@ from gemmsmith.passes.interlocks import insert_interlocks
 from gemmsmith.passes.merge import merge_accesses
 from gemmsmith.passes.moves import remove_moves
 from gemmsmith.passes.record import Record
-from gemmsmith.passes.region import open_region
+from gemmsmith.passes.region import is_kernel, open_region
 from gemmsmith.passes.schedule import schedule
 from gemmsmith.passes.spacers import remove_spacers
 from gemmsmith.passes.waits import insert_waits
@@ -115,7 +115,12 @@ def run_passes(
             chosen.append(each)
     trusted: dict[Program, bool] = {}
     for program, span in regions:
-        if whole and listing.descriptors and not program.descriptor:
+        if not is_kernel(program, listing):
+            if not whole:
+                raise GemmsmithError(
+                    f"{listing.name}: {program.name} is not a kernel, and passes cannot know what "
+                    "its callers have in flight. Choose labels in a kernel."
+                )
             if any(not each.doubt for each in program.instructions()):
                 listing.warnings.append(f"{program.name} is not a kernel, so it is left as it is.")
             continue
@@ -134,12 +139,9 @@ def _run(listing: Listing, program: Program, span: range, passes: list[Pass]) ->
     afresh = {each.name for each in passes if each.change is None}
     if "waits" in afresh or record.has_gaps:
         listing.warnings += record.warnings()
-    symbolic = program.descriptor and listing.descriptors[program.name].expressions
     before = _snapshot(program)
     for each in passes:
-        if each.change and not (
-            each.name == "compact" and symbolic and "next_free_vgpr" in symbolic
-        ):
+        if each.change:
             old = _snapshot(program) if each.reorders else {}
             each.change(program)
             if each.reorders and _changed(program, old):

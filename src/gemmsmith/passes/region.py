@@ -39,6 +39,14 @@ def choose_regions(
     return [(program, range(start, end))]
 
 
+def is_kernel(program: Program, listing: Listing) -> bool:
+    """In a file with no descriptor, code is taken to begin a kernel unless it returns somewhere."""
+    if listing.descriptors:
+        return bool(program.descriptor)
+    graph = Graph(program)
+    return all(graph.successors[at] for at in graph.returns)
+
+
 def open_region(program: Program, span: range, name: str) -> Graph:
     """Freeze all but the blocks of `span`, and refuse what passes cannot understand in them."""
     graph = Graph(program)
@@ -55,7 +63,7 @@ def open_region(program: Program, span: range, name: str) -> Graph:
             if instruction.doubt == FIXES_LAYOUT or (instruction.doubt and not block.frozen):
                 raise _refusal(instruction, instruction.doubt, name)
     for at in graph.returns:
-        if program.descriptor and not graph.successors[at]:
+        if not graph.successors[at]:
             raise _refusal(graph.blocks[at].instructions[-1], "where it goes cannot be told", name)
     _note_handovers(graph)
     return Graph(program)

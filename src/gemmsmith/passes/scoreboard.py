@@ -7,7 +7,7 @@ leaves the youngest n. Where paths meet, queues are laid side by side from their
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from gemmsmith.isa.counters import UNORDERED, Counter, Queue
+from gemmsmith.isa.counters import CACHE_OPERATIONS, UNORDERED, Counter, Queue
 from gemmsmith.passes.traffic import KINDS, OWED, PRESENT, UNANSWERED
 
 
@@ -107,10 +107,10 @@ class Scoreboard:
         """How many operations are younger than the youngest that has one of these bits."""
         return next(age for age, mask in enumerate(reversed(self.masks[queue])) if mask & needs)
 
-    def is_ordered(self, counter: Counter) -> bool:
-        """Whether counts other than zero can be trusted."""
-        busy = [queue for queue in self.queues[counter] if queue in self.masks]
-        return len(busy) == 1 and busy[0] not in UNORDERED
+    def is_ordered(self, queue: Queue, counter: Counter) -> bool:
+        """Whether counts other than zero can be trusted for the queue."""
+        others = (each for each in self.queues[counter] if each is not queue and each in self.masks)
+        return queue not in UNORDERED and CACHE_OPERATIONS.issuperset(others)
 
     def trim(self, queue: Queue, count: int) -> None:
         masks = self.masks.get(queue)
@@ -128,7 +128,7 @@ class Scoreboard:
         """Drop what the wait completes, and what that implies of addresses and sources."""
         if counter is Counter.SCALAR and not count:
             self.trim(Queue.SCALAR_ADDRESSES, 0)
-        elif counter is Counter.DS and (not count or self.is_ordered(counter)):
+        elif counter is Counter.DS and (not count or self.is_ordered(Queue.LDS, counter)):
             self.trim(Queue.LDS_SOURCES, count)
         elif counter is Counter.LOAD and self._only_loads():
             self.trim(Queue.VECTOR_ADDRESSES, count)

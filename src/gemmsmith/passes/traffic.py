@@ -242,7 +242,8 @@ class Traffic:
             return [Queue.ASYNC_LOADS if Tag.LOAD in tags else Queue.ASYNC_STORES]
         returns = Tag.LOAD in tags or found.results or found.traits.name.endswith("_inv")
         stored = not returns and Counter.STORE in self.queues
-        if Tag.FLAT in tags or Tag.CACHE in tags:
-            queue = Queue.FLAT_STORES if stored else Queue.FLAT_LOADS
-            return [queue, Queue.FLAT_LDS] if Tag.FLAT in tags else [queue]
+        if Tag.CACHE in tags:
+            return [Queue.WRITE_BACKS if stored else Queue.INVALIDATIONS]
+        if Tag.FLAT in tags:
+            return [Queue.FLAT_STORES if stored else Queue.FLAT_LOADS, Queue.FLAT_LDS]
         return [Queue.STORES if stored else Queue.LOADS]

@@ -25,6 +25,8 @@ from gemmsmith.passes.scoreboard import Scoreboard, Snapshot, merged, widened
 from gemmsmith.passes.traffic import KINDS, OWED, PRESENT, REGISTERS, Kind, Step, Traffic
 
 VISITS_BEFORE_WIDENING = 6
+LONGEST_STAIR = 4
+"""With more operations than this in flight, those that arrive close together share a wait."""
 LEAD_KEPT = 0.7
 """The share of its head start that a global load keeps when an earlier wait covers it. Under load
 memory is far slower than the estimate, and code that prefetches far ahead does so for a reason."""
@@ -52,6 +54,7 @@ class _Waits:
         self.counter_of, self.depths = traffic.counter_of, traffic.depths
         self.overwrites = {Queue.LDS, Queue.LOADS} if table.loads_write_in_order else {Queue.LDS}
         self.cycles = timing(self.target)
+        self.together = {Queue.LDS: self.cycles.lds // 4, Queue.LOADS: self.cycles.vmem // 8}
         self.found: dict[int, dict[int, dict[Counter, int]]] = {}
         self.visits: dict[int, int] = defaultdict(int)
         self.invariants: dict[Loop, int] = {}
@@ -179,7 +182,7 @@ class _Waits:
         self, board: Scoreboard, queue: Queue, needs: int, counts: dict[Counter, int]
     ) -> None:
         counter = self.counter_of[queue]
-        count = board.age(queue, needs) if board.is_ordered(counter) else 0
+        count = board.age(queue, needs) if board.is_ordered(queue, counter) else 0
         counts[counter] = min(count, counts.get(counter, count))
 
     def _add_parting_counts(self, at: int, board: Scoreboard, counts: dict[Counter, int]) -> None:
@@ -221,7 +224,10 @@ class _Waits:
             else:
                 lead = now - time + self.cycles.vmem
                 margin = max(self.cycles.vmem // 2, int(lead * LEAD_KEPT) - self.cycles.vmem)
-            self._cover_settled(board, queue, now - margin, counts)
+            by = now - margin
+            if len(board.masks[queue]) > LONGEST_STAIR and queue in self.together:
+                by = max(by, time + self.together[queue])
+            self._cover_settled(board, queue, by, counts)
         if Counter.LOAD in counts:  # The same instruction can wait for LDS too.
             self._cover_settled(board, Queue.LDS, now - self.cycles.lds // 2, counts)
         for counter in sorted(counts):
@@ -236,7 +242,7 @@ class _Waits:
         self, board: Scoreboard, queue: Queue, by: int, counts: dict[Counter, int]
     ) -> None:
         counter = self.counter_of[queue]
-        if queue not in board.masks or not board.is_ordered(counter):
+        if queue not in board.masks or not board.is_ordered(queue, counter):
             return
         masks = board.masks[queue]
         for age, time in enumerate(reversed(board.times[queue])):
