@@ -38,7 +38,7 @@ _EXACT = {Kind.I32: range(-1 << 31, 1 << 31), Kind.U64: range(1 << 64)}
 def checked(number: object, kind: Kind, *, wraps: bool = True) -> int | float:
     """A Python or NumPy number as a constant of `kind`.
 
-    Where arithmetic `wraps`, an integer may be written either signed or unsigned.
+    Where arithmetic `wraps`, an integer may be negative, as `~mask` is.
     """
     if type(number) is not int and not isinstance(number, Real):
         raise GemmsmithError(f"{type(number).__name__} is neither a kernel's value nor a number.")
@@ -52,7 +52,7 @@ def checked(number: object, kind: Kind, *, wraps: bool = True) -> int | float:
         number = int(cast(SupportsInt, number))
     assert isinstance(number, int)
     bits = 32 * kind.size
-    allowed = range(-1 << bits - 1, 1 << bits) if wraps else _EXACT.get(kind, range(1 << bits))
+    allowed = range(-1 << bits, 1 << bits) if wraps else _EXACT.get(kind, range(1 << bits))
     if number not in allowed:
         way_out = "Use .signed." if -1 << 31 <= number < 0 else "Use a kind that holds it."
         raise GemmsmithError(f"{number:,} is outside the range of {kind}. {way_out}")
