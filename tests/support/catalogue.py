@@ -50,6 +50,12 @@ def _add_opencl(arch):
         _add(cases.integers, arch, dtype)
     for dtype in ("int16", "uint32", "int64"):
         _add(cases.integers, arch, dtype, uniform=True)
+    _add(cases.packed_integers, arch)
+    for kind in ("f16", "f32", "f64"):
+        _add(cases.floats, arch, kind)
+    if arch in ("gfx1201", "gfx1250"):  # their scalar unit has floats
+        _add(cases.floats, arch, "f16", uniform=True)
+        _add(cases.floats, arch, "f32", uniform=True)
     if arch in ("gfx1030", "gfx1100", "gfx1201"):
         for builder in (cases.gemm, cases.softmax, cases.calls):
             _add(builder, arch, wave_size=64)

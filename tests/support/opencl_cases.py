@@ -89,6 +89,50 @@ def integers(arch, dtype, uniform=False, wave_size=None):
     return _case("integers", arch, (count if uniform else 1,), [a, b, out], wave_size, **defines)
 
 
+def floats(arch, kind, uniform=False, wave_size=None):
+    count = 32 if uniform else THREADS
+    a, b = random(generator(), (2, count, 2), kind) * 3
+    size, low, high = np.abs(a), np.minimum, np.maximum
+    columns = [
+        a + b, a - b[:, ::-1], -a * b, a * 4 + b, a[:, [0, 0]] + b[:, [1, 1]],
+        low(a, b), high(a, b), high(high(a, b), a[:, ::-1]), a.clip(0, 1), b.clip(-1, 2),
+        np.floor(a), np.ceil(a), np.trunc(a), np.rint(a), np.copysign(a, b),
+        np.where(a < b, a, 1), np.where(a >= b, b, 1), np.where(a > b, b, size),
+        np.where(np.floor(a) == 0, b, a),
+        *(a.astype(each) for each in ("f2", "f4", "f8", "i2")), size.astype("u4"), a.astype("i8"),
+    ]  # fmt: skip
+    out = Output(np.stack(columns, axis=1).astype(a.dtype), a.dtype)
+    defines = {"T": _GEMM_TYPES[kind][0], "UNIFORM": int(uniform)}
+    return _case("floats", arch, (count if uniform else 1,), [a, b, out], wave_size, **defines)
+
+
+def packed_integers(arch, wave_size=None):
+    a, b = generator().integers(0, 1 << 32, (2, THREADS, 1), np.uint32)
+
+    def exact(dtype):
+        return a.view(dtype).astype(np.int64), b.view(dtype).astype(np.int64)
+
+    def saturated(operation, dtype):
+        return operation(*exact(dtype)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+    def dot(dtype):
+        return np.multiply(*exact(dtype)).sum(axis=1, keepdims=True).astype(np.uint32) + a
+
+    p, q, c, d = a.view("i2"), b.view("i2"), a.view("i1"), b.view("i1")
+    reversed_bits = np.packbits(np.unpackbits(a.byteswap().view("u1"), 1), 1, bitorder="little")
+    columns = [
+        p + q, p - q[:, ::-1], p * q, p >> (q & 15),
+        np.minimum(p, q), np.maximum(a.view("u2"), b.view("u2")),
+        saturated(np.add, "i2"), saturated(np.subtract, "u2"),
+        saturated(np.add, "i4"), saturated(np.subtract, "u4"),
+        c + d, np.hstack([c, d])[:, [3, 4, 1, 5]], dot("i1"), dot("u1"),
+        a >> (b & 31) | a << (-b & 31), reversed_bits, a.byteswap(),
+        (a.astype("u8") * b >> 32).astype("u4"), (a & 0xFFFFFF) * (b & 0xFFFFFF) + a,
+    ]  # fmt: skip
+    out = Output(np.hstack([each.copy().view(np.uint32) for each in columns]), np.uint32)
+    return _case("bytes", arch, (1,), [a, b, out], wave_size)
+
+
 def atomics(arch, dtype, wave_size=None):
     dtype, groups = np.dtype(dtype), 3
     x = generator().integers(np.iinfo(dtype).min, np.iinfo(dtype).max, groups * THREADS, dtype)

@@ -320,6 +320,7 @@ def test_gfx11_needs_its_second_copy_of_the_inputs():
         ("gfx942", "v_mfma_f32_4x4x1_16b_f32", {"cbsz": 1, "abid": 2}, "abid:2"),
         ("gfx90a", "v_mfma_f64_16x16x4f64", {"blgp": 1}, "blgp"),
         ("gfx950", "v_mfma_f32_16x16x128_f8f6f4", {"blgp": 5}, "blgp:5"),
+        ("gfx950", "v_mfma_ld_scale_b32", {}, "no matrix instruction after it"),
         ("gfx1100", "v_wmma_i32_16x16x16_iu8", {"neg_hi": 1}, "neg_hi"),
         ("gfx1201", "v_swmmac_f32_16x16x32_f16", {"index_key": 2}, "index_key:2"),
         ("gfx1250", "v_wmma_f32_16x16x32_f16", {"neg_lo": 1}, "neg_lo"),

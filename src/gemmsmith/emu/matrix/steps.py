@@ -26,6 +26,8 @@ _I32 = ELEMENTS["i32"]
 def compile_matrix(site: Site) -> Step:
     """The step of an MFMA, SMFMAC, WMMA or SWMMAC."""
     inst = site.inst
+    if "dst" not in inst.operands:
+        raise site.unsupported("a scale with no matrix instruction after it")
     modifiers, dst_registers = tuple(inst.modifiers.items()), site.operand("dst").width
     try:
         operation = describe(inst.name, modifiers, dst_registers, site.machine, site.wave_size)
