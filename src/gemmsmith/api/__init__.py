@@ -13,16 +13,30 @@ if TYPE_CHECKING:
     from gemmsmith.api.listing import targets
     from gemmsmith.api.multiplying import matmul, shuffle
     from gemmsmith.api.optimising import opt
+    from gemmsmith.api.profiling import calibrate, profile
     from gemmsmith.api.running import run
 
-__all__ = ["check", "gemm", "launch", "matmul", "opt", "run", "shuffle", "targets"]
+__all__ = [
+    "calibrate",
+    "check",
+    "gemm",
+    "launch",
+    "matmul",
+    "opt",
+    "profile",
+    "run",
+    "shuffle",
+    "targets",
+]
 
 _HOMES = {
+    "calibrate": "profiling",
     "check": "checking",
     "gemm": "generating",
     "launch": "launching",
     "matmul": "multiplying",
     "opt": "optimising",
+    "profile": "profiling",
     "run": "running",
     "shuffle": "multiplying",
     "targets": "listing",

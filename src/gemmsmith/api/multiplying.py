@@ -1,24 +1,28 @@
 """Running a GEMM kernel on NumPy arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gemmsmith import emu
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime import numbers
-from gemmsmith.runtime.call import Call, Operands
+from gemmsmith.runtime.binding import Workspace
+from gemmsmith.runtime.call import Call
 from gemmsmith.runtime.folder import GemmKernel, read_record
 from gemmsmith.runtime.inputs import prepare
 from gemmsmith.runtime.launchfile import write_launch
 from gemmsmith.runtime.load import load_assembly, load_kernel
 from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.operands import Operands, by_rows
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.runtime.reference import mismatches
-from gemmsmith.runtime.sweep import limits_for
 
 KernelLike = GemmKernel | str | PathLike[str]
 
@@ -26,6 +30,8 @@ KernelLike = GemmKernel | str | PathLike[str]
 @dataclass(frozen=True)
 class MatmulResult:
     d: Array
+    outputs: dict[str, Array]
+    """What else the epilogue wrote, by name."""
     findings: list[emu.Finding]
     completed: bool
     """False where a fault stopped the kernel, so that D is not whole."""
@@ -51,16 +57,25 @@ def matmul(
     ldd: int | None = None,
     a_scales: ArrayLike | None = None,
     b_scales: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    workspace: Workspace = None,
     save_launch: str | PathLike[str] | None = None,
     limits: emu.Limits | None = None,
     seed: int | None = None,
 ) -> MatmulResult:
-    """alpha * A @ B + beta * C on the emulator, with the checker on, compared with NumPy.
+    """Run a GEMM kernel on the emulator, with the checker on, and compare it with NumPy.
 
-    The inputs are rounded to the kernel's types. `beta` is 1 if C is given, else 0.
+    The inputs are rounded to the kernel's types. `beta` is 1 if C is given, else 0. `inputs` has
+    the kernel's other arguments by name: tensors, values, `ld<matrix>` and `inc<matrix>`.
     """
     record, code = open_kernel(kernel)
-    leading = {"a": lda, "b": ldb, "c": ldc, "d": ldd}
+    named = {"lda": lda, "ldb": ldb, "ldc": ldc, "ldd": ldd, "bias": bias}
+    others = dict(inputs or {})
+    if twice := [name for name in ("alpha", "beta", "c", *named) if name in others]:
+        raise GemmsmithError(f"{twice[0]} has an option of its own. Give it as --{twice[0]}.")
+    others |= {name: value for name, value in named.items() if value is not None}
+    leading, increments = (_take_prefixed(others, prefix) for prefix in ("ld", "inc"))
     scales = {"a": a_scales, "b": b_scales}
     operands = Operands(
         np.asarray(a),
@@ -68,19 +83,35 @@ def matmul(
         None if c is None else np.asarray(c),
         alpha,
         float(c is not None) if beta is None else beta,
-        {name: value for name, value in leading.items() if value is not None},
+        leading,
         {name: np.asarray(value) for name, value in scales.items() if value is not None},
+        others,
+        increments,
     )
-    call = Call(record, operands)
-    launch = call.launch()
-    if save_launch is not None:
-        types = {n: each.type for n, each in enumerate(record.arguments) if each.type != "pointer"}
-        write_launch(Path(save_launch), launch, outputs=[call.d], types=types)
-    outcome = emu.run(code, launch, limits=limits_for(call, limits), seed=seed)
-    findings = outcome.findings + (mismatches(call) if outcome.completed else [])
-    with np.errstate(invalid="ignore"):
-        d = np.ascontiguousarray(call.result()[0], numbers.ordinary_dtype(record.problem.out))
-    return MatmulResult(d if operands.batched else d[0], findings, outcome.completed)
+    call = Call(record, operands, workspace)
+    saver = None if save_launch is None else partial(_save_launch, call, Path(save_launch))
+    findings, completed = call.run(code, limits, seed, saver)
+    findings += mismatches(call) if completed else []
+    outputs = {name: call.result(name) for name in record.epilogue.outputs}
+    return MatmulResult(outputs.pop("d"), outputs, findings, completed)
+
+
+def _take_prefixed(given: dict[str, Any], prefix: str) -> dict[str, int]:
+    taken = {name: given.pop(name) for name in list(given) if name.startswith(prefix)}
+    for name, value in taken.items():
+        if not isinstance(value, Real) or value % 1:
+            raise GemmsmithError(f"{name} counts elements. Give a whole number.")
+    return {name.removeprefix(prefix): int(value) for name, value in taken.items()}
+
+
+def _save_launch(call: Call, folder: Path, number: int, launch: emu.Launch) -> None:
+    """A second launch goes in `finish`, with the workspace as the first has left it."""
+    arguments = enumerate(call.record.arguments)
+    types = {index: each.type for index, each in arguments if each.type != "pointer"}
+    outputs = [call.buffers[name] for name in call.record.epilogue.outputs]
+    if len(call.record.kernels) > 1:
+        outputs += call.workspace.values()
+    write_launch(folder / "finish" if number else folder, launch, outputs=outputs, types=types)
 
 
 def shuffle(
@@ -96,5 +127,6 @@ def shuffle(
         names = ", ".join(each.argument for each in record.packed)
         way_out = f"It shuffles: {names}." if names else "Write it with --set feed_b=shuffled."
         raise GemmsmithError(f"this kernel does not take {argument!r} shuffled. {way_out}")
-    given = None if scales is None else np.asarray(scales)
-    return prepare(record, packed.side, np.asarray(matrix), given).packed[argument]
+    if packed.side == "b" and record.batching == "grouped":
+        raise GemmsmithError("a grouped kernel's B is shuffled a group at a time, by `matmul`.")
+    return prepare(record, packed.side, by_rows(packed.side, matrix), scales).packed[argument]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gemmsmith.cli import check, gemm, matmul, opt, run, targets
+from gemmsmith.cli import check, gemm, matmul, opt, profile, run, targets
 from gemmsmith.errors import GemmsmithError
 
 app = typer.Typer(
@@ -17,7 +17,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (gemm.gemm, matmul.matmul, run.run, check.check, opt.opt, targets.targets):
+for command in (
+    gemm.gemm,
+    matmul.matmul,
+    run.run,
+    check.check,
+    opt.opt,
+    profile.profile,
+    profile.calibrate,
+    targets.targets,
+):
     app.command()(command)
 
 

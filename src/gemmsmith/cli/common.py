@@ -59,6 +59,18 @@ def workgroup(text: str | None) -> tuple[int, int, int] | None:
     return x, y, z
 
 
+def pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:
+    """From an option that is repeated as NAME=VALUE."""
+    found: dict[str, str] = {}
+    for pair in given or ():
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals and value):
+            raise GemmsmithError(f"{flag} {pair!r} is not of the form NAME=VALUE.")
+        if found.setdefault(name, value) != value:
+            raise GemmsmithError(f"{name} is given as both {found[name]} and {value}. Keep one.")
+    return found
+
+
 @contextmanager
 def progress(message: str) -> Iterator[None]:
     """A spinner on standard error, if that is a terminal."""

@@ -1,7 +1,9 @@
 """`gemmsmith gemm`."""
 
+import runpy
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,7 +23,7 @@ def gemm(
     ] = "bf16",
     type_b: Annotated[str | None, typer.Option(help="Of B, if it differs.")] = None,
     out_type: Annotated[str | None, typer.Option(help="Of C and D.")] = None,
-    layout: Annotated[str, typer.Option(help="NN, NT, TN or TT, as in BLAS.")] = "TN",
+    layout: Annotated[str | None, typer.Option(help="NN, NT, TN (the default) or TT.")] = None,
     size: Annotated[
         str, typer.Option(metavar="MxNxK", help="The size to tune for. Any size will be right.")
     ] = "4096x4096x4096",
@@ -30,6 +32,24 @@ def gemm(
     block_scales: Annotated[
         bool, typer.Option("--block-scales", help="fp8 with an f32 scale for each block of 128.")
     ] = False,
+    einsum: Annotated[
+        str | None, typer.Option(metavar="A,B->D", help="A tensor contraction in place of a GEMM.")
+    ] = None,
+    split_k: Annotated[
+        int | None, typer.Option(help="Workgroups that share each tile's K.")
+    ] = None,
+    stream_k: Annotated[
+        bool, typer.Option("--stream-k", help="Share K evenly, by Stream-K.")
+    ] = False,
+    bias: Annotated[bool, typer.Option("--bias", help="Add a vector of length M.")] = False,
+    activation: Annotated[
+        str | None,
+        typer.Option(help="Such as relu, gelu or silu; `runtime` takes it as an argument."),
+    ] = None,
+    epilogue: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:NAME", help="Your elementwise function. The file is run."),
+    ] = None,
     set_: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Any other setting, such as mac=fma."),
@@ -37,7 +57,7 @@ def gemm(
     no_check: Annotated[bool, typer.Option("--no-check", help="Skip the emulator.")] = False,
     as_json: common.Json = False,
 ) -> None:
-    """Write a kernel for D = alpha * op(A) * op(B) + beta * C, and check it."""
+    """Write a kernel for D = activation(alpha * op(A) * op(B) + beta * C + bias), and check it."""
     with common.progress("Writing the kernel"):
         result = api.gemm(
             arch,
@@ -50,7 +70,13 @@ def gemm(
             tile=tile,
             sparse=sparse,
             block_scales=block_scales,
-            settings=_settings(set_ or []),
+            einsum=einsum,
+            split_k=split_k,
+            stream_k=stream_k,
+            bias=bias,
+            activation=activation,
+            epilogue=None if epilogue is None else _function(epilogue),
+            settings=common.pairs("--set", set_),
             check=not no_check,
         )
     record = result.kernel.record
@@ -74,12 +100,15 @@ def gemm(
     )
 
 
-def _settings(pairs: list[str]) -> dict[str, str]:
-    settings: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, value = (part.strip().lower() for part in pair.partition("="))
-        if not (name and equals and value):
-            raise GemmsmithError(f"--set {pair!r} is not of the form NAME=VALUE, as in mac=fma.")
-        if settings.setdefault(name, value) != value:
-            raise GemmsmithError(f"{name} is set to both {settings[name]} and {value}. Keep one.")
-    return settings
+def _function(where: str) -> Callable[..., Any]:
+    path, _, name = where.rpartition(":")
+    if not path or not name.isidentifier():
+        raise GemmsmithError(f"--epilogue {where!r} is not of the form FILE.py:NAME.")
+    try:
+        defined = runpy.run_path(path)
+    except Exception as error:  # The user's own code can raise anything.
+        raise GemmsmithError(f"cannot run {path}: {type(error).__name__}: {error}") from error
+    if not callable(defined.get(name)):
+        raise GemmsmithError(f"{path} defines no function {name}. Check the name after the colon.")
+    function: Callable[..., Any] = defined[name]
+    return function

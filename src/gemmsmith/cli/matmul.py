@@ -1,5 +1,6 @@
 """`gemmsmith matmul`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from gemmsmith import api
 from gemmsmith.cli import common
+from gemmsmith.errors import unknown_name
 from gemmsmith.files import write_files
 
 Leading = Annotated[int | None, typer.Option(help="A leading dimension, in elements.")]
@@ -29,6 +31,23 @@ def matmul(
     ldd: Leading = None,
     a_scales: Scales = None,
     b_scales: Scales = None,
+    bias: Annotated[Path | None, typer.Option(help="Of length M, or N if so written.")] = None,
+    input_: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input",
+            metavar="NAME=VALUE",
+            help="Another argument: a .npy file, a number or a name.",
+        ),
+    ] = None,
+    save: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE", help="Write another output, such as amax."),
+    ] = None,
+    workspace: Annotated[
+        int | None,
+        typer.Option(metavar="BYTES", min=0, help="Refuse a call that needs more than this."),
+    ] = None,
     save_launch: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write launch.json and its buffers here.")
     ] = None,
@@ -42,9 +61,20 @@ def matmul(
     import numpy as np
 
     from gemmsmith.runtime.bufferfile import read_array
+    from gemmsmith.runtime.folder import read_record
 
-    optional = {"c": c, "a_scales": a_scales, "b_scales": b_scales}
+    optional = {"c": c, "a_scales": a_scales, "b_scales": b_scales, "bias": bias}
     arrays = {name: read_array(path) for name, path in optional.items() if path is not None}
+    inputs = {
+        name: read_array(Path(text)) if text.lower().endswith(".npy") else _number_or_name(text)
+        for name, text in common.pairs("--input", input_).items()
+    }
+    files = {"d": output} | {
+        name: Path(text) for name, text in common.pairs("--save", save).items()
+    }
+    written = read_record(kernel).epilogue.outputs
+    for name in files.keys() - written:
+        raise unknown_name("output", name, written)
     with common.progress("Running on the emulator"):
         result = api.matmul(
             kernel,
@@ -59,13 +89,17 @@ def matmul(
             ldd=ldd,
             a_scales=arrays.get("a_scales"),
             b_scales=arrays.get("b_scales"),
+            bias=arrays.get("bias"),
+            inputs=inputs,
+            workspace=workspace,
             save_launch=save_launch,
             limits=common.limits(max_steps, max_memory, max_waves),
             seed=seed,
         )
     shape = "x".join(map(str, result.d.shape))
     if result.completed:
-        write_files({output: lambda file: np.save(file, result.d)})
+        results = {"d": result.d} | result.outputs
+        write_files({path: partial(np.save, arr=results[name]) for name, path in files.items()})
         verdict = "" if result.findings else ": it agrees with NumPy"
         found = common.counted(len(result.findings), "finding")
         summary = (
@@ -81,3 +115,10 @@ def matmul(
         output=output if result.completed else None,
         shape=result.d.shape,
     )
+
+
+def _number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

@@ -1,24 +1,42 @@
 """A plan in words, for the top of the assembly and the summary."""
 
 from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.work.kinds import SplitK, StreamK
 from gemmsmith.spec.formats import MX_BLOCK
+
+_ALWAYS = ("alpha", "beta", "c", "d")
 
 
 def facts(plan: Plan) -> dict[str, str]:
     problem, tiling = plan.problem, plan.tiling
-    inputs = " x ".join(map(str, (problem.a, problem.b)))
-    return {
-        "computes": f"{inputs} -> {problem.out}, layout {problem.layout}, sums in {problem.sums}",
-        "tile": "x".join(map(str, plan.tile))
-        + f" on {plan.waves[0]}x{plan.waves[1]} waves of {plan.target.wave_size}",
+    layout = f"einsum {problem.contraction}" if problem.contraction else f"layout {problem.layout}"
+    *grid, slices = plan.waves
+    waves = "x".join(map(str, plan.waves if slices > 1 else grid))
+    buffers = plan.lds_buffers if plan.feed_a.lds_bytes + plan.feed_b.lds_bytes else 0
+    extras = [each.name for each in plan.sink.epilogue.tensors if each.name not in _ALWAYS]
+    described = {
+        "computes": f"{problem.a} x {problem.b} -> {problem.out}, {layout}, sums in {problem.sums}",
+        "tile": f"{'x'.join(map(str, plan.tile))} on {waves} waves of {plan.target.wave_size}",
+        "work": _work(plan),
         "multiplier": f"{plan.mac.shape.name}, {tiling.a.count}x{tiling.b.count} fragments a wave",
         "feeds": f"A {plan.feed_a.kind}, B {plan.feed_b.kind}",
         "LDS": f"{plan.lds_bytes:,} bytes"
-        + (
-            f" in {plan.lds_buffers} buffer{'s' * (plan.lds_buffers > 1)}" if plan.lds_bytes else ""
-        ),
-        "stores": f"{plan.sink.store_bytes} bytes a lane",
+        + {0: "", 1: " in 1 buffer"}.get(buffers, f" in {buffers} buffers"),
+        "also takes": ", ".join(extras),
+        "stores": f"up to {plan.sink.shape.store_bytes} bytes a lane",
     }
+    return {name: text for name, text in described.items() if text}
+
+
+def _work(plan: Plan) -> str:
+    work, partials = plan.work, plan.sink.partials
+    if isinstance(work, StreamK):
+        return f"Stream-K ({work.form}) on {work.groups} workgroups, with a workspace"
+    if isinstance(work, SplitK) and partials:
+        where = "in the kernel" if partials.reduction == "fused" else "for a second kernel"
+        verb = "added atomically" if work.one_slot else "gathered"
+        return f"K split {work.splits} ways, {verb} in a workspace {where}"
+    return "one workgroup for each tile"
 
 
 def notes(plan: Plan) -> list[str]:
@@ -38,5 +56,7 @@ def notes(plan: Plan) -> list[str]:
 
 def preamble(plan: Plan) -> str:
     lines = [f"{name + ':':12}{text}" for name, text in facts(plan).items()]
-    heading = f"D = alpha * op(A) * op(B) + beta * C for {plan.target.name}, written by gemmsmith."
+    heading = (
+        f"A GEMM for {plan.target.name}, written by gemmsmith. kernel.json says how to launch it."
+    )
     return "\n".join([heading, "", *lines, *notes(plan)])

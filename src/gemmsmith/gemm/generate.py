@@ -1,5 +1,6 @@
 """From a request to a finished program: the first plan that fits, or a refusal with a way out."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -7,43 +8,88 @@ from math import log
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.describe import preamble
-from gemmsmith.gemm.kernel import gemm
+from gemmsmith.gemm.divisions import EXTENTS
+from gemmsmith.gemm.kernel import finishing_kernel, gemm
 from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.planner import EXTENTS, DoesNotFitError, Planner
+from gemmsmith.gemm.planner import DoesNotFitError, Planner
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.ir.program import Program
 from gemmsmith.isa.targets import Target
 from gemmsmith.passes.allocate import OutOfRegistersError
+from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.problem import Problem, Size
+
+_BRANCH_REACH = 1 << 14
+"""Instructions, at two words each."""
+_MOST_ATTEMPTS = 40
 
 
 def generate(
-    problem: Problem, target: Target, size: Size, settings: Settings
-) -> tuple[Plan, Program]:
+    problem: Problem, epilogue: Epilogue, target: Target, size: Size, settings: Settings
+) -> tuple[Plan, list[Program]]:
+    _require_compatible(problem, epilogue, settings)
     if settings.wave is not None:
         target = target.with_wave_size(settings.wave)
-    planner = Planner(problem, target, size, settings)
+    planner = Planner(problem, epilogue, target, size, settings)
     try:
         return _first_that_fits(planner)
     except DoesNotFitError as reason:
-        raise GemmsmithError(
-            f"{_asked(settings)} does not fit {target.name}: {reason}. {_way_out(planner)}"
-        ) from None
+        asked, way_out = _asked(settings), _way_out(planner)
+        raise GemmsmithError(f"{asked} does not fit {target.name}: {reason}. {way_out}") from None
 
 
-def _first_that_fits(planner: Planner) -> tuple[Plan, Program]:
+def _require_compatible(problem: Problem, epilogue: Epilogue, settings: Settings) -> None:
+    kinds = {stage.kind for stage in epilogue.stages}
+    strided = any(tensor.strided for tensor in epilogue.tensors)
+    refusals = (
+        (
+            bool(kinds & {"sum_a", "sum_b"})
+            and (problem.is_mx or problem.sparse or problem.block_scales),
+            "a bias gradient over A or B needs dense inputs without block scales. Use bias_gradient=d",
+        ),
+        (
+            "sum_a" in kinds and problem.batching == "grouped",
+            "groups share no one tile that could sum A. Use bias_gradient=b or d",
+        ),
+        (strided and problem.contraction, "an einsum has strides of its own. Leave out strided"),
+        (
+            settings.addressing == "buffer" and (strided or problem.contraction),
+            "addressing=buffer needs elements that are neighbours along M. Use addressing=global",
+        ),
+    )
+    for applies, message in refusals:
+        if applies:
+            raise GemmsmithError(f"{message}.")
+
+
+def _first_that_fits(planner: Planner) -> tuple[Plan, list[Program]]:
     """The planner counts the main loop's registers. Allocation has the last word on the rest."""
     first_reason = None
+    failed: Counter[tuple[int, ...]] = Counter()
     for plan in planner.plans():
         if isinstance(plan, DoesNotFitError):
             first_reason = first_reason or plan
             continue
-        try:
-            return plan, gemm(plan).program(preamble(plan))
-        except OutOfRegistersError as error:
-            first_reason = first_reason or DoesNotFitError(str(error).rstrip("."))
+        # What overflows outside the loop rarely depends on the depth, so few depths are tried.
+        division = (*plan.tile[:2], *plan.waves)
+        if failed[division] < 2 and failed.total() < _MOST_ATTEMPTS:
+            try:
+                return plan, _programs(plan)
+            except (OutOfRegistersError, DoesNotFitError) as error:
+                first_reason = first_reason or DoesNotFitError(str(error).rstrip("."))
+                failed[division] += 1
     assert first_reason is not None
     raise first_reason
+
+
+def _programs(plan: Plan) -> list[Program]:
+    kernel = gemm(plan)
+    if (count := sum(len(block.instructions) for block in kernel.blocks)) > _BRANCH_REACH:
+        raise DoesNotFitError(
+            f"it takes {count:,} instructions, and a branch spans {_BRANCH_REACH:,}"
+        )
+    second = [finishing_kernel(plan).program()] if plan.second_name else []
+    return [kernel.program(preamble(plan)), *second]
 
 
 def _tile_text(settings: Settings) -> str:
@@ -68,7 +114,7 @@ def _way_out(planner: Planner) -> str:
                 relaxed = replace(settings, tile=(other[0], other[1]), depth=None)
                 plan, _ = _first_that_fits(replace(planner, settings=relaxed))
                 return f"The nearest that works is --tile {'x'.join(map(str, plan.tile))}."
-    for name in ("waves", "lds_buffers", "feed_a", "feed_b"):
+    for name in ("waves", "k_waves", "stores", "lds_buffers", "feed_a", "feed_b"):
         if getattr(settings, name) is not None:
             return f"Leave out {name}."
     return "Use a smaller tile."

@@ -1,10 +1,35 @@
 """What a workgroup has been given to do, in registers."""
 
+import struct
 from dataclasses import dataclass
 from math import gcd
 
-from gemmsmith.lang import Condition, Kernel, Kind, Value
+from gemmsmith.lang import Condition, Kernel, Kind, Scalar, Value
 from gemmsmith.spec.formats import Format
+from gemmsmith.spec.problem import SIZE_LIMIT
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    """How many workgroups sum one tile, and the slots of the workspace for their partial sums."""
+
+    parts: Value
+    own_slot: Value
+    first_slot: Value
+    second_slot: Value
+    """The other parts' slots follow this one."""
+    flag: Value
+    """Numbers the tile among those that are shared."""
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """A tile's place along one side."""
+
+    index: Value
+    first: Value
+    rows: Value
+    """How many of its rows exist."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,27 +38,36 @@ class Job:
 
     k: Kernel
     batch: Value
-    tiles: dict[str, Value]
-    """Which tile it is along each side."""
-    extents: dict[str, int]
+    spans: dict[str, Span]
     k_begin: Value
     k_end: Value
+    by_pointers: bool
+    share: Share | None = None
 
-    def first_row(self, side: str) -> Value:
-        row: Value = self.tiles[side] * self.extents[side]
-        return row
+    def matrix(self, name: str, form: Format) -> Value:
+        """Where this batch's matrix begins."""
+        k = self.k
+        if not self.by_pointers:
+            return self.strided(name, form)
+        table = k.fetch(name)
+        start = k.variable(0, Kind.U64)
+        # Like the matrices, a table that alpha or beta of zero leaves out may be null.
+        with k.when((table.part(0) | table.part(1)) != 0, "no_table"):
+            start.set(Scalar(self.batch.times_wide(8, plus=table)).load(Kind.U64))
+        return start
 
-    def rows(self, side: str) -> Value:
-        """How many of the tile's rows along a side exist: at least one."""
-        size = self.k.arguments["m" if side == "a" else "n"]
-        return (size - self.first_row(side)).min(self.extents[side])
+    def strided(self, name: str, form: Format) -> Value:
+        start, stride = self.k.fetch(name), self.k.fetch(f"stride_{name}")
+        return start + in_bytes(stride * self.batch, form)
 
     def address(self, matrix: str, form: Format, inner: Value, line: Value) -> Value:
         """Of an element of this batch's matrix. `line` counts leading dimensions."""
-        arguments = self.k.arguments
-        start = arguments[f"stride_{matrix}"] * self.batch
-        elements = line.times_wide(arguments[f"ld{matrix}"], plus=start) + inner
-        return arguments[matrix] + in_bytes(elements, form)
+        leading = self.k.fetch(f"ld{matrix}")
+        return self.matrix(matrix, form) + in_bytes(line.times_wide(leading) + inner, form)
+
+
+def size_of(k: Kernel, name: str) -> Value:
+    return k.fetch(name).at_most(SIZE_LIMIT - 1)
 
 
 def in_bytes(elements: Value, form: Format) -> Value:
@@ -57,9 +91,14 @@ def as_value(k: Kernel, index: Value | int) -> Value:
     return Value(k, k.salu("s_mov_b32", index), Kind.U32, index)
 
 
-def is_zero(scalar: Value) -> Condition:
-    """For alpha or beta, of any type and either sign."""
+def equals(scalar: Value, number: float) -> Condition:
+    """For a uniform value of any kind, on the scalar unit. Zeros of either sign are equal."""
     if scalar.kind is Kind.I32:
-        return scalar == 0
-    magnitude: Value = scalar.part(scalar.reg.size - 1) << 1
-    return (magnitude | scalar.part(0) if scalar.reg.size == 2 else magnitude) == 0
+        return scalar == int(number)
+    form = "<d" if scalar.kind is Kind.F64 else "<f"
+    *low, high = struct.unpack(f"<{scalar.reg.size}I", struct.pack(form, number))
+    top = scalar.part(scalar.reg.size - 1)
+    if not low and number:
+        return top == high
+    differs: Value = top ^ high if number else top << 1
+    return (differs | scalar.part(0) ^ low[0] if low else differs) == 0

@@ -1,36 +1,64 @@
-"""The GEMM kernel, as Work x Feed x Mac x Sink."""
+"""The GEMM kernel, as Work x Feed x Mac x Sink. The plan holds every choice; this makes none."""
 
+from gemmsmith.gemm.arguments import early_arguments, late_arguments
+from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.mac.base import Step, Sums
 from gemmsmith.gemm.pipeline import Pipeline
 from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.work.kinds import SplitK
 from gemmsmith.ir.registers import File
 from gemmsmith.lang import Kernel, Value
 
 
 def gemm(plan: Plan) -> Kernel:
-    """D = alpha * op(A) * op(B) + beta * C. The plan holds every choice; this makes none."""
-    k = Kernel(plan.name, plan.target, plan.tiling.threads, plan.arguments)
-    job = plan.work.job(k)
+    k = _begin(plan, plan.name)
+    for job in plan.work.jobs(k):
+        plan.sink.accept(job, _products(plan, job))
+    return k
 
+
+def finishing_kernel(plan: Plan) -> Kernel:
+    """Adds up the partial sums that `gemm` left in the workspace, and runs the epilogue."""
+    assert plan.second_name and isinstance(plan.work, SplitK)
+    k = _begin(plan, plan.second_name, label_prefix="finish_")
+    plan.sink.complete(plan.work.finishing_job(k))
+    return k
+
+
+def _products(plan: Plan, job: Job) -> Sums:
+    k, shape, extra = job.k, plan.mac.shape, plan.input_sums
     k.section("Addresses of A")
     a = plan.feed_a.bind(job)
     k.section("Addresses of B")
     b = plan.feed_b.bind(job)
     packed = {feed.argument: feed.bind(job) for feed in plan.mac_feeds}
 
-    shape = plan.mac.shape
     every_sum, sums = _accumulators(k, plan, "sums", shape.file)
     scratch = _accumulators(k, plan, "partial", shape.scratch_file)[1] if shape.scratch_file else ()
+    beside = extra and extra.bind(job, plan.mac)
 
-    def multiply(tile: int, step: int) -> None:
-        extras = {name: stream.registers(tile) for name, stream in packed.items()}
-        operands = a.fragments(tile, step), b.fragments(tile, step)
-        plan.mac.multiply(k, sums, Step(plan.tiling, step, *operands, extras, scratch))
+    def clear() -> None:
+        every_sum.set(0)
+        if beside:
+            beside.clear()
 
-    loop = Pipeline(job, plan.tiling, a, b, list(packed.values()))
-    loop.run(clear=lambda: every_sum.set(0), multiply=multiply)
-    plan.sink.accept(job, sums)
-    return k
+    def multiply(tile: int, index: int) -> None:
+        scales = {name: stream.registers(tile) for name, stream in packed.items()}
+        operands = a.fragments(tile, index), b.fragments(tile, index)
+        step = Step(plan.tiling, index, *operands, scales, scratch)
+        plan.mac.multiply(k, sums, step)
+        if beside:
+            beside.multiply(step)
+
+    Pipeline(job, plan.tiling, a, b, list(packed.values())).run(clear, multiply)
+    if beside:
+        beside.publish()
+    return sums
+
+
+def _begin(plan: Plan, name: str, label_prefix: str = "") -> Kernel:
+    early, late = early_arguments(plan), late_arguments(plan)
+    return Kernel(name, plan.target, plan.tiling.threads, early, late, label_prefix=label_prefix)
 
 
 def _accumulators(k: Kernel, plan: Plan, name: str, file: File) -> tuple[Value, Sums]:

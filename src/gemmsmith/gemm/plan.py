@@ -6,13 +6,12 @@ from functools import cached_property
 from gemmsmith.gemm.feed.base import Feed
 from gemmsmith.gemm.feed.packed import PackedFeed
 from gemmsmith.gemm.mac.base import Mac
-from gemmsmith.gemm.sink import Epilogue
-from gemmsmith.gemm.tiling import Tiling
-from gemmsmith.gemm.work import WholeTiles
+from gemmsmith.gemm.sink.sink import Sink
+from gemmsmith.gemm.sink.totals import InputSums
+from gemmsmith.gemm.tiling import ROW, K, Tiling
+from gemmsmith.gemm.work.kinds import Work
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import Target
-from gemmsmith.lang.convert import kind_of
-from gemmsmith.lang.kernel import POINTER
 from gemmsmith.spec.problem import Problem
 
 _SPARE_REGISTERS = 4
@@ -24,11 +23,11 @@ class Plan:
     target: Target
     problem: Problem
     tiling: Tiling
-    work: WholeTiles
+    work: Work
     feed_a: Feed
     feed_b: Feed
     mac: Mac
-    sink: Epilogue
+    sink: Sink
     lds_buffers: int
 
     @cached_property
@@ -39,6 +38,12 @@ class Plan:
     def packed_inputs(self) -> tuple[PackedFeed, ...]:
         return (*self.feed_a.packed_inputs, *self.feed_b.packed_inputs, *self.mac_feeds)
 
+    @cached_property
+    def input_sums(self) -> InputSums | None:
+        epilogue = self.sink.epilogue
+        names = [stage.name for stage in epilogue.stages if stage.kind in ("sum_a", "sum_b")]
+        return InputSums(epilogue[names[0]], self.tiling, self.problem.sums) if names else None
+
     @property
     def sum_registers(self) -> int:
         """Of one thread."""
@@ -48,44 +53,40 @@ class Plan:
 
     @property
     def lds_bytes(self) -> int:
-        return self.feed_a.lds_bytes + self.feed_b.lds_bytes
+        return max(self.feed_a.lds_bytes + self.feed_b.lds_bytes, self.sink.lds_bytes)
 
     @cached_property
     def loop_registers(self) -> dict[File, int]:
-        feeds = (self.feed_a, self.feed_b, *self.mac_feeds)
+        feeds, shape = (self.feed_a, self.feed_b, *self.mac_feeds), self.mac.shape
         beside = sum(feed.registers for feed in feeds) + self.mac.registers(self.tiling)
         counts = {File.VGPR: beside + _SPARE_REGISTERS, File.AGPR: 0}
-        for file in (self.mac.shape.file, self.mac.shape.scratch_file):
-            if file:
-                counts[file] += self.sum_registers
+        for file in filter(None, (shape.file, shape.scratch_file)):
+            counts[file] += self.sum_registers
+        if self.input_sums:
+            counts[shape.file] += self.input_sums.registers
+            counts[File.VGPR] += max(port.registers for port in shape.ports)
         return counts
-
-    @property
-    def arguments(self) -> dict[str, str]:
-        scalar = str(kind_of(self.problem.scalars))
-        arguments = {
-            **dict.fromkeys(("m", "n", "k", "batch"), "u32"),
-            **dict.fromkeys("abcd", POINTER),
-            **{f"ld{matrix}": "u32" for matrix in "abcd"},
-            **{f"stride_{matrix}": "u64" for matrix in "abcd"},
-            "alpha": scalar,
-            "beta": scalar,
-        }
-        for packed in self.packed_inputs:
-            arguments |= {packed.argument: POINTER, f"stride_{packed.argument}": "u64"}
-        return arguments
 
     @property
     def tile(self) -> tuple[int, int, int]:
         return self.tiling.a.extent, self.tiling.b.extent, self.tiling.depth
 
     @property
-    def waves(self) -> tuple[int, int]:
-        return self.tiling.a.waves.distinct().size, self.tiling.b.waves.distinct().size
+    def waves(self) -> tuple[int, int, int]:
+        a, b = self.tiling.sides
+        return a.waves_along(ROW), b.waves_along(ROW), b.waves_along(K)
 
     @property
     def name(self) -> str:
         problem = self.problem
         types = dict.fromkeys(map(str, (problem.a, problem.b)))
-        tile = "x".join(map(str, self.tile))
-        return "_".join(("gemm", *types, "to", str(problem.out), problem.layout.lower(), tile))
+        layout = "einsum" if problem.contraction else problem.layout.lower()
+        return "_".join(
+            ("gemm", *types, "to", str(problem.out), layout, "x".join(map(str, self.tile)))
+        )
+
+    @property
+    def second_name(self) -> str | None:
+        """Of the kernel that finishes what this one leaves in the workspace."""
+        partials = self.sink.partials
+        return f"{self.name}_finish" if partials and partials.reduction != "fused" else None

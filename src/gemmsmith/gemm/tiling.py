@@ -6,12 +6,16 @@ its rows in fragments, each the operand of one multiply, for one step along K at
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 from gemmsmith.index.layout import Layout
+from gemmsmith.spec.contraction import Contraction
 from gemmsmith.spec.formats import Format
 
 ROW, K = "row", "k"
 M, N = "m", "n"
+SLICE = "slice"
+"""Threads that differ only along this axis sum different parts of K for the same place in D."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Source:
     format: Format
     k_contiguous: bool
     k_per_element: int
+    contraction: Contraction | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Side:
     depth: int
     """Stored elements along K in one iteration."""
     waves: Layout
-    """The first row of each wave."""
+    """The first row of each wave, and where its slice of the depth begins."""
     granule: int
     interleaved: int
     """That many fragments take turns along the rows, `granule` rows at a time. A lane's
@@ -72,13 +77,16 @@ class Side:
     def name(self) -> str:
         return self.source.name
 
+    def waves_along(self, axis: str) -> int:
+        return prod(digit.size for digit in self.waves.digits if digit.axis == axis)
+
     @property
     def steps(self) -> int:
-        return self.depth // self.port.step
+        return self.depth // self.waves_along(K) // self.port.step
 
     @property
     def wave_extent(self) -> int:
-        return self.extent // self.waves.distinct().size
+        return self.extent // self.waves_along(ROW)
 
     @property
     def count(self) -> int:
@@ -111,10 +119,19 @@ class Side:
 class Tiling:
     a: Side
     b: Side
-    result_threads: Layout
-    """The M and N of each thread's first sum."""
+    wave_starts: Layout
+    result_lanes: Layout
+    """From its wave's start, the M and N of each lane's first sum."""
     result_elements: Layout
     """From there, the M and N of each sum that a thread has from one pair of fragments."""
+
+    @cached_property
+    def result_threads(self) -> Layout:
+        return self.result_lanes.then(self.wave_starts)
+
+    @property
+    def slices(self) -> int:
+        return prod(digit.size for digit in self.result_threads.digits if digit.axis == SLICE)
 
     @property
     def sides(self) -> tuple[Side, Side]:

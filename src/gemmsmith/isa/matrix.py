@@ -36,6 +36,8 @@ class MatrixOp:
     index_selector: str | None = None
     """Set if the first input holds two of every four k, and the last operand says which: the
     modifier that picks a part of that register."""
+    indices_in_order: bool = False
+    """Each group of lanes has the indices of one run of K, whichever elements it holds."""
     scales_per_lane: int = 0
     """Bytes of each scale register in use: one, picked by `op_sel`, or all four."""
 
@@ -182,7 +184,8 @@ def _cdna5(wave: int) -> Iterator[MatrixOp]:
         k, cycles = (64, 16) if a.is_integer else (32 if a.bits == 16 else 128, 8)
         yield _wmma("v_wmma_" + ending, a, b, k, cycles, wave)
         sparse = _wmma("v_swmmac_" + ending, a, b, 1024 // a.bits, cycles, wave)
-        yield replace(sparse, index_selector="index_key")
+        runs = 128 // a.bits, 256 // a.bits
+        yield replace(sparse, index_selector="index_key", runs=runs, indices_in_order=True)
     for a, b in product(_MX_CODES, repeat=2):
         cycles = 4 if a == b == f.MXFP4 else 8
         kinds = tuple(

@@ -5,9 +5,11 @@ from math import gcd
 from gemmsmith.asm.llvm import assemble
 from gemmsmith.asm.printer import print_program, register_counts
 from gemmsmith.gemm import describe
+from gemmsmith.gemm.arguments import early_arguments, late_arguments
 from gemmsmith.gemm.feed.packed import PackedFeed
 from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.work import GRID_WIDTH
+from gemmsmith.gemm.work.kinds import SplitK, StreamK
+from gemmsmith.gemm.work.order import GRID_WIDTH
 from gemmsmith.ir.program import Program
 from gemmsmith.lang.kernel import lay_out
 from gemmsmith.runtime.folder import GemmKernel
@@ -15,19 +17,19 @@ from gemmsmith.runtime.record import KernelRecord, Multiples, PackedRecord
 from gemmsmith.spec.formats import MX_BLOCK
 
 
-def build(plan: Plan, program: Program) -> GemmKernel:
-    assembly = print_program(program)
-    return GemmKernel(_record(plan, program), assembly, assemble(assembly, plan.target.name))
+def build(plan: Plan, programs: list[Program]) -> GemmKernel:
+    assembly = print_program(*programs)
+    return GemmKernel(_record(plan, programs[0]), assembly, assemble(assembly, plan.target.name))
 
 
 def _record(plan: Plan, program: Program) -> KernelRecord:
-    problem = plan.problem
+    problem, arguments = plan.problem, early_arguments(plan) | late_arguments(plan)
     vgprs, agprs, sgprs = register_counts(program)
     registers = f"{vgprs} vector, {f'{agprs} accumulator, ' if agprs else ''}{sgprs} scalar"
     instructions = sum(len(block.instructions) for block in program.blocks)
     return KernelRecord.model_validate(
         {
-            "name": plan.name,
+            "kernels": list(filter(None, (plan.name, plan.second_name))),
             "arch": plan.target.name,
             "a_type": problem.a.name,
             "b_type": problem.b.name,
@@ -35,10 +37,14 @@ def _record(plan: Plan, program: Program) -> KernelRecord:
             "layout": problem.layout,
             "sparse": problem.sparse,
             "block_scales": problem.block_scales,
+            "batching": problem.batching,
+            "einsum": problem.contraction and str(problem.contraction),
+            "work": _work(plan),
+            "epilogue": plan.sink.epilogue,
             "tile": plan.tile,
             "threads": plan.tiling.threads,
             "grid_width": GRID_WIDTH,
-            "arguments": [vars(parameter) for parameter in lay_out(plan.arguments)],
+            "arguments": [vars(parameter) for parameter in lay_out(arguments)],
             "multiples": Multiples(
                 k=MX_BLOCK if problem.is_mx else 4 if problem.sparse else 1,
                 lda=8 // gcd(problem.a.bits, 8),
@@ -50,6 +56,23 @@ def _record(plan: Plan, program: Program) -> KernelRecord:
             | {"registers": registers, "instructions": f"{instructions:,}"},
         }
     )
+
+
+def _work(plan: Plan) -> dict[str, object]:
+    work, partials = plan.work, plan.sink.partials
+    fields: dict[str, object] = {"kind": work.kind}
+    if isinstance(work, SplitK):
+        fields |= {"splits": work.splits, "groups": work.most_groups}
+    if isinstance(work, StreamK):
+        fields |= {"groups": work.groups, "stream": work.form}
+    if partials:
+        flags = plan.tiling.wave_starts.size if partials.reduction == "fused" else 0
+        fields |= {
+            "reduction": partials.reduction,
+            "slot_bytes": partials.slot_bytes,
+            "flags_per_tile": flags,
+        }
+    return fields
 
 
 def _packed(feed: PackedFeed) -> PackedRecord:

@@ -1,12 +1,11 @@
-"""A logical input matrix, made into what a kernel reads."""
+"""A or B, made into what a kernel reads."""
 
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime import numbers, storage
+from gemmsmith.runtime import numbers, packing
 from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.operands import by_rows
 from gemmsmith.runtime.record import KernelRecord
 
 
@@ -19,27 +18,13 @@ class Prepared(NamedTuple):
     """[batch, byte] of each argument that the kernel takes in its own order."""
 
 
-def require_matrix(name: str, array: Array) -> None:
-    if array.ndim not in (2, 3) or array.dtype.kind in "cSUOMm" or array.dtype.type is np.void:
-        raise GemmsmithError(
-            f"{name} is a {array.dtype} array of shape {array.shape}. "
-            "Give a matrix of real numbers, or a batch of them along a leading axis."
-        )
-
-
-def by_rows(side: str, matrix: Array) -> Array:
-    """[batch, row, K], where the rows of B are its logical columns."""
-    batched = matrix if matrix.ndim == 3 else matrix[None]
-    return batched if side == "a" else batched.swapaxes(1, 2)
-
-
-def prepare(record: KernelRecord, side: str, matrix: Array, scales: Array | None) -> Prepared:
+def prepare(
+    record: KernelRecord, side: str, values: Array, scales: Any, group_sizes: Array | None = None
+) -> Prepared:
+    """`values` is [batch, row, K]. `scales`, if given, is shaped as the logical matrix."""
     problem, name = record.problem, side.upper()
-    require_matrix(name, matrix)
     if scales is not None:
-        require_matrix(f"the scales of {name}", scales)
-        scales = by_rows(side, scales)
-    values = by_rows(side, matrix)
+        scales = by_rows(side, scales, f"the scales of {name}")
     depth, unit = values.shape[2], record.multiples.k
     if depth % unit:
         raise GemmsmithError(
@@ -54,10 +39,12 @@ def prepare(record: KernelRecord, side: str, matrix: Array, scales: Array | None
     if problem.k_per_element(side) > 1:
         held["values"], held["indices"] = numbers.compress(rounded.elements)
     packed = {}
-    for each in record.packed:
-        if each.side == side:
-            if each.holds not in held:
-                raise GemmsmithError(f"kernel.json is damaged: {name} has no {each.holds}.")
-            codes = numbers.codes_of(held[each.holds])
-            packed[each.argument] = storage.pack(each, codes, *held["values"].shape[1:])
+    for each in (each for each in record.packed if each.side == side):
+        if each.holds not in held:
+            raise GemmsmithError(f"kernel.json is damaged: {name} has no {each.holds}.")
+        codes, (_, rows, stored_depth) = numbers.codes_of(held[each.holds]), held["values"].shape
+        if side == "b" and group_sizes is not None:
+            codes = packing.pad_groups(codes, group_sizes, each.chunk[0])
+            rows = codes.shape[1]
+        packed[each.argument] = packing.pack(each, codes, rows, stored_depth)
     return Prepared(rounded.exact, held["values"], packed)

@@ -7,12 +7,14 @@ when the planner changes.
 import json
 from functools import cached_property
 from math import prod
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.index.layout import Layout
+from gemmsmith.spec.contraction import parse_contraction
+from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.formats import find_format
 from gemmsmith.spec.problem import SIZE_LIMIT, Problem, Size
 
@@ -67,10 +69,59 @@ class Multiples(_Model):
     ldb: _Small = 1
 
 
+class Schedule(NamedTuple):
+    """What one call needs."""
+
+    arguments: dict[str, int]
+    workgroups: list[int]
+    """Of each launch."""
+    workspace: dict[str, int]
+    """Bytes of each buffer. They must be zero before the first call, and stay fit for the next."""
+
+
+class WorkRecord(_Model):
+    """How K is shared between workgroups."""
+
+    kind: Literal["tiles", "split", "stream"] = "tiles"
+    splits: _Small = 1
+    groups: Annotated[int, Field(ge=1)] | None = None
+    """Stream-K's workgroups, or the most that splitting may lead to."""
+    stream: Literal["two_tile", "one_tile", "all"] | None = None
+    reduction: Literal["fused", "workspace", "atomic"] | None = None
+    slot_bytes: Annotated[int, Field(ge=0, le=1 << 24)] = 0
+    flags_per_tile: Annotated[int, Field(ge=0, le=64)] = 0
+
+    def schedule(self, tiles: int, iterations: int) -> Schedule:
+        if self.kind == "tiles":
+            return Schedule({}, [tiles], {})
+        if self.kind == "stream":
+            streamed = tiles if self.stream == "all" else min(tiles, 2 * (self.groups or 1))
+            if streamed * iterations >= SIZE_LIMIT:
+                raise GemmsmithError(
+                    f"Stream-K counts iterations below {SIZE_LIMIT:,}, and this call has "
+                    f"{streamed * iterations:,}. Use a kernel without it, or a deeper tile."
+                )
+            groups = max(1, min(self.groups or 1, tiles * iterations))
+            arguments, launches, slots, shared = {"groups": groups}, [groups], 2 * groups, groups
+        else:
+            splits = self.splits
+            if self.groups:
+                splits = max(1, min(splits, iterations, self.groups // max(tiles, 1)))
+            fused = self.reduction == "fused"
+            arguments, launches = {"splits": splits}, [tiles * splits] + [tiles] * (not fused)
+            shared = 0 if fused and splits == 1 else tiles
+            slots = shared * (1 if self.reduction == "atomic" else splits)
+        workspace = {"partials": slots * self.slot_bytes}
+        if self.flags_per_tile:
+            workspace["flags"] = 4 * shared * self.flags_per_tile
+        return Schedule(arguments, launches, workspace)
+
+
 class KernelRecord(_Model):
     format: Literal["gemmsmith-kernel"] = "gemmsmith-kernel"
     version: Literal[1] = 1
-    name: str
+    kernels: Annotated[list[str], Field(min_length=1, max_length=2)]
+    """Launched in this order, with the same arguments."""
     arch: str
     a_type: str
     b_type: str
@@ -78,10 +129,14 @@ class KernelRecord(_Model):
     layout: str
     sparse: bool = False
     block_scales: bool = False
+    batching: str = "strided"
+    einsum: str | None = None
     tile: tuple[_Small, _Small, _Small]
     threads: _Small
     grid_width: Annotated[int, Field(ge=1)]
     arguments: list[ArgumentRecord]
+    work: WorkRecord = WorkRecord()
+    epilogue: Epilogue
     multiples: Multiples = Multiples()
     packed: list[PackedRecord] = []
     notes: list[str] = []
@@ -92,34 +147,52 @@ class KernelRecord(_Model):
     def problem(self) -> Problem:
         formats = map(find_format, (self.a_type, self.b_type, self.out_type))
         a, b, out = formats
-        return Problem(a, b, out, self.layout, self.sparse, self.block_scales)
+        contraction = None if self.einsum is None else parse_contraction(self.einsum)
+        return Problem(
+            a, b, out, self.layout, self.sparse, self.block_scales, self.batching, contraction
+        )
 
-    def grid(self, size: Size) -> tuple[int, int, int]:
-        """Workgroups along x, y and z. One that finds no tile ends at once."""
-        tiles = -(-size.m // self.tile[0]) * -(-size.n // self.tile[1]) * size.batch
-        if tiles >= SIZE_LIMIT:
+    @property
+    def name(self) -> str:
+        return self.kernels[0]
+
+    def schedule(self, size: Size) -> Schedule:
+        down, across = -(-size.m // self.tile[0]), -(-size.n // self.tile[1]) * size.batch
+        if self.batching == "grouped":
+            across = size.n // self.tile[1] + size.batch if size.batch else 0
+        schedule = self.work.schedule(down * across, max(1, -(-size.k // self.tile[2])))
+        if (most := max(down * across, *schedule.workgroups)) >= SIZE_LIMIT:
             raise GemmsmithError(
-                f"{size} is {tiles:,} tiles, and one launch takes fewer than {SIZE_LIMIT:,}. "
-                "Divide the problem, or use a larger tile."
+                f"{size} is {most:,} tiles or workgroups, and one launch takes fewer than "
+                f"{SIZE_LIMIT:,}. Divide the problem, or use a larger tile."
             )
-        return max(1, min(tiles, self.grid_width)), max(1, -(-tiles // self.grid_width)), 1
+        return schedule
+
+    def grid(self, workgroups: int) -> tuple[int, int, int]:
+        """Along x, y and z. A workgroup that finds no work ends at once."""
+        width = self.grid_width
+        return max(1, min(workgroups, width)), max(1, -(-workgroups // width)), 1
 
     def to_json(self) -> str:
-        """One line for each key, and for each item of a list of objects."""
+        return _spelled(self.model_dump(mode="json"), "") + "\n"
 
-        def spelled(value: object) -> str:
-            if isinstance(value, list) and value and isinstance(value[0], dict | str):
-                return "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in value) + "\n  ]"
-            return json.dumps(value)
 
-        fields = self.model_dump(mode="json").items()
-        return "{\n" + ",\n".join(f'  "{key}": {spelled(value)}' for key, value in fields) + "\n}\n"
+def _spelled(value: object, indent: str) -> str:
+    """JSON that keeps short things, and each item of a list, on one line."""
+    flat, inner = json.dumps(value), indent + "  "
+    if len(flat) < 80 or not isinstance(value, dict | list):
+        return flat
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(inner + json.dumps(item) for item in value) + f"\n{indent}]"
+    lines = (f"{inner}{json.dumps(key)}: {_spelled(item, inner)}" for key, item in value.items())
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
 def parse_record(text: str, name: str) -> KernelRecord:
     way_out = "Write the kernel again with `gemmsmith gemm`."
     try:
         record = KernelRecord.model_validate_json(text)
+        _ = record.problem
     except ValidationError as error:
         problems = error.errors()
         version = next((each["input"] for each in problems if each["loc"] == ("version",)), None)
@@ -132,8 +205,6 @@ def parse_record(text: str, name: str) -> KernelRecord:
         raise GemmsmithError(
             f"{name} is damaged: {place + ': ' if place else ''}{problems[0]['msg']}. {way_out}"
         ) from error
-    try:
-        _ = record.problem
     except GemmsmithError as error:
         raise GemmsmithError(f"{name} is damaged: {error} {way_out}") from error
     return record

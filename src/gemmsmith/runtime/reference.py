@@ -1,88 +1,195 @@
-"""NumPy's answer to a call, and whether a kernel's result agrees with it.
+"""NumPy's answer to a call, and whether a kernel's results agree with it.
 
 Sums may be taken in any order, so each element has an interval: the exact value, give or take
-the worst that rounding in the sums can do. Rounding is monotonic, so the result must lie between
-that interval's ends, each rounded to the output format.
+the worst that rounding can do. Rounding is monotonic, so a stored result must lie between that
+interval's ends, each rounded to the output's format.
 """
 
 import numpy as np
 
 from gemmsmith.emu import Finding
+from gemmsmith.runtime import intervals
+from gemmsmith.runtime.bufferfile import is_zero
 from gemmsmith.runtime.call import Call
+from gemmsmith.runtime.intervals import Interval, exactly
 from gemmsmith.runtime.numbers import Array, round_to
-from gemmsmith.spec.formats import I32, XF32
+from gemmsmith.spec.epilogue import Stage
+from gemmsmith.spec.formats import F16, I32, XF32, Format
 
 _XF32_ERROR = 2.0**-9
 """Of a product whose factors are cut to ten fraction bits."""
+_FLUSHING_F16 = ("gfx908", "gfx90a")
+"""Targets whose matrix or dot instructions read an f16 below the normal range as zero."""
 
 
-def bounds(call: Call, *, exact_sums: bool = False) -> tuple[Array, Array]:
-    """The least and greatest right result, as [batch, M, N] of float64.
+class _Reference:
+    """Arrays are [batch, N, M], as D is stored. A grouped call has a batch of one."""
 
-    `exact_sums` promises inputs so simple that no sum is rounded.
-    """
-    problem, size = call.problem, call.size
-    shape = size.batch, size.m, size.n
-    a, b = call.a, call.b.swapaxes(1, 2)
-    with np.errstate(all="ignore"):
-        product = np.zeros(shape)
-        old = np.zeros(shape)
-        if call.alpha != 0 and size.k:
-            product += a @ b if np.isfinite(a).all() and np.isfinite(b).all() else _slowly(a, b)
-        if call.beta != 0 and call.c is not None:
-            old += call.c.astype(np.float64).swapaxes(1, 2)
-        if problem.sums == I32:
-            product = product.astype(np.int64).astype(np.int32).astype(np.float64)
-        if problem.scalars == I32:
-            wrapped = int(call.alpha) * product.astype(np.int64) + int(call.beta) * old.astype(
-                np.int64
+    def __init__(self, call: Call, exact_sums: bool) -> None:
+        self.call, self.problem, self.size, self.exact_sums = (
+            call,
+            call.problem,
+            call.size,
+            exact_sums,
+        )
+        self.groups = call.arranged.group_sizes
+        self.form = call.problem.scalars
+        self.dtype = np.int64 if self.form == I32 else np.float64
+        self.shape = (self.size.batch if self.groups is None else 1), self.size.n, self.size.m
+        self.values = dict(call.values)
+        if not self.size.k:
+            self.values["alpha"] = 0
+        self.inputs = {name: exactly(self.dtype(value)) for name, value in self.values.items()}
+        for tensor in call.record.epilogue.inputs:
+            if tensor.name in call.exact:
+                array = call.exact[tensor.name].astype(self.dtype)
+                if tensor.shape == "m":
+                    array = self._by_column(array)
+                self.inputs[tensor.name] = exactly(
+                    array.swapaxes(1, 2) if tensor.shape == "n" else array
+                )
+
+    def _by_column(self, by_group: Array) -> Array:
+        if self.groups is None or len(by_group) == 1:
+            return by_group
+        return by_group[:, 0].repeat(self.groups, axis=0)[None]
+
+    def _multiply(self, a: Array, b: Array) -> Array:
+        if self.groups is None:
+            return np.broadcast_to(_product(b, a.swapaxes(1, 2)), self.shape)
+        parts = np.split(b[0], np.cumsum(self.groups)[:-1])
+        return np.concatenate([_product(part, a[n % len(a)].T) for n, part in enumerate(parts)])[
+            None
+        ]
+
+    def _summed(self, exact: Array, magnitude: Array, count: int, more: float = 0) -> Interval:
+        """Some multipliers cut instead of rounding, and some flush what is below the normal range."""
+        form = self.form
+        if form == I32:
+            return intervals.outwards(exactly(exact), I32)
+        flushed = count * form.smallest * 2.0**form.mantissa * (magnitude > 0)
+        slack = ((count + 2) * 2.0**-form.mantissa + more) * magnitude + flushed
+        slack = np.where(np.isfinite(exact), np.where(magnitude > form.largest, np.inf, slack), 0)
+        return Interval(exact - slack, exact + slack)
+
+    def products(self) -> Interval:
+        if self.values["alpha"] == 0:
+            return exactly(np.zeros(self.shape, self.dtype))
+        a, b = self.call.exact["a"], self.call.exact["b"]
+        exact = self._multiply(a, b)
+        if self.problem.sums == I32:
+            wrapped = intervals.outwards(exactly(exact), I32).low.astype(self.dtype)
+            return intervals.outwards(exactly(wrapped), self.form)
+        if self.exact_sums:
+            return exactly(exact)
+        a, b = np.abs(a), np.abs(b)
+        cut = _XF32_ERROR * (XF32 in (self.problem.a, self.problem.b))
+        low, high = self._summed(exact, self._multiply(a, b), self.size.k, cut)
+        tiny = F16.smallest * 2.0**F16.mantissa
+        if (
+            self.call.record.arch in _FLUSHING_F16
+            and min(self.problem.a.bits, self.problem.b.bits) <= 16
+        ):
+            lost = self._multiply(a * (a < tiny), b) + self._multiply(a, b * (b < tiny))
+            lost = np.where(np.isfinite(exact), lost, 0)
+            low, high = low - lost, high + lost
+        return Interval(low, high)
+
+    def outputs(self) -> dict[str, Interval]:
+        """Each as it is stored, before rounding to its format."""
+        x, found = self.products(), {}
+        for stage in self.call.record.epilogue.stages:
+            if stage.kind in ("apply", "choose"):
+                if stage.idle is None or self.values[stage.name] != stage.idle:
+                    number = int(self.values[stage.name]) if stage.kind == "choose" else 0
+                    x = intervals.evaluate(stage.formulas[number], x, self.inputs, self.form)
+                    x = Interval(*(np.broadcast_to(end, self.shape) for end in x))
+            elif stage.kind == "dither":
+                x = _neighbours(x, self.problem.out)
+            else:
+                found[stage.name] = x if stage.kind == "store" else self._total(stage, x)
+        return found
+
+    def _total(self, stage: Stage, x: Interval) -> Interval:
+        if stage.kind == "amax":
+            ends = (np.fmax.reduce(end, axis=None, initial=0) for end in intervals.magnitude(x))
+            return Interval(*(np.reshape(end, (1, 1, 1)) for end in ends))
+        if stage.kind == "sum":
+            edges = [] if self.groups is None else np.cumsum(self.groups)[:-1]
+            low, high, magnitude = (
+                np.concatenate([part.sum(1, keepdims=True) for part in np.split(end, edges, 1)])
+                for end in (*x, intervals.magnitude(x).high)
             )
-            exact = wrapped.astype(np.int32).astype(np.float64)
-            return exact, exact
-        exact = (call.alpha * product if size.k else product) + call.beta * old
-        slack = 0.0 if exact_sums else _slack(call, a, b, old)
-        slack = np.where(np.isfinite(exact), slack, 0)
-        low, high = (round_to(exact + way * slack, problem.out) for way in (-1, 1))
-        return low.astype(np.float64), high.astype(np.float64)
+            count = self.size.n
+            return Interval(
+                self._summed(low, magnitude, count).low, self._summed(high, magnitude, count).high
+            )
+        # The sum comes from the tiles of the product, so without any there is none.
+        source = self.call.exact[stage.kind[-1]]
+        if self.values["alpha"] == 0 or not self.size.m * self.size.n:
+            source = np.zeros_like(source)
+        exact, magnitude = (
+            np.broadcast_to(each.sum(2)[:, None], (self.shape[0], 1, source.shape[1]))
+            for each in (source, np.abs(source))
+        )
+        return self._summed(exact, magnitude, self.size.k, _XF32_ERROR * (self.problem.a == XF32))
 
 
-def _slowly(a: Array, b: Array) -> Array:
-    """BLAS may skip zeros, or pad with them, which changes where NaNs come out."""
-    product: Array = np.einsum("...mk,...kn->...mn", a, b)
-    return product
+def _product(left: Array, right: Array) -> Array:
+    if np.isfinite(left).all() and np.isfinite(right).all():
+        return left @ right
+    # BLAS may skip zeros, or pad with them, which changes where NaNs come out.
+    slow: Array = np.einsum("...ik,...kj->...ij", left, right)
+    return slow
 
 
-def _slack(call: Call, a: Array, b: Array, old: Array) -> Array:
-    problem, k = call.problem, call.size.k
-    sums = problem.scalars
-    # Some multipliers cut instead of rounding, and some flush what is below the normal range.
-    relative = (k + 4) * 2.0**-sums.mantissa + _XF32_ERROR * (XF32 in (problem.a, problem.b))
-    flushed = (k + 1) * sums.smallest * 2.0**sums.mantissa
-    magnitude = np.abs(a) @ np.abs(b) if call.alpha != 0 else np.zeros(())
-    scaled = (abs(call.alpha) * magnitude if k else 0) + np.abs(call.beta * old)
-    slack = relative * scaled + flushed * max(1.0, abs(call.alpha)) * (scaled > 0)
-    return np.where(np.maximum(magnitude, scaled) > sums.largest, np.inf, slack)
+def _neighbours(x: Interval, form: Format) -> Interval:
+    def rounded(end: Array, way: np.ufunc) -> Array:
+        place: Array | float = 1.0
+        if form.bias is not None:
+            place = np.maximum(
+                np.exp2(np.floor(np.log2(np.abs(end))) - form.mantissa), form.smallest
+            )
+        return np.where(np.isfinite(end), way(end / place) * place, end)
+
+    return Interval(rounded(x.low, np.floor), rounded(x.high, np.ceil))
 
 
 def mismatches(call: Call, *, exact_sums: bool = False) -> list[Finding]:
-    result, intact = call.result()
-    low, high = bounds(call, exact_sums=exact_sums)
-    with np.errstate(invalid="ignore"):
-        got = result.astype(np.float64)
-    unbounded = np.isneginf(low) & np.isposinf(high)
-    right = (low <= got) & (got <= high) | np.isnan(got) & np.isnan(low) | unbounded
+    """`exact_sums` promises inputs so simple that no sum of products is rounded."""
+    findings = []
+    with np.errstate(all="ignore"):
+        for name, bounds in _Reference(call, exact_sums).outputs().items():
+            findings += _compared(call, name, bounds)
+    kept_clean = {"flags", "partials"} if call.record.work.reduction == "atomic" else {"flags"}
+    for name in kept_clean & call.workspace.keys():
+        if not is_zero(call.workspace[name]):
+            findings.append(Finding("mismatch", f"the kernel did not leave its {name} zero."))
+    return findings
+
+
+def _compared(call: Call, name: str, bounds: Interval) -> list[Finding]:
+    tensor = call.record.epilogue[name]
+    result, intact = call.stored(name)
+    low, high = (round_to(end, tensor.format).astype(np.float64) for end in bounds)
+    got = result.astype(np.float64)
+    anything = np.isneginf(bounds.low) & np.isposinf(bounds.high)
+    right = (low <= got) & (got <= high) | np.isnan(got) & np.isnan(low) | anything
     findings = []
     if not right.all():
-        at = tuple(np.argwhere(~right)[0])
-        place = ", ".join(map(str, at if call.operands.batched else at[1:]))
-        wanted = f"{low[at]:g}" if low[at] >= high[at] else f"{low[at]:g} to {high[at]:g}"
+        batch, line, element = at = tuple(np.argwhere(~right)[0])
+        place = [batch] * call.arranged.batched + [element] + [line] * (tensor.shape == "mn")
+        wanted = f"{low[at]:g} to {high[at]:g}" if low[at] < high[at] else f"{low[at]:g}"
         findings.append(
             Finding(
                 "mismatch",
-                f"{np.count_nonzero(~right):,} of {right.size:,} elements differ from NumPy's "
-                f"result. The first is D[{place}], which is {got[at]:g} and should be {wanted}.",
+                f"{np.count_nonzero(~right):,} of {right.size:,} elements differ from NumPy's result. "
+                f"The first is {name.upper()}[{', '.join(map(str, place))}], which is {got[at]:g} "
+                f"and should be {wanted}.",
             )
         )
     if not intact:
-        findings.append(Finding("bounds", "the kernel wrote to the gap between two columns of D."))
+        findings.append(
+            Finding("bounds", f"the kernel wrote to a gap between elements of {name.upper()}.")
+        )
     return findings

@@ -1,49 +1,24 @@
 """Checking a GEMM kernel on the emulator, at sizes around the edges of its tile and depth."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
-
-from gemmsmith import emu
 from gemmsmith.emu import CodeObject, Finding, Limits
-from gemmsmith.runtime.call import Call, Operands
-from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.call import Call
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.runtime.reference import mismatches
-from gemmsmith.spec.formats import Format
+from gemmsmith.runtime.samples import Case, operands_for
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
-_STEPS_PER_ITERATION = 40_000
 _SHRINK_RUNS = 40
-
-
-@dataclass(frozen=True)
-class Case:
-    size: Size
-    alpha: float = 1
-    beta: float = 0
-    gap: int = 0
-    """Added to every leading dimension, as far as the limit allows."""
-
-    def __str__(self) -> str:
-        changed = [
-            f"{name} {value}"
-            for name, value, usual in (
-                ("alpha", self.alpha, 1),
-                ("beta", self.beta, 0),
-                ("leading dimensions wider by", self.gap, 0),
-            )
-            if value != usual
-        ]
-        return ", ".join((str(self.size), *changed))
 
 
 def cases(record: KernelRecord, *, brief: bool = False) -> list[Case]:
     """The brief list has ragged and whole tiles, a K tail, the loop's back edge, C and gaps."""
     m, n, depth = record.tile
     unit = record.multiples.k
-    listed = [Case(Size(m + 3, n + 1, 3 * depth + unit), alpha=2, beta=-1, gap=3)]
+    groups = 3 if record.batching == "grouped" else 1
+    listed = [Case(Size(m + 3, n + 1, 3 * depth + unit, groups), alpha=2, beta=-1, gap=3)]
     if not brief:
         listed += [
             Case(Size(m, n, 7 * depth)),
@@ -61,55 +36,6 @@ def cases(record: KernelRecord, *, brief: bool = False) -> list[Case]:
     return listed
 
 
-def operands_for(record: KernelRecord, case: Case, seed: int = 0) -> Operands:
-    """Small whole numbers and scales near 1, so every sum is exact and so is the comparison."""
-    problem, (m, n, k, batch) = record.problem, case.size
-    random = np.random.default_rng([seed, m, n, k])
-    a, b = _whole(random, (batch, m, k), problem.a), _whole(random, (batch, k, n), problem.b)
-    if problem.sparse:
-        keep = random.random((batch, m, k // 4, 4)).argsort(axis=-1) < 2
-        a *= keep.reshape(a.shape)
-    scales = {}
-    for side, matrix in (("a", a), ("b", b)):
-        if block := problem.scale_block(side):
-            down, across = block if side == "a" else block[::-1]
-            _, rows, columns = matrix.shape
-            scales[side] = 2.0 ** random.integers(
-                -1, 2, (batch, -(-rows // down), -(-columns // across))
-            )
-            matrix *= scales[side].repeat(down, 1).repeat(across, 2)[:, :rows, :columns]
-    c = _whole(random, (batch, m, n), problem.out) if case.beta else None
-    return Operands(a, b, c, case.alpha, case.beta, _leading(record, case), scales)
-
-
-def _whole(random: np.random.Generator, shape: tuple[int, ...], form: Format) -> Array:
-    most = min(2 << form.mantissa, 8)
-    return random.integers(-most, most + 1, shape).astype(np.float64)
-
-
-def _leading(record: KernelRecord, case: Case) -> dict[str, int]:
-    problem, size = record.problem, case.size
-    lengths = {"c": size.m, "d": size.m}
-    for side, rows in (("a", size.m), ("b", size.n)):
-        if not any(packed.argument == side for packed in record.packed):
-            along_k = size.k // problem.k_per_element(side)
-            lengths[side] = along_k if problem.k_contiguous(side) else rows
-    leading = {}
-    for name, length in lengths.items():
-        multiple = getattr(record.multiples, f"ld{name}", 1)
-        wide = min(max(length + case.gap, 1), SIZE_LIMIT - multiple)
-        leading[name] = wide + -wide % multiple
-    return leading
-
-
-def limits_for(call: Call, limits: Limits | None = None) -> Limits:
-    """Unless they are given, limits whose step count grows with K."""
-    if limits is not None:
-        return limits
-    iterations = call.size.k // call.record.tile[2] + 2
-    return Limits(steps=max(Limits().steps, iterations * _STEPS_PER_ITERATION))
-
-
 def run_case(
     code: CodeObject,
     record: KernelRecord,
@@ -118,8 +44,8 @@ def run_case(
     seed: int | None = None,
 ) -> list[Finding]:
     call = Call(record, operands_for(record, case))
-    outcome = emu.run(code, call.launch(), limits=limits_for(call, limits), seed=seed)
-    return outcome.findings + (mismatches(call, exact_sums=True) if outcome.completed else [])
+    findings, completed = call.run(code, limits, seed)
+    return findings + (mismatches(call, exact_sums=True) if completed else [])
 
 
 def sweep(

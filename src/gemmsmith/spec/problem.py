@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.spec.contraction import Contraction
 from gemmsmith.spec.formats import F32, F64, I32, MX_BLOCK, Format
 
 LAYOUTS = ("NN", "NT", "TN", "TT")
+BATCHINGS = ("strided", "pointers", "grouped")
+"""Batches a stride apart; matrices by arrays of pointers; or one A for each group of columns."""
 SIZE_LIMIT = 2**31
 """Sizes, leading dimensions and the number of tiles in a launch stay below this."""
 SCALE_BLOCK = 128
@@ -50,6 +53,9 @@ class Problem:
     sparse: bool = False
     """Two of every four elements of A along K are zero, and A is stored without them."""
     block_scales: bool = False
+    batching: str = "strided"
+    """One of `BATCHINGS`."""
+    contraction: Contraction | None = None
 
     def __post_init__(self) -> None:
         if self.layout not in LAYOUTS:
@@ -78,6 +84,21 @@ class Problem:
         if self.sparse and (self.is_mx or self.a.bits > 16 or not same_width):
             raise GemmsmithError(
                 "--sparse needs A and B both f16, bf16, i8, or of 8-bit floats. Use --type f16."
+            )
+        self._check_addressing()
+
+    def _check_addressing(self) -> None:
+        if self.batching not in BATCHINGS:
+            raise unknown_name("batching", self.batching, BATCHINGS)
+        if self.batching == "grouped" and self.b.bits < 8 and not self.k_contiguous("b"):
+            raise GemmsmithError(
+                f"a group of {self.b} columns can begin inside a byte. Use --layout TN."
+            )
+        plain = self.batching == "strided" and not (self.is_mx or self.sparse or self.block_scales)
+        if self.contraction and not plain:
+            raise GemmsmithError(
+                "an einsum takes dense tensors without block scales, and has its own batch "
+                "indices. Reshape to a GEMM for the others."
             )
 
     @property

@@ -7,6 +7,7 @@ from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.gemm.feed.base import Feed
 from gemmsmith.gemm.feed.direct import plan_direct
 from gemmsmith.gemm.feed.direct_lds import plan_direct_to_lds
+from gemmsmith.gemm.feed.gather import plan_gather
 from gemmsmith.gemm.feed.image import transposer_for
 from gemmsmith.gemm.feed.packed import plan_shuffled
 from gemmsmith.gemm.feed.staged import plan_staged
@@ -29,7 +30,11 @@ class FeedKind:
     swizzles: bool = True
     """Rows far apart can be read together without bank conflicts."""
 
+    contracts: bool = False
+
     def obstacle(self, target: Target, source: Source, port: Port) -> str | None:
+        if self.contracts != bool(source.contraction):
+            return "an einsum, and only an einsum, is gathered"
         if self.needs and self.needs not in target.features:
             return f"{target.name} has no such instruction"
         if source.format != port.format and not self.widens:
@@ -43,6 +48,14 @@ class FeedKind:
         if not self.uses_lds and not self.transposes and port.format.bits == 6:
             return "6-bit fragments do not divide into whole loads"
         return None
+
+    def least_registers(self, side: Side) -> int:
+        """Fewer than the feed will need. It spares planning one that cannot fit."""
+        fragments = side.count * side.port.registers
+        if not self.uses_lds:
+            return 2 * side.steps * fragments
+        words = side.extent * side.depth * side.source.format.bits // 32 // side.threads.size
+        return side.sets * fragments + words * 5 // 4 * self.widens
 
     def least_granule(self, target: Target, source: Source, port: Port) -> int:
         """The fewest neighbouring rows that a fragment must keep, if fragments are interleaved."""
@@ -61,19 +74,22 @@ KINDS = {
         FeedKind("lds", plan_direct_to_lds, Feature.DIRECT_TO_LDS_4, Feature.DIRECT_TO_LDS_16),
         FeedKind("staged", plan_staged, widens=True, transposes=True),
         FeedKind("direct", plan_direct, uses_lds=False),
+        FeedKind("gather", plan_gather, widens=True, transposes=True, contracts=True),
         FeedKind("shuffled", plan_shuffled, transposes=True, uses_lds=False),
     )
 }
 
 
-def choose_feed(target: Target, source: Source, port: Port, wanted: str | None) -> FeedKind:
+def choose_feed(
+    target: Target, source: Source, port: Port, wanted: str | None, *, read_once: bool = False
+) -> FeedKind:
+    """`read_once` says that no two waves need the same data, and little is done with it."""
+    names = ["direct"] if read_once else []
+    names += [kind.name for kind in KINDS.values() if kind.default_with in target.features]
     best = next(
-        (
-            kind
-            for kind in KINDS.values()
-            if kind.default_with in target.features and not kind.obstacle(target, source, port)
-        ),
-        KINDS["staged"],
+        KINDS[name]
+        for name in (*names, "staged", "gather")
+        if not KINDS[name].obstacle(target, source, port)
     )
     if wanted is None:
         return best

@@ -8,13 +8,12 @@ edges, so every load is whole and neighbouring lanes read neighbouring bytes.
 from dataclasses import dataclass, field
 
 from gemmsmith.gemm.feed.base import Feed, Fetch, Phase, Stream, fragments_of_step
-from gemmsmith.gemm.job import Job, as_value
-from gemmsmith.gemm.tiling import K, Side
+from gemmsmith.gemm.job import Job, as_value, size_of
+from gemmsmith.gemm.tiling import K, Port, Side
 from gemmsmith.index.layout import Layout
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Buffer, Value
 from gemmsmith.lang.memory import split_offset
-from gemmsmith.spec.problem import SIZE_LIMIT
 
 VALUES = "values"
 
@@ -70,10 +69,10 @@ def plan_shuffled(target: Target, side: Side, buffers: int) -> PackedFeed:
     return PackedFeed(side, VALUES, port.format.bits, side.threads, vector, repeats)
 
 
-def sparse_indices(side: Side) -> PackedFeed:
-    """Two bits for each stored element of A: its place among four along K."""
-    items = side.port.elements.then(side.fragments).then(side.all_steps)
-    return PackedFeed(side, "indices", 2, side.threads, items)
+def sparse_indices(side: Side, port: Port) -> PackedFeed:
+    """Two bits for each stored element of A, dealt as `port` says: its place among four."""
+    items = port.elements.then(side.fragments).then(side.all_steps)
+    return PackedFeed(side, "indices", 2, side.spread(port.lanes).then(side.waves), items)
 
 
 class PackedStream(Stream):
@@ -122,9 +121,9 @@ class PackedStream(Stream):
 
     def _address(self, k_index: Value, depth: int) -> Value:
         job, feed = self.job, self.feed
-        arguments = job.k.arguments
-        iterations = arguments["k"].at_most(SIZE_LIMIT - 1).ceil_div(depth)
-        chunk = job.tiles[feed.side.name].times_wide(iterations) + k_index // depth
-        start = arguments[feed.argument] + arguments[f"stride_{feed.argument}"] * job.batch
+        k = job.k
+        iterations = size_of(k, "k").ceil_div(depth)
+        chunk = job.spans[feed.side.name].index.times_wide(iterations) + k_index // depth
+        start = k.fetch(feed.argument) + k.fetch(f"stride_{feed.argument}") * job.batch
         address: Value = start + chunk * feed.chunk_bytes
         return address

@@ -60,7 +60,7 @@ class _TensorStream(LdsStream):
         self._lines = feed.image.lines // side.waves.size
         self._first_line = as_value(k, k.wave * self._lines).named(f"{side.name}_first_line")
         self._lds_start = (self._first_line * feed.image.pitch).named(f"{side.name}_lds_start")
-        self._leading = k.arguments[f"ld{side.name}"]
+        self._leading = k.fetch(f"ld{side.name}")
 
     def fetch(self, tile: Fetch) -> None:
         sweep, source = tile.sweep, self.side.source
@@ -93,7 +93,7 @@ class _TensorStream(LdsStream):
             lds_padding=pitch - self.feed.line_bytes if skips else 0,
             name=side.name,
         )
-        rows = self.job.rows(side.name)
+        rows = self.job.spans[side.name].rows
         self._stride: Value | int = side.depth * form.bits // 8
         if side.source.k_contiguous:
             self._copy.limit(rows=self._own_lines(rows.signed))

@@ -12,7 +12,7 @@ from math import gcd
 from typing import NamedTuple
 
 from gemmsmith.gemm.feed.base import Fetch, Sweep
-from gemmsmith.gemm.job import Job, as_value, in_bytes, line_address
+from gemmsmith.gemm.job import Job, as_value, in_bytes, line_address, size_of
 from gemmsmith.gemm.tiling import ROW, K, Side
 from gemmsmith.index.layout import Layout
 from gemmsmith.lang import Buffer, Global, Value
@@ -33,7 +33,7 @@ class Chunk(NamedTuple):
 
 def tile_address(job: Job, side: Side, k_index: Value) -> Value:
     source = side.source
-    along_k, row = as_value(job.k, k_index // source.k_per_element), job.first_row(side.name)
+    along_k, row = as_value(job.k, k_index // source.k_per_element), job.spans[side.name].first
     inner, line = (along_k, row) if source.k_contiguous else (row, along_k)
     return job.address(side.name, source.format, inner, line)
 
@@ -45,8 +45,8 @@ class Window:
         """`chunks` emits each load's coordinates. They are computed again where needed."""
         self.job, self.side, self.width, self._chunks = job, side, width, chunks
         self.k = job.k
-        self._leading = job.k.arguments[f"ld{side.name}"]
-        self._rows = job.rows(side.name).named(f"{side.name}_rows")
+        self._leading = job.k.fetch(f"ld{side.name}")
+        self._rows = job.spans[side.name].rows
         pitch = in_bytes(self._leading, side.source.format)
         self._stride: Value | int = side.depth * side.source.format.bits // 8
         if not side.source.k_contiguous:
@@ -77,7 +77,7 @@ class Window:
             # A load that straddles the last row runs into the next line, which the last few lack.
             per_load = -(-8 * self.width // source.format.bits)
             overrun = (per_load - 1) * source.k_per_element
-            safe = self.k.arguments["k"].max(overrun) - overrun
+            safe = size_of(self.k, "k").max(overrun) - overrun
             end = end.where(self._rows % per_load == 0, end.min(safe))
         widest = (8 * LARGEST // source.format.bits - inner) // lines
         return end.where(self._leading <= widest, 0)

@@ -32,10 +32,10 @@ class BlockScaledMac(Mac):
 
     def packed_feeds(self, tiling: Tiling) -> tuple[PackedFeed, ...]:
         a, b = tiling.sides
-        blocks = Layout.of((tiling.depth // SCALE_BLOCK, K, SCALE_BLOCK))
-        whole_waves = Layout.of((tiling.threads // a.waves.size, None, 0)).then(a.waves)
+        blocks = Layout.of((b.steps * b.port.step // SCALE_BLOCK, K, SCALE_BLOCK))
+        whole_waves = Layout.of((tiling.result_lanes.size, None, 0)).then(a.waves)
         columns = _columns(tiling).distinct().then(b.fragments).then(blocks)
-        threads = tiling.result_threads.renamed(m=None, n=ROW)
+        threads = tiling.result_lanes.renamed(m=None, n=ROW, slice=None).then(b.waves)
         return (
             PackedFeed(a, "scales", 32, whole_waves, blocks, block=(SCALE_BLOCK, SCALE_BLOCK)),
             PackedFeed(b, "scales", 32, threads, columns, block=(1, SCALE_BLOCK)),

@@ -5,7 +5,7 @@ from gemmsmith.gemm.mac.base import Mac
 from gemmsmith.gemm.mac.block_scaled import BlockScaledMac
 from gemmsmith.gemm.mac.expanded import ExpandingMac
 from gemmsmith.gemm.mac.matrix import MatrixMac
-from gemmsmith.gemm.mac.vector import VectorMac, VectorOp, vector_ops
+from gemmsmith.gemm.mac.vector import LANES_ALONG_M, VectorMac, VectorOp, vector_ops
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.matrix import MatrixOp, matrix_ops
@@ -29,9 +29,9 @@ def choose_macs(problem: Problem, target: Target, settings: Settings) -> list[Ma
             f"mac={kind} is refused: {target.name} has no such instruction for {inputs}. "
             f"Use mac={able[0]}."
         )
-    unused = "unroll" if kind == "matrix" else "instruction"
-    if getattr(settings, unused) is not None:
-        raise GemmsmithError(f"{unused} does not apply to mac={kind}. Leave it out.")
+    for unused in ("unroll", "k_lanes") if kind == "matrix" else ("instruction",):
+        if getattr(settings, unused) is not None:
+            raise GemmsmithError(f"{unused} does not apply to mac={kind}. Leave it out.")
     macs = (_matrix_macs if kind == "matrix" else _vector_macs)(problem, target, settings, kind)
     return [BlockScaledMac(mac) for mac in macs] if problem.block_scales else macs
 
@@ -86,7 +86,7 @@ def _matrix_macs(problem: Problem, target: Target, settings: Settings, kind: str
     # The vector unit scales block sums, and it reads accumulator registers only by a copy.
     in_vectors = problem.block_scales and Feature.ACCUMULATORS_ONLY not in target.features
     file = File.AGPR if target.agprs and not in_vectors else File.VGPR
-    deepest = settings.depth or _ANY_DEPTH
+    deepest = (settings.depth or _ANY_DEPTH) // (settings.k_waves or 1)
     macs: list[Mac] = [MatrixMac(op, target.wave_size, file, False, deepest)]
     if op.index_selector:
         return macs
@@ -111,5 +111,8 @@ def _vector_macs(problem: Problem, target: Target, settings: Settings, kind: str
             f"unroll={unroll} is refused: a step of {op.format} is read from LDS in one piece. "
             f"Use one of {', '.join(map(str, choices))}."
         )
-    mac = VectorMac(op, target.wave_size, unroll)
+    k_lanes, most = settings.k_lanes or 1, target.wave_size // LANES_ALONG_M
+    if k_lanes > most or k_lanes & k_lanes - 1:
+        raise GemmsmithError(f"k_lanes={k_lanes} is refused: use a power of two up to {most}.")
+    mac = VectorMac(op, target.wave_size, unroll, k_lanes)
     return [ExpandingMac(mac) if problem.sparse else mac]

@@ -21,7 +21,7 @@ class ExpandingMac(Mac):
         return replace(self.inner.shape, ports=(Port(dense.format, lanes, elements), b))
 
     def packed_feeds(self, tiling: Tiling) -> tuple[PackedFeed, ...]:
-        return (sparse_indices(tiling.a),)
+        return (sparse_indices(tiling.a, tiling.a.port),)
 
     def registers(self, tiling: Tiling) -> int:
         return self.inner.registers(tiling) + 2 * tiling.a.count * tiling.a.port.registers + 8

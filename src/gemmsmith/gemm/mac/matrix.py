@@ -71,7 +71,11 @@ class MatrixMac(Mac):
 
     def packed_feeds(self, tiling: Tiling) -> tuple[PackedFeed, ...]:
         if self.op.index_selector:
-            return (sparse_indices(tiling.a),)
+            port, count = tiling.a.port, self._elements[0]
+            if self.op.indices_in_order:
+                lanes = Layout.of((self.op.rows, ROW, 1), (self._groups, K, count))
+                port = Port(port.format, lanes, Layout.of((count, K, 1)))
+            return (sparse_indices(tiling.a, port),)
         return tuple(map(self._scales, tiling.sides)) if self.op.scales_per_lane else ()
 
     def _scales(self, side: Side) -> PackedFeed:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gemmsmith.gemm.mac.base import Mac, Shape, Step, Sums, clear
-from gemmsmith.gemm.tiling import ROW, K, M, N, Port, Tiling
+from gemmsmith.gemm.tiling import ROW, SLICE, K, M, N, Port, Tiling
 from gemmsmith.index.layout import Layout
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import Feature, Target
@@ -17,7 +17,7 @@ from gemmsmith.lang import Kernel, Kind, Value, convert
 from gemmsmith.spec import formats as f
 from gemmsmith.spec.formats import Format
 
-_LANES_ALONG_M = 8
+LANES_ALONG_M = 8
 Term = tuple[Value, int]
 """A register that holds the next elements of a row, and which half of it where that matters."""
 
@@ -77,16 +77,20 @@ class VectorMac(Mac):
     op: VectorOp
     wave_size: int
     unroll: int
-    """Elements along K in a step."""
+    """Elements along K that a lane takes in a step."""
+    k_lanes: int
+    """Lanes that share out K for one sum."""
 
     @cached_property
     def shape(self) -> Shape:
-        along_n = self.wave_size // _LANES_ALONG_M
-        lanes = Layout.of((_LANES_ALONG_M, M, 1), (along_n, N, 1))
+        along_n = self.wave_size // LANES_ALONG_M // self.k_lanes
+        grid = Layout.of((LANES_ALONG_M, M, 1), (along_n, N, 1))
+        along_k = Layout.of((self.k_lanes, K, self.unroll))
+        lanes = grid.then(Layout.of((self.k_lanes, SLICE, 1)))
         elements = Layout.of((self.unroll, K, 1))
         ports = (
-            Port(self.op.format, lanes.renamed(m=ROW, n=None), elements),
-            Port(self.op.format, lanes.renamed(m=None, n=ROW), elements),
+            Port(self.op.format, grid.renamed(m=ROW, n=None).then(along_k), elements),
+            Port(self.op.format, grid.renamed(m=None, n=ROW).then(along_k), elements),
         )
         count = self.unroll // self.op.k
         cycles = count * self.wave_size / 32

@@ -1,0 +1,137 @@
+"""Reading `NAME=VALUE` settings: the planner's, the epilogue's and the problem's."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.gemm.feed.kinds import KINDS as FEEDS
+from gemmsmith.gemm.mac.choose import KINDS as MACS
+from gemmsmith.gemm.settings import Settings
+from gemmsmith.gemm.sink.partials import REDUCTIONS
+from gemmsmith.gemm.work.kinds import STREAM_FORMS
+from gemmsmith.spec.formats import Format
+from gemmsmith.spec.fusion import Fusion
+from gemmsmith.spec.problem import BATCHINGS, parse_extents
+
+MOST_SPLITS = 1024
+Parser = Callable[[str, str], Any]
+
+
+def _number(low: int, high: int) -> Parser:
+    def parse(name: str, text: str) -> int:
+        if re.fullmatch(r"[0-9]{1,9}", text) and low <= int(text) <= high:
+            return int(text)
+        raise GemmsmithError(f"{name}={text} is refused: use a whole number from {low} to {high}.")
+
+    return parse
+
+
+def _one_of(*choices: str) -> Parser:
+    def parse(name: str, text: str) -> str:
+        if text not in choices:
+            raise unknown_name(f"value for {name},", text, choices)
+        return text
+
+    return parse
+
+
+def _flag(name: str, text: str) -> bool:
+    yes = ("true", "yes", "on", "1")
+    return _one_of(*yes, "false", "no", "off", "0")(name, text) in yes
+
+
+def _pair(name: str, text: str) -> tuple[int, ...]:
+    extents = parse_extents(text, name, "MxN, as in 2x2", range(2, 3))
+    if 0 in extents:
+        raise GemmsmithError(f"{name}={text} is refused: use numbers from 1 up.")
+    return extents
+
+
+def _square(name: str, text: str) -> int:
+    return int(_one_of("16x16", "32x32")(name, text)[:2])
+
+
+def _parsers(find_format: Callable[[str], Format]) -> dict[str, Parser]:
+    def a_format(name: str, text: str) -> Format:
+        return find_format(text)
+
+    return {
+        "waves": _pair,
+        "k_waves": lambda name, text: int(_one_of("1", "2", "4", "8", "16")(name, text)),
+        "wave": lambda name, text: int(_one_of("32", "64")(name, text)),
+        "mac": _one_of(*MACS),
+        "instruction": _square,
+        "unroll": _number(1, 16),
+        "k_lanes": _number(1, 8),
+        **dict.fromkeys(("feed", "feed_a", "feed_b"), _one_of(*FEEDS)),
+        "lds_buffers": _number(1, 3),
+        "band": _number(1, 1024),
+        "split_k": _number(1, MOST_SPLITS),
+        "reduction": _one_of(*REDUCTIONS),
+        "stream_k": _flag,
+        "stream": _one_of(*STREAM_FORMS),
+        "workgroups": _number(1, 1 << 16),
+        "stores": _one_of("direct", "lds"),
+        "addressing": _one_of("buffer", "global"),
+        "batching": _one_of(*BATCHINGS),
+        **dict.fromkeys(("bias", "alpha_vector"), _one_of("m", "n")),
+        **dict.fromkeys(("bias_type", "aux", "gate"), a_format),
+        **dict.fromkeys(("scale_a", "scale_b"), _one_of("scalar", "vector")),
+        **dict.fromkeys(("scale_c", "scale_d"), _one_of("scalar")),
+        "activation": lambda name, text: text.replace("-", "_"),
+        **dict.fromkeys(("amax", "strided"), _flag),
+        "bias_gradient": _one_of("d", "a", "b"),
+        "rounding": _one_of("nearest", "stochastic"),
+    }
+
+
+class Options(NamedTuple):
+    settings: Settings
+    fusion: Fusion
+    batching: str
+
+
+def parse_options(
+    tile: str | None, given: Mapping[str, str], find_format: Callable[[str], Format]
+) -> Options:
+    """From `--tile` and `--set`."""
+    parsers = _parsers(find_format)
+    values: dict[str, Any] = {}
+    for name, text in given.items():
+        if name not in parsers:
+            raise unknown_name("setting", name, parsers)
+        values[name] = parsers[name](name, text)
+    if tile is not None:
+        m, n, *depth = parse_extents(tile, "--tile", "MxN[xK], as in 256x128x64", range(2, 4))
+        if 0 in (m, n, *depth):
+            raise GemmsmithError(f"--tile {tile} is empty. The smallest is 16x16.")
+        values |= {"tile": (m, n), "depth": depth[0] if depth else None}
+    if "feed" in values:
+        if "feed_a" in values or "feed_b" in values:
+            raise GemmsmithError("feed sets both feed_a and feed_b. Give either it or those.")
+        values |= dict.fromkeys(("feed_a", "feed_b"), values["feed"])
+    _require_companions(values)
+    settings, fusion = (
+        {field.name: values[field.name] for field in fields(kind) if field.name in values}
+        for kind in (Settings, Fusion)
+    )
+    return Options(Settings(**settings), Fusion(**fusion), values.get("batching", "strided"))
+
+
+def _require_companions(values: Mapping[str, Any]) -> None:
+    is_split = values.get("split_k", 1) > 1
+    if values.get("stream_k") and "split_k" in values:
+        raise GemmsmithError("--split-k and --stream-k are two ways to share K. Keep one.")
+    needs = {
+        "reduction": (is_split, "--split-k 2 or more"),
+        "stream": (values.get("stream_k"), "--stream-k"),
+        "workgroups": (values.get("stream_k"), "--stream-k"),
+        "bias_type": (values.get("bias"), "--bias"),
+    }
+    for name, (present, companion) in needs.items():
+        if name in values and not present:
+            raise GemmsmithError(
+                f"{name} applies only with {companion}. Add that, or leave it out."
+            )

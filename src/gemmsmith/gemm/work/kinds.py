@@ -1,0 +1,145 @@
+"""Ways to deal the iterations of all tiles to workgroups."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from gemmsmith.gemm.job import Job, Share, as_value, size_of
+from gemmsmith.gemm.work.order import TileOrder, k_to_sum
+from gemmsmith.lang import Kernel, Value
+from gemmsmith.spec.problem import SIZE_LIMIT
+
+
+@dataclass(frozen=True)
+class Work(ABC):
+    order: TileOrder
+    kind: ClassVar[str]
+    arguments: ClassVar[tuple[str, ...]] = ()
+    """Of type u32."""
+
+    @abstractmethod
+    def jobs(self, k: Kernel) -> Iterator[Job]:
+        """Loop over this to write the code for a job. It is yielded once."""
+
+    def _iterations(self, k: Kernel) -> Value:
+        """Of one tile. An empty K still has one, which leads to the epilogue."""
+        count: Value = size_of(k, "k").ceil_div(self.order.depth).max(1)
+        return count
+
+    def _job(self, k: Kernel, tile: Value, first: Value, end: Value, share: Share) -> Job:
+        """For iterations `first` up to `end`."""
+        begin = (first * self.order.depth).named("k_begin")
+        k_end = (end * self.order.depth).min(k_to_sum(k)).max(begin)
+        return self.order.job(k, tile, begin, k_end, share)
+
+
+@dataclass(frozen=True)
+class WholeTiles(Work):
+    """One workgroup for each tile."""
+
+    kind = "tiles"
+
+    def jobs(self, k: Kernel) -> Iterator[Job]:
+        k.section("Find this workgroup's tile")
+        tile = self.order.workgroup(k, self.order.tiles(k))
+        yield self.order.job(k, tile, as_value(k, 0), k_to_sum(k))
+
+
+@dataclass(frozen=True)
+class SplitK(Work):
+    """`splits` workgroups for each tile, with equal runs of K."""
+
+    splits: int
+    most_groups: int | None
+    """If set, a launch splits less where it would have more workgroups than this."""
+    one_slot: bool
+    """All of a tile's parts add into one slot of the workspace."""
+    kind = "split"
+    arguments = ("splits",)
+
+    def jobs(self, k: Kernel) -> Iterator[Job]:
+        k.section("Find this workgroup's tile and its part of K")
+        tiles, splits = self.order.tiles(k), k.fetch("splits")
+        # Neighbours take the same part of K, and so share their inputs.
+        part, tile = divmod(self.order.workgroup(k, tiles * splits), tiles)
+        each, spare = divmod(self._iterations(k), splits)
+        first, end = (n * each + n.min(spare) for n in (part, part + 1))
+        yield self._job(k, tile, first, end, self._share(k, tile, part))
+
+    def finishing_job(self, k: Kernel) -> Job:
+        """For a second kernel, with one workgroup for each tile."""
+        k.section("Find this workgroup's tile")
+        tile, nothing = self.order.workgroup(k, self.order.tiles(k)), as_value(k, 0)
+        return self.order.job(k, tile, nothing, nothing, self._share(k, tile, nothing))
+
+    def _share(self, k: Kernel, tile: Value, part: Value) -> Share:
+        if self.one_slot:
+            return Share(as_value(k, 1), tile, tile, tile, tile)
+        splits = k.fetch("splits")
+        first = (tile * splits).named("first_slot")
+        return Share(splits, first + part, first, first + 1, tile)
+
+
+STREAM_FORMS = ("two_tile", "one_tile", "all")
+
+
+@dataclass(frozen=True)
+class StreamK(Work):
+    """`groups` persistent workgroups share some tiles' iterations evenly, then take whole tiles.
+
+    Streamed are the tiles that would make a ragged last round (`one_tile`), those and a full
+    round (`two_tile`), or `all`. No workgroup ever waits for another: see `sink.partials`.
+    """
+
+    groups: int
+    form: str
+    kind = "stream"
+    arguments = ("groups",)
+
+    def jobs(self, k: Kernel) -> Iterator[Job]:
+        k.section("Find this workgroup's run of iterations")
+        tiles, groups = self.order.tiles(k), k.fetch("groups")
+        own = self.order.workgroup(k, groups).named("workgroup")
+        streamed = tiles
+        if self.form != "all":
+            streamed = (tiles % groups + (groups if self.form == "two_tile" else 0)).min(tiles)
+        each, spare = divmod(streamed * self._iterations(k), groups)
+        at = k.variable(own * each + own.min(spare), name="iteration")
+        end = ((own + 1) * each + (own + 1).min(spare)).named("iteration_end")
+        whole = k.variable(streamed + own, name="next_whole_tile")
+
+        def owner(iteration: Value) -> Value:
+            longer = spare * (each + 1)
+            among_longer = iteration < longer
+            rest = iteration.where(among_longer, iteration - longer)
+            number: Value = rest // (each + 1).where(among_longer, each) + spare.where(
+                ~among_longer, 0
+            )
+            return number
+
+        with k.loop("next_job") as loop:
+            k.section("Take the next job")
+            loop.exit_if((at >= end) & (whole >= self.order.tiles(k)))
+            iterations = self._iterations(k)
+            tile, first, last = (k.variable(start) for start in (whole, 0, iterations))
+            parts, opener = k.variable(1, name="parts"), k.variable(0, name="first_part")
+            for streaming in k.either(at < end, "whole_tile"):
+                if streaming:
+                    number, offset = divmod(at, iterations)
+                    tile.set(number)
+                    first.set(offset)
+                    last.set((offset + (end - at)).min(iterations))
+                    opener.set(owner(at - offset))
+                    parts.set(owner(at - offset + iterations - 1) - opener + 1)
+                    at.set(at + (last - first))
+                else:
+                    whole.set((whole + k.fetch("groups")).min(SIZE_LIMIT))
+            # A workgroup opens at most one shared tile, and joins at most one.
+            first_slot = opener + k.fetch("groups")
+            share = Share(
+                parts, first_slot.where(own == opener, own), first_slot, opener + 1, opener
+            )
+            yield self._job(k, tile, first, last, share)
+            k.barrier(comment="the next job fills LDS afresh")
+            loop.repeat()

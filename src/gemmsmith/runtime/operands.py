@@ -1,0 +1,191 @@
+"""A call's logical arrays, checked against each other and against the kernel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.runtime.binding import Geometry, indexed
+from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.record import KernelRecord
+from gemmsmith.spec.activations import ACTIVATIONS
+from gemmsmith.spec.epilogue import Tensor
+from gemmsmith.spec.problem import SIZE_LIMIT, Size
+
+GROUP_SIZES = "group_sizes"
+
+
+@dataclass(frozen=True)
+class Operands:
+    """A is M x K, B is K x N and C is M x N, each with or without a leading batch axis."""
+
+    a: Array
+    b: Array
+    c: Array | None = None
+    alpha: float = 1.0
+    beta: float = 0.0
+    leading: Mapping[str, int] = field(default_factory=dict)
+    scales: Mapping[str, Array] = field(default_factory=dict)
+    """Of A and B, shaped as their matrix is, with one value for each block."""
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    """The epilogue's other tensors and values, and the groups' sizes."""
+    increments: Mapping[str, int] = field(default_factory=dict)
+
+
+def real_array(name: str, given: Any, dimensions: range) -> Array:
+    array = np.asarray(given)
+    if array.ndim not in dimensions or array.dtype.kind in "cSUOMm" or array.dtype.type is np.void:
+        axes = " or ".join(map(str, dimensions))
+        raise GemmsmithError(
+            f"{name} is a {array.dtype} array of shape {array.shape}. "
+            f"Give real numbers, with {axes} axes."
+        )
+    return array
+
+
+def by_rows(side: str, matrix: Any, name: str = "") -> Array:
+    """[batch, row, K] for A. For any other matrix, its columns are the rows."""
+    array = real_array(name or side.upper(), matrix, range(2, 4))
+    batched = array if array.ndim == 3 else array[None]
+    return batched if side == "a" else batched.swapaxes(1, 2)
+
+
+class Arranged:
+    """Every array as [batch, line, element]: A by its rows, the others by their columns."""
+
+    def __init__(self, record: KernelRecord, operands: Operands) -> None:
+        self.record, self.problem = record, record.problem
+        given = {"alpha": operands.alpha, "beta": operands.beta, **operands.inputs}
+        if operands.c is not None:
+            given["c"] = operands.c
+        self.extents = self._extents(operands)
+        self.arrays = {
+            side: self._matrix(side, x) for side, x in (("a", operands.a), ("b", operands.b))
+        }
+        (_, self._m, k), (_, self._n, b_rows) = self.arrays["a"].shape, self.arrays["b"].shape
+        if k != b_rows:
+            hint = "Transpose B." if k == self._n else f"B needs {k} rows."
+            raise GemmsmithError(
+                f"A is {self._m}x{k} and B is {b_rows}x{self._n}: A must be MxK and B KxN, "
+                f"whatever the kernel's layout. {hint}"
+            )
+        self.values: dict[str, float] = {}
+        self.group_sizes = self._groups(given) if self.problem.batching == "grouped" else None
+        for tensor in record.epilogue.inputs:
+            self._take(tensor, given.pop(tensor.name, tensor.default))
+        for name in given:
+            known = [tensor.name for tensor in record.epilogue.inputs]
+            error = unknown_name("input", name, known)
+            raise GemmsmithError(f"this kernel was written without it: {error}")
+        if self.values["beta"] != 0 and "c" not in self.arrays:
+            raise GemmsmithError(f"beta is {operands.beta}, and there is no C. Give it with --c.")
+        size = Size(self._m, self._n, k, self._batch())
+        if max(size) >= SIZE_LIMIT:
+            raise GemmsmithError(f"{size} is too large: each size must be below {SIZE_LIMIT:,}.")
+        shared = frozenset(name for name, array in self.arrays.items() if len(array) == 1)
+        self.geometry = Geometry(size, operands.leading, operands.increments, shared, self.extents)
+        matrices = (operands.a, operands.b, operands.c)
+        has_axis = size.batch != 1 or any(np.ndim(x) == 3 for x in matrices if x is not None)
+        self.batched = has_axis and self.group_sizes is None
+
+    def _extents(self, operands: Operands) -> dict[str, int]:
+        extents: dict[str, int] = {}
+        if contraction := self.problem.contraction:
+            for side, tensor in (("a", operands.a), ("b", operands.b)):
+                indices = contraction.of(side)
+                shape = real_array(
+                    side.upper(), tensor, range(len(indices), len(indices) + 1)
+                ).shape
+                for index, extent in zip(indices, shape, strict=True):
+                    if extents.setdefault(index, extent) != extent:
+                        raise GemmsmithError(
+                            f"in {contraction}, index {index} is {extents[index]} long in A and "
+                            f"{extent} in B. Make them equal."
+                        )
+        return extents
+
+    def _matrix(self, name: str, given: Any) -> Array:
+        if not self.problem.contraction:
+            return by_rows(name, given)
+        tensor = indexed(self.record, name, self.extents, 8)
+        array = real_array(name.upper(), given, range(len(tensor.shape), len(tensor.shape) + 1))
+        if list(array.shape) != tensor.shape:
+            raise GemmsmithError(
+                f"{name.upper()} has shape {array.shape}. Give it {tuple(tensor.shape)}."
+            )
+        return tensor.fold(array)
+
+    def _groups(self, given: dict[str, Any]) -> Array:
+        if GROUP_SIZES not in given:
+            raise GemmsmithError(
+                f"a grouped kernel needs its sizes: --input {GROUP_SIZES}=FILE.npy."
+            )
+        sizes = real_array(GROUP_SIZES, given.pop(GROUP_SIZES), range(1, 2))
+        if sizes.sum() != self._n or (sizes < 0).any() or (sizes % 1).any() or not len(sizes):
+            raise GemmsmithError(
+                f"{GROUP_SIZES} must be whole numbers that add up to B's {self._n} columns."
+            )
+        return sizes.astype(np.int64)
+
+    def _take(self, tensor: Tensor, given: Any) -> None:
+        name, shape = tensor.name, tensor.shape
+        if given is None:
+            if name != "c":
+                flag = "--bias FILE" if name == "bias" else f"--input {name}=..."
+                raise GemmsmithError(f"this kernel takes {name}. Give it with {flag}")
+        elif shape == "value":
+            self.values[name] = self._value(tensor, given)
+        elif shape == "mn":
+            self.arrays[name] = self._matrix(name, given)
+            _, columns, rows = self.arrays[name].shape
+            if (rows, columns) != (self._m, self._n):
+                wanted = f"{self._m}x{self._n}"
+                raise GemmsmithError(
+                    f"{name.upper()} is {rows}x{columns}, and A times B is {wanted}. Make it {wanted}."
+                )
+        else:
+            length = {"m": self._m, "n": self._n, "scalar": 1}[shape]
+            array = np.atleast_1d(real_array(name, given, range(2 if shape == "scalar" else 3)))
+            if array.shape[-1] != length:
+                along = "" if shape == "scalar" else f", as {shape.upper()} is"
+                raise GemmsmithError(
+                    f"{name} has {array.shape[-1]} elements. It needs {length}{along}."
+                )
+            self.arrays[name] = array.reshape(prod(array.shape[:-1]), 1, length)
+
+    def _value(self, tensor: Tensor, given: Any) -> float:
+        name, form = tensor.name, tensor.format
+        choices = [*ACTIVATIONS]
+        if name == "activation":
+            word = choices[int(given)] if given in range(len(choices)) else str(given).lower()
+            if word not in choices:
+                raise unknown_name("activation", word, choices)
+            return choices.index(word)
+        array = real_array(name, given, range(2))
+        if array.size != 1:
+            raise GemmsmithError(f"{name} is one number, not {array.size}.")
+        number = float(array.item())
+        if not form.is_integer:
+            with np.errstate(over="ignore"):
+                return float(np.array(number).astype(form.dtype))
+        if not (number.is_integer() and abs(number) <= form.largest):
+            hint = " For fractions, write it with --out-type f32." if name != "seed" else ""
+            raise GemmsmithError(
+                f"{name} is {given}, and this kernel takes a whole number of 32 bits.{hint}"
+            )
+        return int(number)
+
+    def _batch(self) -> int:
+        batches = {name: len(array) for name, array in self.arrays.items() if len(array) != 1}
+        if self.group_sizes is not None:
+            by_group = {"a", *(t.name for t in self.record.epilogue.inputs if t.shape == "m")}
+            for name in batches.keys() - by_group:
+                raise GemmsmithError(f"{name} has a batch axis, and groups lie side by side in it.")
+            batches[GROUP_SIZES] = len(self.group_sizes)
+        if len(set(batches.values())) > 1:
+            listed = ", ".join(f"{name.upper()} has {count}" for name, count in batches.items())
+            raise GemmsmithError(f"the batches differ: {listed}. Give each as many, or just one.")
+        return next(iter(batches.values()), 1)

@@ -1,0 +1,138 @@
+"""Operands for checking a kernel: small whole numbers and scales near 1.
+
+Every sum of products is then exact, so a plain kernel's result is compared bit for bit.
+"""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.operands import GROUP_SIZES, Operands
+from gemmsmith.runtime.record import KernelRecord
+from gemmsmith.spec.activations import ACTIVATIONS
+from gemmsmith.spec.epilogue import Tensor
+from gemmsmith.spec.formats import Format
+from gemmsmith.spec.problem import SIZE_LIMIT, Size
+
+_INNER_EXTENTS = (3, 2, 5)
+
+
+@dataclass(frozen=True)
+class Case:
+    size: Size
+    alpha: float = 1
+    beta: float = 0
+    gap: int = 0
+    """Added to every leading dimension, as far as the limit allows."""
+
+    def __str__(self) -> str:
+        changed = [
+            f"{name} {value}"
+            for name, value, usual in (
+                ("alpha", self.alpha, 1),
+                ("beta", self.beta, 0),
+                ("leading dimensions wider by", self.gap, 0),
+            )
+            if value != usual
+        ]
+        return ", ".join((str(self.size), *changed))
+
+
+class _Sampler:
+    def __init__(self, record: KernelRecord, case: Case) -> None:
+        self.record, self.case, self.problem = record, case, record.problem
+        self.random = np.random.default_rng(case.size)
+        self.size, self.extents = case.size, {}
+        self.grouped = self.problem.batching == "grouped"
+        if contraction := self.problem.contraction:
+            packed = [contraction.packed(axis) for axis in Size._fields]
+            for indices, wanted in zip(packed, case.size, strict=True):
+                self.extents |= _factors(indices, wanted)
+            self.size = Size(
+                *(prod(self.extents[index] for index in indices) for indices in packed)
+            )
+
+    def whole(self, shape: tuple[int, ...], form: Format) -> Array:
+        most = min(2 << form.mantissa, 8)
+        return self.random.integers(-most, most + 1, shape).astype(np.float64)
+
+    def matrix(self, name: str, form: Format) -> Array:
+        m, n, k, batch = self.size
+        if contraction := self.problem.contraction:
+            return self.whole(tuple(self.extents[index] for index in contraction.of(name)), form)
+        rows, columns = {"a": (m, k), "b": (k, n)}.get(name, (m, n))
+        return self.whole((1 if self.grouped and name != "a" else batch, rows, columns), form)
+
+    def scaled(self, side: str, matrix: Array, block: tuple[int, int]) -> Array:
+        """Multiply `matrix` by new scales, and return them."""
+        down, across = block if side == "a" else block[::-1]
+        batch, rows, columns = matrix.shape
+        scales = 2.0 ** self.random.integers(
+            -1, 2, (batch, -(-rows // down), -(-columns // across))
+        )
+        matrix *= scales.repeat(down, 1).repeat(across, 2)[:, :rows, :columns]
+        return scales
+
+    def tensor(self, tensor: Tensor) -> Any:
+        form, size = tensor.format, self.size
+        if tensor.name == "activation":
+            return int(self.random.integers(len(ACTIVATIONS)))
+        if tensor.shape in ("value", "scalar"):
+            return tensor.default or int(self.random.choice([-3, -2, 2, 3]))
+        if tensor.shape == "mn":
+            return self.matrix(tensor.name, form)
+        batch = 1 if self.grouped and tensor.shape == "n" else size.batch
+        return self.whole((batch, size.m if tensor.shape == "m" else size.n), form)
+
+    def leading(self, increments: dict[str, int]) -> dict[str, int]:
+        record, problem, size = self.record, self.problem, self.size
+        if problem.contraction:
+            return {}
+        matrices = [tensor.name for tensor in record.epilogue.tensors if tensor.shape == "mn"]
+        lengths = {name: size.m * increments.get(name, 1) for name in matrices}
+        for side, rows in (("a", size.m), ("b", size.n)):
+            if not any(packed.argument == side for packed in record.packed):
+                along_k = size.k // problem.k_per_element(side)
+                lengths[side] = along_k if problem.k_contiguous(side) else rows
+        leading = {}
+        for number, (name, length) in enumerate(lengths.items()):
+            multiple = getattr(record.multiples, f"ld{name}", 1)
+            # No two are alike, so that using one for another shows.
+            wide = min(max(length + self.case.gap * (1 + 2 * number), 1), SIZE_LIMIT - multiple)
+            leading[name] = wide + -wide % multiple
+        return leading
+
+
+def _factors(indices: str, wanted: int) -> dict[str, int]:
+    """Extents whose product is `wanted`, or a little more."""
+    inner = [extent if wanted > 16 else 1 for extent in _INNER_EXTENTS[: max(len(indices) - 1, 0)]]
+    return dict(zip(indices, (-(-wanted // prod(inner)), *inner), strict=False))
+
+
+def operands_for(record: KernelRecord, case: Case) -> Operands:
+    sampler, problem = _Sampler(record, case), record.problem
+    random, size = sampler.random, sampler.size
+    matrices = {side: sampler.matrix(side, problem.input(side)) for side in "ab"}
+    if problem.sparse:
+        keep = random.random((size.batch, size.m, size.k // 4, 4)).argsort(axis=-1) < 2
+        matrices["a"] *= keep.reshape(matrices["a"].shape)
+    scales = {
+        side: sampler.scaled(side, matrix, block)
+        for side, matrix in matrices.items()
+        if (block := problem.scale_block(side))
+    }
+    inputs = {tensor.name: sampler.tensor(tensor) for tensor in record.epilogue.inputs}
+    del inputs["alpha"], inputs["beta"]
+    c = inputs.pop("c")
+    if sampler.grouped:
+        inputs[GROUP_SIZES] = random.multinomial(size.n, random.dirichlet(np.full(size.batch, 0.7)))
+    strided = [tensor.name for tensor in record.epilogue.tensors if tensor.strided]
+    increments = {name: 2 + number for number, name in enumerate(strided)}
+    leading = sampler.leading(increments)
+    a, b = matrices.values()
+    return Operands(
+        a, b, c if case.beta else None, case.alpha, case.beta, leading, scales, inputs, increments
+    )

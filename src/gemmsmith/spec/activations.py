@@ -1,0 +1,43 @@
+"""Activations, and the gradients of those that have one here."""
+
+import math
+from collections.abc import Callable
+
+from gemmsmith.spec.formula import Term, maximum, minimum, named, sigmoid, tanh, where
+
+PARAMETERS = {"slope": 0.01, "ceiling": 6.0, "low": -1.0, "high": 1.0}
+"""Kernel arguments that some activations take, and their defaults."""
+
+_GELU_SCALE = 2 * math.sqrt(2 / math.pi)
+_GELU_CUBIC = 0.044715
+
+
+def _gelu_gate(x: Term) -> Term:
+    """The tanh approximation, as hipBLASLt has it: (1 + tanh(u)) / 2 is sigmoid(2 u)."""
+    return sigmoid(x * (x * x * _GELU_CUBIC + 1), _GELU_SCALE)
+
+
+def _gelu_slope(e: Term) -> Term:
+    gate = _gelu_gate(e)
+    inner_slope = e * e * (3 * _GELU_CUBIC * _GELU_SCALE) + _GELU_SCALE
+    return gate * (1 - gate) * e * inner_slope + gate
+
+
+ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
+    "none": lambda x: x,
+    "abs": abs,
+    "clipped_relu": lambda x: minimum(maximum(x, 0), named("ceiling")),
+    "gelu": lambda x: x * _gelu_gate(x),
+    "leaky_relu": lambda x: where(x < 0, x * named("slope"), x),
+    "relu": lambda x: maximum(x, 0),
+    "sigmoid": sigmoid,
+    "tanh": tanh,
+    "silu": lambda x: x * sigmoid(x),
+    "clamp": lambda x: minimum(maximum(x, named("low")), named("high")),
+}
+"""A kernel that chooses at run time takes the position in this table."""
+
+GRADIENTS: dict[str, Callable[[Term], Term]] = {
+    "dgelu": lambda x: x * _gelu_slope(named("e")),
+    "drelu": lambda x: where(named("e") > 0, x, 0),
+}

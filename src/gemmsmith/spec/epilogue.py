@@ -1,0 +1,99 @@
+"""What happens to a sum on its way to D: a list of stages, over named tensors.
+
+Every feature of the epilogue, and the user's own function, comes down to these two types, so the
+kernel, `kernel.json` and the NumPy reference need to know no feature by name.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.spec.formats import Format, find_format
+from gemmsmith.spec.formula import Formula, inputs_of, require_valid
+
+Shape = Literal["value", "scalar", "m", "n", "mn"]
+"""A kernel argument, one number in memory, a vector along M or along N, or a matrix."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: Shape
+    type: str
+    strided: bool = False
+    """A matrix whose elements along M are `inc<name>` apart."""
+    default: float | None = None
+
+    @property
+    def format(self) -> Format:
+        return find_format(self.type)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step on the running value `x`.
+
+    - `apply`: x becomes the formula, unless the value `name` equals `idle`. The formula's inputs
+      are then not read.
+    - `choose`: x becomes the formula that the value `name` numbers.
+    - `dither`: x moves to one of its two neighbours in D's format, at random by the seed `name`.
+    - `store`: x is written to the matrix `name`.
+    - `sum`: x is added, over N, to the vector `name`.
+    - `amax`: the scalar `name` is raised to the greatest magnitude of x.
+    - `sum_a`, `sum_b`: that input is added, over K, to the vector `name`.
+    """
+
+    kind: Literal["apply", "choose", "dither", "store", "sum", "amax", "sum_a", "sum_b"]
+    name: str = ""
+    formulas: tuple[Formula, ...] = ()
+    idle: float | None = None
+
+
+_SHAPES_NAMED = {
+    "apply": "value",
+    "choose": "value",
+    "dither": "value",
+    "store": "mn",
+    "sum": "m",
+    "amax": "scalar",
+    "sum_a": "m",
+    "sum_b": "n",
+}
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    tensors: tuple[Tensor, ...]
+    stages: tuple[Stage, ...]
+
+    def __post_init__(self) -> None:
+        shapes = {tensor.name: tensor.shape for tensor in self.tensors}
+        for tensor in self.tensors:
+            if tensor.format.scaled:
+                raise GemmsmithError(f"{tensor.name} cannot be {tensor.type}: it has no scales.")
+        for stage in self.stages:
+            for formula in stage.formulas:
+                require_valid(formula)
+            read = {name for formula in stage.formulas for name in inputs_of(formula)}
+            is_named = stage.name or stage.kind != "apply" or stage.idle is not None
+            if (
+                not read <= shapes.keys()
+                or (is_named and shapes.get(stage.name) != _SHAPES_NAMED[stage.kind])
+                or bool(stage.formulas) != (stage.kind in ("apply", "choose"))
+            ):
+                raise GemmsmithError(
+                    f"the epilogue's `{stage.kind}` stage does not fit its tensors."
+                )
+        if "d" not in self.outputs or (shapes.get("alpha"), shapes.get("beta")) != ("value",) * 2:
+            raise GemmsmithError("an epilogue takes alpha and beta, and stores d.")
+
+    def __getitem__(self, name: str) -> Tensor:
+        return next(tensor for tensor in self.tensors if tensor.name == name)
+
+    @property
+    def outputs(self) -> list[str]:
+        return [stage.name for stage in self.stages if _SHAPES_NAMED[stage.kind] != "value"]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [tensor for tensor in self.tensors if tensor.name not in self.outputs]
