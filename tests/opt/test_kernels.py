@@ -1,12 +1,15 @@
 """Round trips and passes on real kernels: our own, clang's and Triton's."""
 
+import os
 import re
+from pathlib import Path
 
 import pytest
 
 from gemmsmith import api
 from gemmsmith.api.optimising import list_passes
 from gemmsmith.asm import llvm
+from gemmsmith.files import read_text
 from gemmsmith.runtime import sweep
 from gemmsmith.runtime.call import Call
 from gemmsmith.runtime.load import load_assembly
@@ -15,6 +18,7 @@ from tests.support.catalogue import CATALOGUE
 TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
 SWEEP = pytest.mark.sweep
 _QUICK = ("gfx950/opencl/gemm-f16-64", "gfx1100/opencl/softmax", "gfx1201/opencl/calls")
+_FOLDER = os.environ.get("GEMMSMITH_OUTSIDE_ASSEMBLY")
 _WAIT = re.compile(r"^\s*s_wait(cnt\w*|_\w+cnt|_alu)\b.*\n", re.MULTILINE)
 
 
@@ -75,3 +79,11 @@ def test_compiled_kernel_under_each_pass_and_stripped(arch):
     keeps_results(case.assembly, arch, case.launch(), each_pass=True)
     result = case.run(api.opt(source=_WAIT.sub("", case.assembly), passes=["waits"]).assembly)
     assert (result.findings, result.mismatch) == ([], "")
+
+
+@SWEEP
+@pytest.mark.parametrize("path", sorted(Path(_FOLDER).rglob("*.s")) if _FOLDER else [], ids=str)
+def test_a_round_trip_of_any_file_in_a_folder(path):
+    result = api.opt(path)
+    original = llvm.assemble(read_text(path, 1 << 30), result.arch)
+    assert llvm.assemble(result.assembly, result.arch) == original

@@ -90,7 +90,8 @@ def opt(
     if result.findings:
         summary = "Verification failed, so nothing was written."
         common.report(result.findings, str(file), summary, as_json)
-    sys.stdout.write(result.diff + (result.assembly if prints_assembly else ""))
+    # As bytes, so that comments come out as UTF-8 whatever the locale.
+    typer.echo((result.diff + (result.assembly if prints_assembly else "")).encode(), nl=False)
     # Where standard output carries assembly or a diff, it carries nothing else.
     aside = sys.stderr if prints_assembly or diff else sys.stdout
     for line in _stats_lines(result):
