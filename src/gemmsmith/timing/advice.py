@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from gemmsmith.timing.core import Stall
 from gemmsmith.timing.costs import Kind
 from gemmsmith.timing.trace import Trace
@@ -38,9 +40,11 @@ def advise(reason: Stall, row: int, trace: Trace, utilisation: Mapping[str, floa
     if reason in (Stall.LDS, Stall.LDS_QUEUE) and (factor := conflict_factor(trace)) > _CONFLICTED:
         return f"Bank conflicts make LDS {factor:.1f} times slower. Pad or swizzle its layout."
     if reason in (Stall.MEMORY, Stall.MEMORY_QUEUE):
-        first_lap = trace.loop.laps[0]
-        in_loop = row in trace.steps["op"][first_lap[0] : first_lap[1] + 1]
-        if trace.costs["kind"][row] in (Kind.STORE, Kind.ATOMIC):
+        first, last = trace.loop.laps[0]
+        in_loop = row in trace.steps["op"][first : last + 1]
+        kinds = trace.costs["kind"][trace.steps["op"][: np.argmax(trace.steps["op"] == row) + 1]]
+        accesses = kinds[(kinds >= Kind.LOAD) & (kinds <= Kind.ATOMIC)]
+        if len(accesses) and accesses[-1] != Kind.LOAD:
             return "Store whole cache lines, or overlap the stores with another tile's loop."
         if utilisation["memory bandwidth"] > _SATURATED:
             return "Memory is saturated: only fewer bytes will help."

@@ -19,7 +19,6 @@ from gemmsmith.timing.rounds import Round, simulate
 from gemmsmith.timing.trace import Trace
 from gemmsmith.timing.workload import Workload
 
-_L1_SHARE_OF_L2_LATENCY = 0.5
 _VECTOR_POWER = 0.5  # a cycle of the vector ALU, against one of the matrix unit
 
 
@@ -57,7 +56,6 @@ def unit_of(device: Device) -> core.Unit:
     derived = {
         "slot": units.timing(target).issue,
         "lds_rate": 4 * target.lds_banks * constants.lds_ports,
-        "l1_latency": _L1_SHARE_OF_L2_LATENCY * constants.l2_latency,
     }
     values = vars(constants) | derived
     return core.Unit(*(float(values[name]) for name in core.Unit._fields))

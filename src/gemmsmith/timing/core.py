@@ -132,12 +132,12 @@ def simulate(
     pending = np.zeros((count, _COUNTERS, _COUNTED), _PENDING)
     counted = np.zeros((count, _COUNTERS), np.int64)
 
-    living, longest = count, 0.0
+    living, longest, number, goes_on = count, 0.0, 0, False
+    alone = count <= SIMDS  # a wave then needs no turn for what stays within its SIMD
     while living:
-        number, now = 0, ready[0]
-        for other in range(1, count):
-            if ready[other] < now:
-                number, now = other, ready[other]
+        if not goes_on:
+            number = _soonest(waves, ready)
+        now, goes_on = ready[number], False
         if now == _NEVER:  # the waves' barriers do not pair up: let them all go on
             for group in range(resident):
                 _open(barriers[group], waves, ready, group * size, size)
@@ -200,8 +200,10 @@ def simulate(
         if len(floors) and floors[at] > wave["elapsed"] + start - wave["last"] + 1:
             start, reason = floors[at] - wave["elapsed"] + wave["last"], Stall.FLAG.value
         if start > now:
-            ready[number], wave["reason"] = start, reason
-            continue
+            now = ready[number] = start
+            wave["reason"] = reason
+            if not alone or kind > Kind.WAIT:
+                continue
 
         # It starts now.
         stall = max(now - max(wave["since"], simd["matrix"]), 0.0)
@@ -248,7 +250,20 @@ def simulate(
             event["stall"], event["reason"] = stall, wave["reason"]
         wave["last"], wave["next"], wave["reason"] = now, at + 1, 0
         ready[number] = wave["since"] = now + issue
+        goes_on = alone and at + 1 < wave["end"] and costs[steps[at + 1]["op"]]["kind"] <= Kind.WAIT
     return longest
+
+
+@_compiled
+def _soonest(waves: Array, ready: Array) -> int:
+    """Of waves that are ready together, the one that has waited longest."""
+    chosen = 0
+    for other in range(1, len(ready)):
+        if ready[other] < ready[chosen] or (
+            ready[other] == ready[chosen] and waves[other]["since"] < waves[chosen]["since"]
+        ):
+            chosen = other
+    return chosen
 
 
 @_compiled

@@ -43,6 +43,7 @@ class Constants:
     lds_ports: float
     lds_latency: float
     l1_rate: float
+    l1_latency: float
     tag_rate: float
     window_bytes: float
 

@@ -104,12 +104,10 @@ def trace_of(
     lds = _add_lds(paths, waves, number, Banks(target))
     _add_memory(paths, waves, cache, stream_of)
 
-    # Every wave copies a lap as often as the first does, or their barriers would not pair up.
-    copies = [
-        min(-(-_STEADY_STEPS // leap.length), _MOST_COPIES) for leap in paths[0].leaps.values()
-    ]
+    paired: list[int] = []
     places, starts = [], [0]
     for rank, path in enumerate(paths):
+        copies = _copies(path, costs["kind"][waves[rank]["op"]], paired)
         order, weights, place = _unrolled(path, first_wave + rank, copies)
         waves[rank] = waves[rank][order]
         waves[rank]["weight"] = weights
@@ -177,6 +175,20 @@ def _add_memory(
             steps[name][positions] = column
 
 
+def _copies(path: Path, kinds: Array, paired: list[int]) -> list[int]:
+    """How often to simulate each leap's lap. With a barrier, as often as `paired` has it."""
+    copies, nth = [], 0
+    for position, leap in path.leaps.items():
+        count = min(-(-_STEADY_STEPS // leap.length), _MOST_COPIES)
+        lap = kinds[position + 1 - leap.length : position + 1]
+        if ((lap == Kind.BARRIER) | (lap == Kind.SIGNAL)).any():
+            if nth == len(paired):
+                paired.append(count)
+            count, nth = paired[nth], nth + 1
+        copies.append(count)
+    return copies
+
+
 def _unrolled(path: Path, wave: int, copies: list[int]) -> tuple[Indices, Array, Indices]:
     """The position and weight of each step, and the step of each position."""
     order, weights = np.zeros(0, np.int64), np.zeros(0)
@@ -188,11 +200,11 @@ def _unrolled(path: Path, wave: int, copies: list[int]) -> tuple[Indices, Array,
         order = np.append(order, np.arange(done, end))
         weights = np.append(weights, np.ones(end - done))
 
-    for nth, (position, leap) in enumerate(path.leaps.items()):
+    for count, (position, leap) in zip(copies, path.leaps.items(), strict=True):
         extend(position + 1)
         done, skipped = position + 1, int(leap.laps[wave])
         lap = slice(places[done - leap.length], None)
-        added = min(copies[nth] - 1 if nth < len(copies) else 0, skipped)
+        added = min(count - 1, skipped)
         steady = added + 1 - (added + 1) // 3
         factors = np.ones(added + 1)
         factors[-steady:] += (skipped - added) / steady
