@@ -85,6 +85,10 @@ class Buffer:
         self._require(offset, 8)
         self.pointers[offset] = (target, start)
 
+    def gather(self, offsets: Indices, size: int) -> Bytes:
+        """The `size` bytes at each offset."""
+        return gather(self.storage, *self.locate(offsets, size, allocate=False))
+
     def locate(self, offsets: Indices, size: int, *, allocate: bool) -> tuple[Indices, int]:
         """Where pieces of `size` bytes lie in `storage`, and the size of the parts located.
 

@@ -33,6 +33,12 @@ def test_without_checks_only_what_stops_a_gpu_is_reported(body, stops):
     assert (unchecked.kinds, unchecked.outcome.completed) == (["bounds"] * stops, not stops)
 
 
+def test_the_address_that_masks_a_lane_is_not_out_of_bounds():
+    body = "v_mov_b32 v2, {}\nds_store_b32 v2, v0 offset:8"
+    assert run(build("gfx1250", body.format(0x7FFFFFFF), lds=4)).kinds == []
+    assert run(build("gfx1250", body.format(-12), lds=4)).kinds == ["bounds"]
+
+
 def test_a_prefetch_is_never_out_of_bounds():
     assert run(build("gfx1250", "global_prefetch_b8 v1, s[10:11]")).kinds == []
 

@@ -145,6 +145,18 @@ def test_workgroups_that_write_one_place_race(arch):
     assert run(code, 4, groups=2, limits=emu.Limits(resident=1)).kinds == ["global-race"]
 
 
+def test_a_tile_that_is_computed_twice_races_though_the_values_agree():
+    code = build("gfx942", "global_store_dword v1, v0, s[8:9]")
+    assert kinds_in_any_order(code, 256, groups=2) == ["global-race"]
+
+
+def test_workgroups_may_raise_the_same_flag():
+    code = build(
+        "gfx942", "v_mov_b32 v2, 0\nv_mov_b32 v3, 1\nglobal_store_dword v2, v3, s[8:9] sc1"
+    )
+    assert kinds_in_any_order(code, 4, groups=3) == []
+
+
 def test_a_read_races_with_a_later_workgroups_write():
     body = """
         global_load_dword v2, v1, s[8:9]
@@ -298,3 +310,8 @@ def test_the_last_workgroup_to_count_may_read_what_all_wrote():
         ran = run(build("gfx942", body.format(31)), 256, 256, 4, groups=32, seed=seed)
         assert ran.result().tolist() == list(range(0, 256, 4))
     assert run(build("gfx942", body.format(30)), 256, 256, 4, groups=32).kinds == ["global-race"]
+
+
+def test_race_records_cost_what_is_touched():
+    code = build("gfx942", "v_lshlrev_b32 v2, 21, v0\nglobal_store_byte v2, v0, s[8:9]")
+    assert run(code, 1 << 27, limits=emu.Limits(memory=1 << 22)).kinds == []

@@ -9,7 +9,7 @@ one device-scope store or integer atomic.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +18,16 @@ from gemmsmith.emu.batch import Array, Indices
 from gemmsmith.emu.buffer import Buffer, Bytes
 from gemmsmith.emu.checks.clocks import NOTHING, Clocks, Flag, Heard, Horizon
 from gemmsmith.emu.checks.report import RANK_BITS, RANK_MASK, quote
-from gemmsmith.emu.checks.shadow import ATOMIC, COHERENT, COMPARE, FLAG, WRITE, Events, Shadow
+from gemmsmith.emu.checks.shadow import (
+    ATOMIC,
+    COHERENT,
+    COMPARE,
+    FLAG,
+    WRITE,
+    Events,
+    PagedShadow,
+    Shadow,
+)
 from gemmsmith.emu.checks.waits import Completion
 from gemmsmith.emu.memory.access import Pieces
 from gemmsmith.emu.memory.scopes import SCOPES
@@ -68,7 +77,7 @@ class BufferRaces:
             kind |= FLAG
         shadow, cells, rows = self._cells(pieces)
         values = None if data is None else data.reshape(-1, shadow.cell)
-        unchanged = None if values is None else partial(self._unchanged, cells, values)
+        unchanged = None if values is None else partial(self._unchanged, pieces, values)
         self._judge(batch, kind, shadow.writer.take(cells)[:, None], pieces, rows, unchanged)
         self._judge(batch, kind, shadow.visitors.take(cells, axis=0), pieces, rows)
         first = self._events.add(batch, kind, op.queue)
@@ -88,7 +97,7 @@ class BufferRaces:
 
     def _cells(self, pieces: Pieces) -> tuple[Shadow, Indices, Indices]:
         if self._shadow is None:
-            self._shadow = Shadow(0, 2, self._spend)
+            self._shadow = PagedShadow(2, self._spend)
             for early, first in self._early_reads:
                 shadow, cells, rows = self._cells(early)
                 self._visit(shadow, cells, first + rows)
@@ -96,7 +105,6 @@ class BufferRaces:
         before = self._buffer.storage.size
         located = pieces.moved(*self._buffer.locate(pieces.places, pieces.size, allocate=True))
         self._spend(self._buffer.storage.size - before)
-        self._shadow.cover(self._buffer.storage.size)
         return self._shadow, *self._shadow.cells(located)
 
     def _visit(self, shadow: Shadow, cells: Indices, events: Indices) -> None:
@@ -110,8 +118,8 @@ class BufferRaces:
             if elsewhere.any():
                 shadow.visitors[cells[elsewhere], 1] = others[elsewhere]
 
-    def _unchanged(self, cells: Indices, values: Bytes, at: Indices) -> Array:
-        stored = self._buffer.storage.reshape(-1, values.shape[1])[cells[at]]
+    def _unchanged(self, pieces: Pieces, values: Bytes, at: Indices) -> Array:
+        stored = self._buffer.gather(pieces.places, pieces.size).reshape(values.shape)[at]
         return np.asarray((stored == values[at]).all(axis=1))
 
     def _judge(
@@ -131,10 +139,10 @@ class BufferRaces:
         theirs = earlier[earlier != 0]
         mine = cohort.wave_ids[batch.select][rows[at]]
         clash = events.wave[theirs] >> RANK_BITS != mine >> RANK_BITS
-        clash &= _conflicts(kind, events.kind[theirs])
+        clash &= _conflicts(kind)[events.kind[theirs]]
         at, theirs = at[clash], theirs[clash]
-        if same_value and len(at) and not cohort.dispatch.label:
-            # Workgroups of one launch may all store the same value with the same instruction.
+        if same_value and len(at) and kind & FLAG and not cohort.dispatch.label:
+            # Workgroups of one launch may all raise one flag, with the same instruction.
             real = ~(same_value(at) & events.from_instruction(theirs, batch.op))
             at, theirs = at[real], theirs[real]
         _, distinct = np.unique(theirs * np.int64(batch.count) + rows[at], return_index=True)
@@ -253,18 +261,21 @@ def _hear_on_completion(batch: Waves, heard: dict[int, list[Heard]]) -> None:
     Completion(batch, batch.op.queue, complete)
 
 
-def _conflicts(mine: int, theirs: Array) -> Array:
-    """Which pairs of accesses need an order at all."""
-    either, both = theirs | mine, theirs & mine
-    one_writes = both & WRITE == 0
-    # Atomics may meet each other, and anything but a second store may meet a flag.
-    meeting = (both & ATOMIC != 0) | (either & FLAG != 0) & (
-        one_writes | (both & FLAG != 0) & (either & ATOMIC != 0)
-    )
-    allowed = meeting & (both & COHERENT != 0)
-    # A compare-and-swap loop starts from a guess, which it may read in any way.
-    allowed |= one_writes & (either & COMPARE != 0)
-    return np.asarray((either & WRITE != 0) & ~allowed)
+def _need_order(mine: int, theirs: int) -> bool:
+    """Whether accesses of these kinds race if nothing orders them."""
+    either, both = mine | theirs, mine & theirs
+    if not either & WRITE:
+        return False
+    if not both & WRITE:
+        # A flag is there to be polled, and a compare-and-swap loop starts from any guess.
+        return not ((either & FLAG and both & COHERENT) or either & COMPARE)
+    return not (both & COHERENT and (both & ATOMIC or (both & FLAG and either & ATOMIC)))
+
+
+@cache
+def _conflicts(mine: int) -> Array:
+    """`_need_order` for every kind of the other access."""
+    return np.array([_need_order(mine, theirs) for theirs in range(2 * COMPARE)])
 
 
 def _equals_last(cells: Indices, values: Bytes, at: Indices) -> Array:

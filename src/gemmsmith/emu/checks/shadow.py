@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gemmsmith.emu.batch import Array, Indices
+from gemmsmith.emu.buffer import PAGE_BITS
 from gemmsmith.emu.checks.waits import Completion
 from gemmsmith.emu.codeobject import CodeObject
 from gemmsmith.emu.memory.access import Pieces
@@ -96,9 +97,9 @@ class Shadow:
         self.writer: Array = np.zeros(0, np.int32)
         self.visitors: Array = np.zeros((0, planes), np.int32)
         self.has_atomics = False
-        self.cover(size)
+        self._cover(size)
 
-    def cover(self, size: int) -> None:
+    def _cover(self, size: int) -> None:
         """Grow to shadow `size` bytes."""
         cells, planes = self.visitors.shape
         needed = -(-size // self.cell)
@@ -126,3 +127,29 @@ class Shadow:
         for part in range(each):
             np.add(cells, part, out=covered[:, part])
         return covered.ravel(), pieces.rows.repeat(each)
+
+
+class PagedShadow(Shadow):
+    """A shadow that keeps records only for the pages touched. Its cells are numbered by arrival."""
+
+    def __init__(self, planes: int, spend: Callable[[int], None]) -> None:
+        super().__init__(0, planes, spend)
+        self._slots = np.zeros(0, np.int64)  # by page; 0 for one not yet touched
+        self._used = 1
+
+    def cells(self, pieces: Pieces) -> tuple[Indices, Indices]:
+        """The records of the cells that the pieces cover, and each one's row."""
+        cells, rows = super().cells(pieces)
+        cell_bits = PAGE_BITS - (self.cell.bit_length() - 1)
+        pages = cells >> cell_bits
+        if (missing := int(pages.max()) + 1 - len(self._slots)) > 0:
+            self._slots = np.pad(self._slots, (0, missing + len(self._slots)))
+        slots = self._slots.take(pages)
+        if not slots.all():
+            new = np.unique(pages[slots == 0])
+            self._slots[new] = np.arange(self._used, self._used + len(new))
+            self._used += len(new)
+            if self._used << cell_bits > len(self.writer):
+                self._cover(self._used * 3 // 2 << PAGE_BITS)
+            slots = self._slots.take(pages)
+        return slots << cell_bits | cells & (1 << cell_bits) - 1, rows

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gemmsmith.emu.buffer import Buffer, Bytes, gather, scatter
+from gemmsmith.emu.buffer import Buffer, Bytes, scatter
 from gemmsmith.emu.checks.global_races import BufferRaces
 from gemmsmith.emu.checks.report import Halt
 from gemmsmith.emu.checks.shadow import Events
@@ -96,10 +96,13 @@ class Vram:
             if region.races:
                 region.races.read(batch, pieces)
             if region.defined:
-                undefined = pieces.spread(~_read(region.defined, pieces), batch.count)
+                undefined = pieces.spread(
+                    ~region.defined.gather(pieces.places, pieces.size), batch.count
+                )
             if batch.op.coherent and not batch.polled:
                 batch.polled = pieces.one_word_a_wave()
-            values = pieces.spread(_read(region.buffer, pieces), batch.count, values)
+            loaded = region.buffer.gather(pieces.places, pieces.size)
+            values = pieces.spread(loaded, batch.count, values)
         if undefined is not None and not undefined.any():
             undefined = None
         return Data(no_data(access) if values is None else values, undefined, "scratch")
@@ -205,10 +208,6 @@ class Vram:
         device.report.add("bounds", batch, predicate, int(stray.rows[worst]))
         if not device.check:
             raise Halt
-
-
-def _read(buffer: Buffer, pieces: Pieces) -> Bytes:
-    return gather(buffer.storage, *buffer.locate(pieces.places, pieces.size, allocate=False))
 
 
 def _require_defined(batch: Waves, pieces: Pieces, data: Data) -> None:
