@@ -82,6 +82,8 @@ class Layout:
         digits: list[tuple[int, str | None, int]] = []
         for size, its_axis, stride in self.digits:
             within = min(size, max(1, granule // stride)) if its_axis == axis else size
+            if size % within:
+                raise ValueError(f"runs of {granule} do not divide a digit of size {size}")
             digits.append((within, its_axis, stride))
             digits.append((size // within, its_axis, stride * within * factor))
         return Layout.of(*digits)

@@ -17,6 +17,7 @@ from gemmsmith.lang.memory import Lds
 from gemmsmith.lang.places import (
     Place,
     advance,
+    hold,
     register_plus,
     require_address,
     require_offset,
@@ -86,6 +87,9 @@ class InBuffer(Place):
     buffer: Buffer
     lane_offset: Value | None
     offset: int = 0
+
+    def __post_init__(self) -> None:
+        hold(self, "lane_offset")
 
     @property
     def k(self) -> Emitter:  # type: ignore[override]

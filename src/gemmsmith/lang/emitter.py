@@ -136,9 +136,9 @@ class Emitter:
         self._snapshots[copy.virtual] = reg, code, len(code)
         return copy
 
-    def current(self, source: Source) -> Source:
+    def current(self, source: Reg) -> Reg:
         """A snapshot's original if that has plainly not changed, which leaves the copy unused."""
-        if type(source) is not Reg or source.virtual not in self._snapshots:
+        if source.virtual not in self._snapshots:
             return source
         original, code, taken = self._snapshots[source.virtual]
         near = code is self.blocks[-1].instructions and len(code) - taken <= _SNAPSHOT_REACH
@@ -226,12 +226,14 @@ class Emitter:
         return self._compute(mnemonic, words, file, size, into, modifiers)
 
     def _operand(self, source: Source) -> Source:
-        """`source` in a form that arithmetic can read."""
-        if type(source) is not Reg:
-            return _as_word(source)
-        if source.file is File.AGPR or (source.size > 1 and not self.is_aligned(source)):
-            return self.join(*map(source.part, range(source.size)))
-        return self.current(source)
+        return self.readable(source) if type(source) is Reg else _as_word(source)
+
+    def readable(self, reg: Reg) -> Reg:
+        """`reg` or a copy of it, as one operand of arithmetic or as an address."""
+        reg = self.current(reg)
+        if reg.file is File.AGPR or (reg.size > 1 and not self.is_aligned(reg)):
+            return self.join(*map(reg.part, range(reg.size)))
+        return reg
 
     def vector_sources(self, *sources: Source) -> tuple[Source, ...]:
         """Sources that a 64-bit vector encoding can read. The last keep their place longest."""
@@ -262,7 +264,7 @@ class Emitter:
         """New consecutive registers that hold these words."""
         file = file or (File.VGPR if any(map(is_vector, words)) else File.SGPR)
         if len(words) == 1:
-            word = self.current(_as_word(words[0]))
+            word = self.current(words[0]) if type(words[0]) is Reg else _as_word(words[0])
             return self._compute(_copier(file, word), (word,), file, 1, None, ())
 
         def fill(result: Reg) -> None:
@@ -275,7 +277,7 @@ class Emitter:
         """Copy registers of any file, or fill every register with a constant."""
         if destination.file is File.SGPR and is_vector(source):
             raise GemmsmithError(_NOT_UNIFORM)
-        source = self.current(_as_word(source))
+        source = self.current(source) if type(source) is Reg else _as_word(source)
         order = range(destination.size)
         if type(source) is Reg and source.virtual is destination.virtual:
             if source == destination:

@@ -10,6 +10,7 @@ from gemmsmith.lang.emitter import Emitter
 from gemmsmith.lang.kinds import Kind
 from gemmsmith.lang.places import (
     Place,
+    hold,
     load_pair,
     pack_halves,
     register_plus,
@@ -37,6 +38,7 @@ class Global(Place):
         if self.lane_offset is not None and not isinstance(self.lane_offset, Value):
             object.__setattr__(self, "offset", self.offset + self.lane_offset)
             object.__setattr__(self, "lane_offset", None)
+        hold(self, "address", "lane_offset")
 
     @property
     def k(self) -> Emitter:  # type: ignore[override]
@@ -56,12 +58,12 @@ class Global(Place):
         excess, modifiers = split_offset(self.offset, k.dialect.global_offsets)
         address = self.address + excess if excess else self.address
         if address.uniform and lanes is not None and self._fits_operand(lanes):
-            return k.in_vector(lanes.reg), address.reg, modifiers
+            return k.in_vector(k.readable(lanes.reg)), k.readable(address.reg), modifiers
         if lanes is not None:
             address += lanes
         if address.uniform:
-            return k.in_vector(0), address.reg, modifiers
-        return address.reg, "off", modifiers
+            return k.in_vector(0), k.readable(address.reg), modifiers
+        return k.readable(address.reg), "off", modifiers
 
     def _fits_operand(self, lanes: Value) -> bool:
         if self.k.dialect.signed_lane_offsets:
@@ -90,6 +92,7 @@ class Scalar(Place):
         require_address(self.address, "Scalar", uniform=True)
         if isinstance(self.offset, Value):
             raise GemmsmithError("Scalar takes a constant offset. Add a value to its address.")
+        hold(self, "address")
 
     @property
     def k(self) -> Emitter:  # type: ignore[override]
@@ -148,6 +151,7 @@ class Lds(Place):
 
     def __post_init__(self) -> None:
         self.k.lds_regions.add(self.region)
+        hold(self, "address")
 
     def at(self, lane_offset: Value | int, align: int | None = None) -> Self:
         """`align` promises what the offset is a multiple of, where arithmetic does not show it."""
@@ -215,6 +219,11 @@ class Lds(Place):
             raise GemmsmithError(
                 f"a transposing load of {bits}-bit elements on {k.target.name} moves a multiple "
                 f"of {load.width} bytes a lane, not {size}."
+            )
+        if not self.allows(load.width, 0):
+            raise GemmsmithError(
+                f"this transposing load needs addresses that are a multiple of {step}. "
+                "Where arithmetic does not show that, promise it with .at(offset, align=...)."
             )
         if into is not None:
             into.require_writable()

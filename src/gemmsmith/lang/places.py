@@ -188,7 +188,15 @@ def split_offset(offset: int, allowed: range) -> tuple[int, tuple[str, ...]]:
 
 
 def register_plus(value: Value, excess: int) -> Reg:
-    return (value + excess).reg if excess else value.reg
+    return value.k.readable((value + excess).reg if excess else value.reg)
+
+
+def hold(place: Place, *fields: str) -> None:
+    """Keep what a new place's values are now, so it does not move when a variable is set."""
+    for name in fields:
+        value = getattr(place, name)
+        if value is not None and not value.k.is_constant(value.reg):
+            object.__setattr__(place, name, value.now())
 
 
 def require_address(address: Value, what: str, *, uniform: bool = False) -> None:
