@@ -1,7 +1,7 @@
 """Single instructions, assembled with the bundled LLVM and run with no kernel around them."""
 
 import io
-from functools import cache
+from collections import defaultdict
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
@@ -15,20 +15,35 @@ from gemmsmith.emu.valu import compile_valu
 
 DENORMALS = 0xF0
 
+_announced = defaultdict(list)
+_decoded = {}
 
-@cache
+
+def announce(arch, texts, wave_size=None):
+    """Name snippets that tests will ask for, so that one run of LLVM assembles them all."""
+    _announced[arch, wave_size or machine_for(arch).wave_sizes[0]].extend(texts)
+
+
 def decoded(arch, text, wave_size=None):
     """The instructions of some lines, which semicolons may part."""
     wave_size = wave_size or machine_for(arch).wave_sizes[0]
+    if (arch, wave_size, text) not in _decoded:
+        _assemble(arch, wave_size, [text, *_announced.pop((arch, wave_size), [])])
+    return _decoded[arch, wave_size, text]
+
+
+def _assemble(arch, wave_size, texts):
     # `assemble` learns the wave size from a descriptor's directive.
-    wide = "\n/*\n.amdhsa_wavefront_size32 0\n*/" if wave_size == 64 else ""
-    data = llvm.assemble(text.replace(";", "\n") + wide, arch)
-    code = ELFFile(io.BytesIO(data)).get_section_by_name(".text").data()
-    found, offset = [], 0
-    while offset < len(code):
-        found.append(decoder_for(arch, wave_size).decode(code, offset, offset))
-        offset += found[-1].size
-    return found
+    wide = "/*\n.amdhsa_wavefront_size32 0\n*/" if wave_size == 64 else ""
+    source = "".join(f"{text};s_endpgm;" for text in texts).replace(";", "\n") + wide
+    code = ELFFile(io.BytesIO(llvm.assemble(source, arch))).get_section_by_name(".text").data()
+    offset = 0
+    for text in texts:
+        found = []
+        while not found or found[-1].name != "s_endpgm":
+            found.append(decoder_for(arch, wave_size).decode(code, offset, offset))
+            offset += found[-1].size
+        _decoded[arch, wave_size, text] = found[:-1]
 
 
 def words(values):

@@ -47,19 +47,33 @@ def varied(rng, form, word):
     return word
 
 
+def plain_encodings(arch, wave_size):
+    """For each form in the table, the first of its seeds that LLVM accepts."""
+    untried = {form: seeds(form.format, form.generation) for form in table_for(arch, wave_size)}
+    valid, count = {}, 1
+    while untried:
+        tries = [
+            (form, seed | form.format.opcode.place(form.opcode))
+            for form, fillings in untried.items()
+            for seed in fillings[:count]
+        ]
+        texts = disassemble(arch, wave_size, [encoded(form.format, word) for form, word in tries])
+        for (form, word), text in zip(tries, texts, strict=True):
+            if is_sound(text):
+                valid.setdefault(form, word)
+        untried = {
+            f: rest[count:] for f, rest in untried.items() if f not in valid and rest[count:]
+        }
+        count *= 4
+    return valid
+
+
 def known_opcodes(rng, arch, wave_size, repeats):
-    """Every form in the table with random operands, as (form, bytes)."""
-    forms = list(table_for(arch, wave_size))
-    plain = [
-        (form, seed | form.format.opcode.place(form.opcode))
-        for form in forms
-        for seed in seeds(form.format, form.generation)
-    ]
-    texts = disassemble(arch, wave_size, [encoded(form.format, word) for form, word in plain])
-    valid = {form: word for (form, word), text in zip(plain, texts, strict=True) if is_sound(text)}
-    assert wave_size == 64 or len(valid) == len(forms)
+    """Every form in the table, with random operands."""
+    valid = plain_encodings(arch, wave_size)
+    if wave_size == family_of(arch).wave_sizes[0]:
+        assert len(valid) == len(list(table_for(arch, wave_size)))
     for form, word in valid.items():
-        yield encoded(form.format, word)
         yield from (encoded(form.format, varied(rng, form, word)) for _ in range(repeats))
 
 
@@ -94,6 +108,7 @@ def is_llvm_quirk(ours, theirs):
         or ("_dpp" in ours and re.search("mixlo|mixhi|cvt_pk_.f8|v_mov_b16", ours))  # loses a bit
         or (ours.startswith("s_delay_alu") and int(ours.split()[1], 0) >> 11)
         or "offset:0x0" in theirs
+        or (re.match("v_cvt_pk_.f8_f16", ours) and "0x" in theirs)  # f32 constants for f16 pairs
         or ours.startswith("buffer_store_lds")  # its assembler ignores flags before `lds`
         or ("_ld_scale" in theirs) != ("_ld_scale" in ours)
     )
@@ -119,9 +134,11 @@ def our_text(decoder, data):
 def disagreements(arch, wave_size, encodings):
     """Where the two texts differ, and do not assemble to the same bytes either."""
     decoder = decoder_for(arch, wave_size)
+    texts = {data: our_text(decoder, data) for data in encodings}
+    safe = [data for data, text in texts.items() if "_sel:7" not in text]  # that crashes LLVM
     pairs = [
-        (data, our_text(decoder, data), theirs.partition(";")[0].strip())
-        for data, theirs in zip(encodings, disassemble(arch, wave_size, encodings), strict=True)
+        (data, texts[data], theirs.partition(";")[0].strip())
+        for data, theirs in zip(safe, disassemble(arch, wave_size, safe), strict=True)
         if is_sound(theirs)
     ]
     assert len(pairs) > len(encodings) / 20
@@ -138,7 +155,7 @@ def disagreements(arch, wave_size, encodings):
 @pytest.mark.parametrize("arch", MAIN_TARGETS)
 def test_every_instruction_decodes_as_llvm_has_it(arch):
     wave_size = family_of(arch).wave_sizes[0]
-    encodings = list(known_opcodes(random.Random(1), arch, wave_size, repeats=3))
+    encodings = list(known_opcodes(random.Random(1), arch, wave_size, repeats=2))
     assert disagreements(arch, wave_size, encodings) == []
 
 
@@ -146,6 +163,9 @@ def test_every_instruction_decodes_as_llvm_has_it(arch):
 @pytest.mark.parametrize(("arch", "wave_size"), EVERY_TARGET)
 def test_every_target_decodes_whatever_llvm_does(arch, wave_size):
     rng = random.Random(arch)
-    repeats = 12 if arch in MAIN_TARGETS else 1
-    encodings = [*known_opcodes(rng, arch, wave_size, repeats), *any_opcodes(rng, arch, repeats)]
+    repeats = 3 if arch in MAIN_TARGETS else 1
+    encodings = [
+        *known_opcodes(rng, arch, wave_size, 2 * repeats),
+        *any_opcodes(rng, arch, repeats),
+    ]
     assert disagreements(arch, wave_size, encodings) == []

@@ -6,7 +6,7 @@ from gemmsmith import emu
 from gemmsmith.emu.hazards import hazard_rules
 from gemmsmith.emu.machine import machine_for
 from tests.support import snippets
-from tests.support.instructions import decoded
+from tests.support.instructions import announce, decoded
 
 DPP = "v_mov_b32_dpp v2, v1 row_shr:1 row_mask:0xf bank_mask:0xf"
 READ_A0, WRITE_A0 = "v_accvgpr_read_b32 v0, a0", "v_accvgpr_write_b32 a0, 0"
@@ -157,6 +157,14 @@ SEQUENCES = [
     ),
 ]
 
+DISTANCES = [
+    (arch, f"{first}; {second}; {filler}", needed)
+    for rows, filler in ((WAIT_STATES, "s_nop 0"), (VECTOR_INSTRUCTIONS, "v_nop"))
+    for arch, first, second, needed in rows
+]
+for _arch, _text, _ in DISTANCES:
+    announce(_arch, [_text])
+
 
 def hazards(arch, instructions, wave_size=None):
     tracker = hazard_rules(arch, wave_size or machine_for(arch).wave_sizes[0])
@@ -167,12 +175,9 @@ def hazards(arch, instructions, wave_size=None):
     return messages
 
 
-@pytest.mark.parametrize(
-    ("arch", "first", "second", "needed", "filler"),
-    [(*row, "s_nop 0") for row in WAIT_STATES] + [(*row, "v_nop") for row in VECTOR_INSTRUCTIONS],
-)
-def test_distance(arch, first, second, needed, filler):
-    first, second, filler = decoded(arch, f"{first}; {second}; {filler}")
+@pytest.mark.parametrize(("arch", "text", "needed"), DISTANCES)
+def test_distance(arch, text, needed):
+    first, second, filler = decoded(arch, text)
     assert hazards(arch, [first, *[filler] * needed, second]) == []
     if needed:
         assert len(hazards(arch, [first, *[filler] * (needed - 1), second])) == 1

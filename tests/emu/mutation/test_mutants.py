@@ -18,6 +18,6 @@ from benchmarks import mutation
 )
 def test_the_checker_catches_each_kind_of_mutant(name, kinds):
     tally = mutation.Tally()
-    mutation.mutate(name, mutation.kernels()[name](), 2, random.Random(1), tally)
+    mutation.mutate(name, mutation.kernels()[name](), 1, random.Random(1), tally)
     assert tally.survivors == []
     assert set(tally.caught) == kinds

@@ -9,7 +9,7 @@ from gemmsmith.emu.decode import EXEC, VCC
 from gemmsmith.emu.valu import is_modelled
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.opcodes import instructions
-from tests.support.instructions import DENORMALS, execute
+from tests.support.instructions import DENORMALS, announce, execute
 
 OLD = 0xAAAABBBB
 NAN, INF = float("nan"), float("inf")
@@ -146,6 +146,8 @@ GFX1250 = [
     ("v_s_rcp_f32 s0, 4.0; v_mov_b32 v0, s0", (), 0.25),
 ]
 EXAMPLES = {"gfx942": GFX942, "gfx950": GFX950, "gfx1100": GFX1100, "gfx1250": GFX1250}
+for _arch, _rows in EXAMPLES.items():
+    announce(_arch, [text for text, _, _ in _rows])
 
 
 def bits(value):

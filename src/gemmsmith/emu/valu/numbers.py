@@ -104,15 +104,15 @@ def narrow(values: Array, number: Number, rounding: int = Rounding.NEAREST) -> A
     outward = {Rounding.UP: values > 0, Rounding.DOWN: values < 0}.get(Rounding(rounding), False)
     size, wanted = np.abs(nearest.astype(values.dtype)), np.abs(values)
     step = np.where(outward, size < wanted, -(size > wanted).astype(np.int8))
-    bits: Array = nearest.view(number.unsigned) + step.astype(number.unsigned)
-    return bits.view(number.dtype)
+    return np.asarray(nearest.view(number.unsigned) + step.astype(number.unsigned)).view(
+        nearest.dtype
+    )
 
 
 def without_overflow(narrowed: Array, exact: Array, number: Number) -> Array:
     """What FP16_OVFL asks for: the largest finite value where rounding made an infinity."""
     overflowed = np.isinf(narrowed) & np.isfinite(exact)
-    bits: Array = narrowed.view(number.unsigned) - overflowed
-    return bits.view(number.dtype)
+    return np.asarray(narrowed.view(number.unsigned) - overflowed).view(narrowed.dtype)
 
 
 def saturated(values: Array, number: Number) -> Array:
