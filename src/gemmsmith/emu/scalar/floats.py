@@ -10,20 +10,11 @@ import numpy as np
 from gemmsmith.emu.batch import SCC, Array, Batch
 from gemmsmith.emu.op import Op
 from gemmsmith.emu.site import Reader, Step, sgpr
+from gemmsmith.emu.valu.fused import odd_sum
 
 _TYPES = {"f16": np.float16, "f32": np.float32, "i32": np.int32, "u32": np.uint32}
 _ROUNDING_SHIFTS = {"f32": 0, "f16": 2}  # in MODE
 _KEEPS_F32_INPUTS, _KEEPS_F32_RESULTS = 1 << 4, 1 << 5
-
-
-def _fused(a: Array, b: Array, c: Array) -> Array:
-    """The product is exact in float64. Rounding the sum to odd keeps the final rounding right."""
-    product = a * b
-    total = product + c
-    part = total - product
-    error = (product - (total - part)) + (c - part)
-    inexact = np.isfinite(error) & (error != 0) & (total.view(np.int64) & 1 == 0)
-    return np.asarray(np.where(inexact, np.nextafter(total, np.copysign(np.inf, error)), total))
 
 
 def _ordered(choose: Callable[[Array, Array], Array], larger: bool) -> Callable[..., Array]:
@@ -51,9 +42,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "fmac": _fused,
-    "fmaak": _fused,
-    "fmamk": _fused,
+    **dict.fromkeys(("fmac", "fmaak", "fmamk"), lambda a, b, c: odd_sum(a * b, c)),
     "min_num": _ordered(np.fmin, larger=False),
     "max_num": _ordered(np.fmax, larger=True),
     "minimum": _ordered(np.minimum, larger=False),
