@@ -257,6 +257,8 @@ def after_assembly(k):
         (lambda k: k.exit_if(k.group()), "not a condition"),
         (lambda k: 0 < k.thread < 5, "known only when the kernel runs"),
         (lambda k: bool(k.thread), "known only when the kernel runs"),
+        (lambda k: range(k.group()), "For `range`, use k.each"),
+        (lambda k: masked(k, lambda x, loop: operator.iadd(x, 1)), r"Write x\.set\(x \+ y\)"),
         (lambda k: k.thread.set(0), "computed value cannot be changed"),
         (lambda k: k.variable(0).set(k.thread), "per_lane=True"),
         (lambda k: k.variable(0.0).set(k.thread), "f32 of 4 bytes cannot be set to u32"),

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gemmsmith import lang
+from gemmsmith.isa.targets import TARGETS
 from tests.support.language import every_family, target_of
 
 ROOT = Path(__file__).parents[2]
@@ -18,6 +19,13 @@ EXAMPLES = ["vector_add", "transpose", "softmax"]
 def test_example_matches_numpy(example, family, capsys):
     target = target_of(family)
     runpy.run_path(str(ROOT / "examples" / f"{example}.py"))["main"](target.name, target.wave_size)
+    assert "matches NumPy" in capsys.readouterr().out
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("target", TARGETS)
+def test_softmax_on_every_target(target, capsys):
+    runpy.run_path(str(ROOT / "examples" / "softmax.py"))["main"](target)
     assert "matches NumPy" in capsys.readouterr().out
 
 

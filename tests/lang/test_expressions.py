@@ -133,17 +133,27 @@ class Program:
         x, y, kind, a, b = self.operands(wraps=True)
         return x.where(condition, y), np.where(holds, a, b), kind
 
+    def unchanged(self):
+        """An operation that does nothing to a variable, which is then set."""
+        variable = self.rng.choice(self.variables)
+        op, neutral = self.rng.choice([(operator.add, 0), (operator.mul, 1), (operator.rshift, 0)])
+        result = op(variable.value, neutral), variable.numbers, variable.value.kind
+        self.assign(variable)
+        return result
+
     def compute(self):
         ways = [*[self.arithmetic] * 4, self.shift, self.shift, self.division, self.extreme]
-        value, numbers, kind = self.rng.choice([*ways, self.conversion, self.choice])()
+        value, numbers, kind = self.rng.choice(
+            [*ways, self.conversion, self.choice, self.unchanged]
+        )()
         numbers = wrapped(numbers, kind)
         assert value.kind is kind
         assert not any(numbers[self.active] % value.align)
         assert kind is not Kind.U32 or all(numbers[self.active] <= value.high)
         self.pool.append(Both(value, numbers))
 
-    def assign(self):
-        variable = self.rng.choice(self.variables)
+    def assign(self, variable=None):
+        variable = variable or self.rng.choice(self.variables)
         source = self.pick(variable.value.kind)
         if variable.value.uniform and (self.k.lane_mask or not source.value.uniform):
             return

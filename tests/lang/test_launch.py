@@ -72,6 +72,11 @@ def test_exactly_the_limit_works_and_one_more_is_refused(family, threads, limit)
         holding(family, threads, limit + 1).assembly()
 
 
+def test_thousands_too_many_are_refused_too():
+    with pytest.raises(OutOfRegistersError, match="needs 4200 vector"):
+        holding("gfx942", 64, 4200).assembly()
+
+
 def test_one_array_can_be_two_arguments_in_either_order():
     x = np.asfortranarray(np.arange(6, dtype=np.uint32).reshape(2, 3))
     run(doubling(), x=x, y=x, n=6)

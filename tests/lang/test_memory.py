@@ -322,6 +322,7 @@ def test_a_ragged_store_under_a_mask_leaves_other_lanes_off():
         (lambda k, p: Scalar(p).store(k.thread), "uniform values only"),
         (lambda k, p: Buffer(p + k.thread), "one address for the whole wave"),
         (lambda k, p: Buffer(p, 1 << 32), "cannot have 4,294,967,296 bytes"),
+        (lambda k, p: Buffer(p).at(1 << 32), "no offset 4,294,967,296"),
         (lambda k, p: Buffer(p).at(p), "32-bit integer offset"),
         (lambda k, p: Buffer(p).advance(k.thread), "uniform distance"),
         (lambda k, p: Buffer(p).empty_unless(k.thread > 0), "uniform condition"),

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gemmsmith.ir.program import Block, Instruction, Label, Program
@@ -22,8 +22,8 @@ class RandomProgram:
         self.rng, self.sizes, self.structured = rng, sizes, structured
         self.blocks = [Block()]
         self.given = [Virtual(File.VGPR, 1, fixed=0), Virtual(File.VGPR, 1, fixed=1)]
-        self.carried = [self.new() for _ in range(2 * structured)]
-        self.write_code([*self.given, *self.carried], depth=0)
+        self.carried = []
+        self.write_code(list(self.given), depth=0)
         self.program = Program("test", find_target("gfx1250"), self.blocks)
         self.virtual = {each: each.operands for each in self.program.instructions()}
 
@@ -49,7 +49,9 @@ class RandomProgram:
                 self.blocks.append(Block(label))
                 self.write_code(visible, depth + 1)
                 self.branch(f"{label}_done")
-                self.write_code(list(visible), depth + 1)
+                # It is first named inside the loop, perhaps by a read of the last turn's write.
+                self.carried.append(self.new())
+                self.write_code([*visible, *self.carried[-1:] * 3], depth + 1)
                 self.branch(label)
                 self.blocks.append(Block(f"{label}_done"))
             elif nests and roll < 0.2:
@@ -122,6 +124,7 @@ def most_alive(case):
 
 
 @given(seeds)
+@example(random.Random(564))  # Packing the peak first leaves a hole here.
 def test_exactly_the_limit_works_and_one_register_too_many_is_refused(rng):
     case = RandomProgram(rng, [1], structured=False)
     need = most_alive(case)

@@ -89,14 +89,13 @@ class InBuffer(Place):
     offset: int = 0
 
     def __post_init__(self) -> None:
+        if abs(self.offset) > WORD:
+            raise GemmsmithError(f"a buffer has no offset {self.offset:,}. Advance it instead.")
         hold(self, "lane_offset")
 
     @property
     def k(self) -> Emitter:  # type: ignore[override]
         return self.buffer.k
-
-    def _with_offset(self, offset: int) -> Self:
-        return replace(self, offset=offset)
 
     def _moved_by(self, distance: Value) -> Self:
         require_offset(distance, "a buffer")

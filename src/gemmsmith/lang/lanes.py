@@ -28,7 +28,7 @@ def from_lane(k: Control, value: Value, lane: Value | int, own_lane: Value) -> V
         if lane not in range(lanes):
             raise GemmsmithError(f"a wave has no lane {lane}. Use 0 to {lanes - 1}.")
         return _read_lane(value, int(lane))
-    lane %= lanes
+    lane = lane % lanes
     if lane.uniform:
         return _read_lane(value, lane.reg)
     address = (lane * 4).per_lane().reg

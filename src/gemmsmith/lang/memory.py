@@ -18,7 +18,7 @@ from gemmsmith.lang.places import (
     require_offset,
     split_offset,
 )
-from gemmsmith.lang.values import Number, Value
+from gemmsmith.lang.values import Value
 
 __all__ = ["Global", "Lds", "Place", "Scalar", "load_pair", "pack_halves", "split_offset"]
 
@@ -43,9 +43,6 @@ class Global(Place):
     @property
     def k(self) -> Emitter:  # type: ignore[override]
         return self.address.k
-
-    def _with_offset(self, offset: int) -> Self:
-        return replace(self, offset=offset)
 
     def _moved_by(self, distance: Value) -> Self:
         if self.lane_offset is None and not distance.uniform:
@@ -98,9 +95,6 @@ class Scalar(Place):
     def k(self) -> Emitter:  # type: ignore[override]
         return self.address.k
 
-    def _with_offset(self, offset: int) -> Self:
-        return replace(self, offset=offset)
-
     def _moved_by(self, distance: Value) -> Self:
         return replace(self, address=self.address + distance)
 
@@ -120,21 +114,14 @@ class Scalar(Place):
             modifiers=k.dialect.coherent_scalar if policy else (),
         )
 
-    def store(
-        self,
-        value: Number,
-        size: int | None = None,
-        *,
-        high: bool = False,
-        policy: str | None = None,
-    ) -> None:
+    def _store(self, data: Reg, size: int, high: bool, policy: str | None) -> None:
         k = self.k
         if not k.dialect.scalar_stores:
             raise GemmsmithError(f"{k.target.name} has no scalar stores. Store through Global.")
-        if isinstance(value, Value) and not value.uniform:
+        if data.file is not File.SGPR:
             raise GemmsmithError("Scalar stores uniform values only. Store through Global.")
         k.require_all_lanes("a scalar store")
-        super().store(value, size, high=high, policy=policy)
+        super()._store(data, size, high, policy)
         k.emit("s_dcache_wb", comment="nothing else writes the scalar cache back")
 
 
@@ -163,9 +150,6 @@ class Lds(Place):
         address = lane_offset if self.address is None else self.address + lane_offset
         known = max(lane_offset.align, align & -align if align else 1)
         return replace(self, address=address, align=min(known, self.align))
-
-    def _with_offset(self, offset: int) -> Self:
-        return replace(self, offset=offset)
 
     def _moved_by(self, distance: Value) -> Self:
         return self.at(distance)

@@ -6,6 +6,7 @@ offset too large for an instruction is added to the address first.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar, Self
 
 from gemmsmith.errors import GemmsmithError, unknown_name
@@ -23,6 +24,8 @@ _WIDEST_STORE = 16
 
 
 class Place(ABC):
+    """Each kind is a frozen dataclass with an `offset`."""
+
     k: Emitter
     offset: int
     widths: ClassVar[tuple[int, ...]] = (16, 12, 8, 4, 2, 1)
@@ -33,16 +36,14 @@ class Place(ABC):
         """Emit one instruction, whose name ends in `suffix`."""
 
     @abstractmethod
-    def _with_offset(self, offset: int) -> Self: ...
-
-    @abstractmethod
     def _moved_by(self, distance: Value) -> Self: ...
 
     def __add__(self, more: Value | int) -> Self:
         """The place that many bytes on."""
         if isinstance(more, Value):
             return self if more.high == 0 else self._moved_by(more)
-        return self._with_offset(self.offset + int(checked(more, Kind.U64))) if more else self
+        offset = self.offset + int(checked(more, Kind.U64))
+        return replace(self, offset=offset) if more else self  # type: ignore[type-var]
 
     def allows(self, width: int, at: int) -> bool:
         return True
@@ -143,7 +144,11 @@ class Place(ABC):
             size = 2 if high else 4 * value.reg.size
         if high and size > 2:
             raise GemmsmithError("a store from a high half takes 1 or 2 bytes.")
-        data = value.reg if self.file is File.SGPR else k.in_vector(value.reg)
+        self._store(value.reg, size, high, policy)
+
+    def _store(self, data: Reg, size: int, high: bool, policy: str | None) -> None:
+        k = self.k
+        data = data if self.file is File.SGPR else k.in_vector(data)
         for at, width, word in self.pieces(data, size, _WIDEST_STORE):
             byte = at + 2 * high
             source = k.valu("v_lshrrev_b32", 8, word) if byte % 2 else word

@@ -40,6 +40,20 @@ def _reflected(symbol: str) -> Callable[["Value", float], "Value"]:
     return operate
 
 
+def _augmented(symbol: str) -> Callable[["Value", "Number"], "Value"]:
+    """In a block, `total += x` would seem to change a variable and only rebind its name."""
+    operate = _operator(symbol)
+
+    def rebind(self: "Value", other: "Number") -> "Value":
+        if self.reg.virtual in self.k.variables and self.k.lifetimes.open:
+            raise GemmsmithError(
+                f"`{symbol}=` does not change a variable. Write x.set(x {symbol} y)."
+            )
+        return operate(self, other)
+
+    return rebind
+
+
 def _comparison(symbol: str) -> Callable[["Value", "Number"], Condition]:
     def relate(self: "Value", other: "Number") -> Condition:
         result: Condition = operations.apply(symbol, self, other)
@@ -67,6 +81,12 @@ class Value:
     def __bool__(self) -> bool:
         raise GemmsmithError(
             "a value is known only when the kernel runs. Compare it, and use `with k.when(...)`."
+        )
+
+    def __index__(self) -> int:
+        raise GemmsmithError(
+            "a value is known only when the kernel runs, and a Python number is needed here. "
+            "For `range`, use k.each."
         )
 
     @property
@@ -219,6 +239,10 @@ class Value:
     __and__ = __rand__ = _operator("&")
     __or__ = __ror__ = _operator("|")
     __xor__ = __rxor__ = _operator("^")
+    __iadd__, __isub__, __imul__ = _augmented("+"), _augmented("-"), _augmented("*")
+    __itruediv__, __ifloordiv__, __imod__ = _augmented("/"), _augmented("//"), _augmented("%")
+    __iand__, __ior__, __ixor__ = _augmented("&"), _augmented("|"), _augmented("^")
+    __ilshift__, __irshift__ = _augmented("<<"), _augmented(">>")
     ceil_div = _operator("ceil_div")
     times_high = _operator("times_high")
     """The upper word of the unsigned 64-bit product."""

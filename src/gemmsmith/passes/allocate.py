@@ -24,6 +24,8 @@ from gemmsmith.ir.registers import File, Reg, Symbol, Virtual
 BANK = 256
 _FILE_NAMES = {File.SGPR: "scalar", File.VGPR: "vector", File.AGPR: "accumulator"}
 _ANYWHERE = (1 << 4096) - 1
+_HOPELESS = 2048
+"""So many live registers are refused unplaced, which keeps every place within `_ANYWHERE`."""
 
 
 class OutOfRegistersError(GemmsmithError):
@@ -102,6 +104,8 @@ def _place(spans: list[Span], limit: int) -> dict[Virtual, int]:
         change[first + 1] += value.size
         change[last + 2] -= value.size
     pressure = list(accumulate(change))
+    if max(pressure) > _HOPELESS:
+        raise OutOfRegistersError(spans[0].value.file, max(pressure), limit)
     peak = pressure.index(max(pressure)) - 1
 
     def goes_first(span: Span) -> bool:
