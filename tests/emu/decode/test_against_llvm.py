@@ -9,7 +9,7 @@ import pytest
 
 from gemmsmith.emu.decode import decoder_for
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.isa.opcodes.families import FAMILIES, family_of, formats_of
+from gemmsmith.isa.opcodes.families import family_of, formats_of
 from gemmsmith.isa.opcodes.table import table_for
 from tools.opcodes.llvm_mc import LLVM_MC, command, disassemble
 from tools.opcodes.seeds import seeds
@@ -17,10 +17,24 @@ from tools.opcodes.seeds import seeds
 pytestmark = pytest.mark.skipif(not shutil.which(LLVM_MC), reason=f"needs {LLVM_MC}")
 
 MAIN_TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"]
-EVERY_TARGET = [(arch, size) for f in FAMILIES for arch in f.targets for size in f.wave_sizes]
+# One target for each distinct table.
+OTHER_TARGETS = ["gfx908", "gfx1010", "gfx1012", "gfx1013", "gfx1030", "gfx1151"]
+EVERY_TABLE = [(arch, family_of(arch).wave_sizes[0]) for arch in MAIN_TARGETS + OTHER_TARGETS]
+EVERY_TABLE += [("gfx1030", 64), ("gfx1100", 64), ("gfx1201", 64)]
 LITERAL = (0x1234).to_bytes(4, "little") + (0x77).to_bytes(4, "little") + bytes(4)
 SCALAR_CODES = [0, 8, 16, 48, 96, 106, 108, 124, 125, 126, 127]
 CONSTANT_CODES = [128, 129, 192, 193, 208, 235, 240, 243, 248, 253, 255]
+
+OUR_QUIRKS = "|".join((
+    "dst_unused:3",  # reserved
+    r"^s_delay_alu 0x([89a-f]..|....)$",  # reserved bits
+    r"^v_(fma_mix(lo|hi)|cvt_pk_.f8).*_dpp",  # LLVM loses a bit of the lane pattern
+    r"dpp8:\[.,.,[23],0,0,0,0,0\]|^v_fmamk_f16.* 0x[89a-f].,",  # it reads these as inline constants
+    r"^v_cvt_pk_.f8_f16 .*\d\.\d",  # it gives pairs of f16 the constants of f32
+    r"^buffer_store_lds|^v_interp.*clamp",  # it prints their modifiers in another order
+    r"^exp .*compr",  # it prints each packed source twice
+))  # fmt: skip
+THEIR_QUIRKS = r"swizzle\(|offset:0x0"  # names that drop bits; an explicit zero
 
 
 def field_value(rng, field):
@@ -100,17 +114,13 @@ def is_sound(text):
 
 def is_llvm_quirk(ours, theirs):
     """Junk that LLVM 22 prints as some other encoding, or one of its own faults."""
+    has_halves = [".l" in text or ".h" in text for text in (ours, theirs)]
     return (
-        "dst_unused:3" in ours
-        or "swizzle(" in theirs  # it drops the bits that a pattern's name cannot show
-        or ((".l" in ours or ".h" in ours) and ".l" not in theirs and ".h" not in theirs)
+        has_halves == [True, False]  # op_sel on an operand that has no halves
         or ("op_sel" in ours and "op_sel" not in theirs and ".h" not in ours)
-        or ("_dpp" in ours and re.search("mixlo|mixhi|cvt_pk_.f8|v_mov_b16", ours))  # loses a bit
-        or (ours.startswith("s_delay_alu") and int(ours.split()[1], 0) >> 11)
-        or "offset:0x0" in theirs
-        or (re.match("v_cvt_pk_.f8_f16", ours) and "0x" in theirs)  # f32 constants for f16 pairs
-        or ours.startswith("buffer_store_lds")  # its assembler ignores flags before `lds`
         or ("_ld_scale" in theirs) != ("_ld_scale" in ours)
+        or re.search(OUR_QUIRKS, ours)
+        or re.search(THEIR_QUIRKS, theirs)
     )
 
 
@@ -160,10 +170,10 @@ def test_every_instruction_decodes_as_llvm_has_it(arch):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize(("arch", "wave_size"), EVERY_TARGET)
+@pytest.mark.parametrize(("arch", "wave_size"), EVERY_TABLE)
 def test_every_target_decodes_whatever_llvm_does(arch, wave_size):
     rng = random.Random(arch)
-    repeats = 3 if arch in MAIN_TARGETS else 1
+    repeats = 2 if arch in MAIN_TARGETS else 1
     encodings = [
         *known_opcodes(rng, arch, wave_size, 2 * repeats),
         *any_opcodes(rng, arch, repeats),

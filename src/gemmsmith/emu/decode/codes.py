@@ -106,4 +106,5 @@ def literal_operand(bits: int, code: int, width: int, constant_type: str, name: 
             value = bits << 32
         elif name.endswith(("_i64", "i64_i32")) and bits >> 31:
             value = bits | 0xFFFFFFFF << 32
-    return Operand(File.CONSTANT, code, width, value, hex(bits))
+    is_half = constant_type.endswith("16") and not name.startswith(("v_pk_", "v_dot"))
+    return Operand(File.CONSTANT, code, width, value, hex(bits & 0xFFFF if is_half else bits))

@@ -6,6 +6,7 @@ under the bits that decide it. Decoding a field is then one mask and one diction
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -16,7 +17,7 @@ from gemmsmith.emu.decode.instruction import Instruction, Operand
 from gemmsmith.emu.decode.operands import OperandReader
 from gemmsmith.emu.decode.shapes import gfx9_scalar_offset, returns_value
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.isa.opcodes import Form
+from gemmsmith.isa.opcodes import Form, OperandSpec
 from gemmsmith.isa.opcodes.families import Family
 from gemmsmith.isa.opcodes.fields import Format
 from gemmsmith.isa.opcodes.table import table_for
@@ -26,19 +27,24 @@ _LEADING_BITS = 0xFF800000
 _MOST_REMEMBERED = 4096
 _SECOND_HALVES = {"vopd.x": "vopd.y", "vopd.x3": "vopd.y3"}
 
+_Memory = dict[int, Operand | None]
+_Memories = defaultdict[tuple[Format, OperandSpec], _Memory]
+"""Opcodes of one format share what has been made of an operand that they have in common."""
+
 
 class _FormReader:
     """Turns the bits of one form into instructions."""
 
-    def __init__(self, form: Form, family: Family) -> None:
+    def __init__(self, form: Form, family: Family, shared: _Memories) -> None:
         self.form, self.generation = form, family.generation
         encoding = form.format
         self.encoding = encoding.encoding
         self.variant = encoding.variant if encoding.variant in ("dpp", "dpp8", "sdwa") else ""
         specs = [spec for spec in form.operands if spec.kind != "immediate"]
         readers = [OperandReader(form, spec, family) for spec in specs]
-        self.operands: list[tuple[str, int, dict[int, Operand | None], OperandReader]] = [
-            (reader.spec.role, reader.mask, {}, reader) for reader in readers
+        self.operands: list[tuple[str, int, _Memory, OperandReader]] = [
+            (each.spec.role, each.mask, {} if each.shape else shared[encoding, each.spec], each)
+            for each in readers
         ]
         self.numbers = [(m.name, encoding.modifiers[m.key], m.signed) for m in form.modifiers]
         self.numbers += [
@@ -116,6 +122,7 @@ class Decoder:
         self.arch = arch
         self.wave_size = wave_size
         self._table = table_for(arch, wave_size)
+        self._memories: _Memories = defaultdict(dict)
         self._candidates: dict[int, list[Format]] = {}
         self._readers: dict[tuple[Format, int], _FormReader | None] = {}
 
@@ -166,7 +173,9 @@ class Decoder:
             return self._readers[key]
         except KeyError:
             form = self._table.form(encoding, encoding.opcode.read(word))
-            self._readers[key] = _FormReader(form, self._table.family) if form else None
+            self._readers[key] = (
+                _FormReader(form, self._table.family, self._memories) if form else None
+            )
             return self._readers[key]
 
     def _refusal(self, window: bytes, address: int, problem: str) -> GemmsmithError:

@@ -16,6 +16,7 @@ from gemmsmith.isa.opcodes.families import Family
 # The pair of bits in `s_set_vgpr_msb` that gives each role its bank.
 _BANK_FIELDS = {"src0": 0, "src1": 1, "src2": 2, "dst": 3, "vaddr": 0, "data": 1, "data1": 2}
 _BANK_FIELDS_BY_PLACE = {"vdst": 3, "vdata": 3, "data": 1}
+_SIGNS = ("neg", "abs", "sext")
 _SDWA_HAS_SDST = 1 << 47
 _FIRST_RESULT_IS_ODD = 1 << 56
 _WITH_64_BIT_LITERALS = ("gfx125",)
@@ -34,6 +35,7 @@ class OperandReader:
         self.bank_field = _BANK_FIELDS_BY_PLACE.get(spec.field, _BANK_FIELDS.get(spec.role, -1))
         places = self.field.flags if self.field else {}
         self.flags = {flag: 1 << bit for flag, bit in places.items() if flag in spec.flags}
+        self.sign_mask = sum({self.flags.get(flag, 0) for flag in _SIGNS})
         self.mask = self.field.bits.mask if self.field else 0
         for bits in (*self.flags.values(), self.shape.mask if self.shape else 0):
             self.mask |= bits
@@ -59,8 +61,8 @@ class OperandReader:
             operand = literal_operand(bits, code, width, spec.type, self.form.name)
         else:
             operand = scalar_operand(code, width, spec.type, self.generation)
-        neg, absolute, sext = (bool(word & self.flags.get(f, 0)) for f in ("neg", "abs", "sext"))
-        if neg or absolute or sext:
+        if word & self.sign_mask:
+            neg, absolute, sext = (bool(word & self.flags.get(flag, 0)) for flag in _SIGNS)
             operand = operand._replace(neg=neg, abs=absolute, sext=sext)
         return operand, literal_size
 

@@ -148,7 +148,9 @@ def _simm16(inst: Instruction, form: Form, value: int) -> str:
         counts = [
             (f"depctr_{name}", value >> low & most, most) for name, low, most in _ALU_COUNTERS
         ]
-        return _counts(counts) if not value & 0x60 else hex(value)
+        # Two bits have no name, and the first targets of gfx10 have no hold_cnt.
+        is_nameless = value & 0x60 or (form.generation == 10 and not value & 0x80)
+        return hex(value) if is_nameless else _counts(counts)
     if inst.name.startswith(("s_getreg", "s_setreg")):
         return f"hwreg({value & 63}, {value >> 6 & 31}, {(value >> 11) + 1})"
     if inst.name == "s_endpgm":

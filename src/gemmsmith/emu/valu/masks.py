@@ -15,7 +15,7 @@ from gemmsmith.emu.valu.sources import source, source_bits
 
 COMPARE = re.compile(r"v_cmp(?P<exec>x?)_(?P<relation>[a-z]+)_(?P<type>[fiu]\d\d)")
 
-_RELATIONS: dict[str, Function] = {
+RELATIONS: dict[str, Function] = {
     "f": lambda a, b: np.zeros(np.broadcast(a, b).shape, np.bool_),
     "t": lambda a, b: np.ones(np.broadcast(a, b).shape, np.bool_),
     "lt": np.less,
@@ -78,7 +78,7 @@ def compile_compare(site: Site) -> Effect:
         a = source_bits(site, "src0", number)
         b = source(site, "src1", U16 if number.bits == 16 else U32)
     else:
-        relation = _RELATIONS[parts["relation"]]
+        relation = RELATIONS[parts["relation"]]
         a, b = source(site, "src0", number), source(site, "src1", number)
     write = _mask_writer(site, list(site.inst.writes), to_exec=bool(parts["exec"]))
     return Effect(lambda batch: relation(a(batch), b(batch)), write)
