@@ -13,6 +13,7 @@ from gemmsmith.asm.parser import parse
 from gemmsmith.cli import main
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.effects import effects
+from gemmsmith.ir.program import Instruction
 from gemmsmith.isa.targets import find_target
 from gemmsmith.isa.units import Unit
 from gemmsmith.passes import pipeline
@@ -69,6 +70,23 @@ def test_a_wrong_pass_is_caught_and_nothing_is_written(opt, kernel, monkeypatch,
     assert status == 1
     assert kind in {finding["kind"] for finding in json.loads(said)["findings"]}
     assert out.read_text() == "earlier"
+
+
+def test_a_loop_that_passes_would_slow_is_left_alone(monkeypatch):
+    source = "v_mov_b32 v9, 0\nloop:\ns_sub_u32 s0, s0, 1\ns_cbranch_scc0 loop\ns_endpgm\n"
+
+    def dawdle(program):
+        for block in program.blocks:
+            if block.label and not block.frozen:
+                block.instructions.insert(0, Instruction("s_nop", (7,)))
+
+    monkeypatch.setattr(pipeline, "insert_nops", dawdle)
+    result = api.opt(source=source, arch="gfx942", optimise=True, stats=True)
+    assert result.assembly == source.partition("\n")[2]
+    assert "the main loop is left as it is" in result.warnings[0]
+    ((before, after),) = result.stats.values()
+    assert before["loop_cycles"] == after["loop_cycles"]
+    assert "s_nop 7" in api.opt(source=source, arch="gfx942", passes=["hazards"]).assembly
 
 
 def test_findings_that_the_input_had_are_not_held_against_it():
@@ -158,6 +176,7 @@ def test_the_reference_loop_gets_leaner_and_keeps_its_loads_ahead():
     ((before, after),) = result.stats.values()
     assert (before["loop_mix"], before["loop_instructions"]) == (70.8, 539)
     assert after["loop_mix"] <= 60
+    assert after["loop_cycles"] <= before["loop_cycles"]
     old, new = load_distances(REFERENCE.read_text()), load_distances(result.assembly)
     assert len(old) == len(new) == 128
     assert all(

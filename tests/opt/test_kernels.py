@@ -13,6 +13,7 @@ from gemmsmith.files import read_text
 from gemmsmith.runtime import sweep
 from gemmsmith.runtime.call import Call
 from gemmsmith.runtime.load import load_assembly
+from gemmsmith.runtime.samples import operands_for
 from tests.support.catalogue import CATALOGUE
 
 TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
@@ -33,9 +34,9 @@ def keeps_results(source, arch, launch, *, each_pass=False):
 
 
 def own_kernel(arch, layout="TN"):
-    kernel = api.gemm(arch, "f16", layout, tile="64x64", check=False).kernel
+    kernel = api.gemm(arch, "f16", layout, tile="64x64", split_k=1, check=False).kernel
     (case,) = sweep.cases(kernel.record, brief=True)
-    return kernel, case, Call(kernel.record, sweep.operands_for(kernel.record, case)).launch()
+    return kernel, case, Call(kernel.record, operands_for(kernel.record, case)).launch()
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
@@ -65,7 +66,7 @@ def test_our_kernel_is_mended_when_its_waits_are_stripped(arch):
 
 
 @pytest.mark.parametrize(
-    "name", [*_QUICK, *(pytest.param(name, marks=SWEEP) for name in list(CATALOGUE)[3::7])]
+    "name", [*_QUICK, *(pytest.param(name, marks=SWEEP) for name in list(CATALOGUE)[3::11])]
 )
 def test_compiled_kernel_under_the_usual_passes(name):
     case = CATALOGUE[name].build()

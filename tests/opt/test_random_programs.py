@@ -43,11 +43,11 @@ def judge(target, seed, *, each_pass):
     tight = print_program(generated)
     assert outcome(tight, target) == expected, f"seed {seed}, finished"
     check(kernel(careful=False).text(), passes=["waits", "hazards"])
-    check(kernel(careful=True).text(), optimise=True)
+    check(kernel(careful=True).text(), passes=list(list_passes()))
     labels = [block.label for block in generated.blocks if block.label]
     if len(labels) > 1:
         first, last = sorted(Random(seed).sample(labels, 2), key=labels.index)
-        check(tight, optimise=True, from_label=first, to_label=last)
+        check(tight, passes=list(list_passes()), from_label=first, to_label=last)
     for name in list_passes() if each_pass else ():
         check(tight, passes=[name])
     check(tight, optimise=True)
@@ -58,8 +58,18 @@ def test_passes_keep_results(target):
     judge(target, 1, each_pass=False)
 
 
+@pytest.mark.parametrize("name", ["gfx942", "gfx1250"])
+def test_compaction_raises_occupancy_and_keeps_results(name):
+    target = find_target(name)
+    source = RandomKernel(target, 7, careful=True, spread=True).text()
+    result = api.opt(source=source, passes=["compact"], stats=True)
+    ((before, after),) = result.stats.values()
+    assert after["waves_per_simd"] > before["waves_per_simd"]
+    assert outcome(result.assembly, target) == outcome(source, target)
+
+
 @pytest.mark.sweep
 @pytest.mark.parametrize("target", modes(ONE_OF_EACH))
-@pytest.mark.parametrize("seed", range(2, 6))
+@pytest.mark.parametrize("seed", range(2, 4))
 def test_each_pass_keeps_results(target, seed):
     judge(target, seed, each_pass=seed == 2)

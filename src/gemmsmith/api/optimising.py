@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
@@ -18,9 +18,11 @@ from gemmsmith.asm.validate import validate
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text, write_files
 from gemmsmith.ir.flow import Graph
+from gemmsmith.ir.program import Program
 from gemmsmith.passes import pipeline
 from gemmsmith.passes.census import census
-from gemmsmith.passes.region import choose_regions, is_kernel
+from gemmsmith.passes.region import choose_regions
+from gemmsmith.runtime.loop_cycles import lifted_loop, loop_cycles, run_guarded
 
 if TYPE_CHECKING:
     from gemmsmith import emu
@@ -78,22 +80,31 @@ def opt(
     path = Path(file or "kernel.s")
     path = path / "kernel.s" if path.is_dir() else path
     source = read_text(path, LARGEST_FILE) if source is None else source
+    whole = from_label is None and to_label is None
+
+    def read() -> Listing:
+        return parse(source, name=str(path), arch=arch, wave=wave, folder=path.parent)
+
     with _collector_paused():
-        listing = parse(source, name=str(path), arch=arch, wave=wave, folder=path.parent)
-        if not any(block.instructions for each in listing.programs for block in each.blocks):
-            raise GemmsmithError(f"{path} holds no instructions. Give an assembly file.")
-        before = after = listing.lines()
-        listing.has_far_branches = bool(validate(listing, before))
-        _warn_of_undefined_labels(listing)
+        listing = read()
+        before = listing.lines()
+        _check(listing, before)
+        target = listing.target
+        chosen = pipeline.usual_passes(target, whole=whole) if optimise else chosen
+        chosen = pipeline.suitable(chosen, listing, whole=whole)
         regions = choose_regions(listing, from_label, to_label)
-        old = {each: census(each) for each, _ in regions if stats and is_kernel(each, listing)}
-        whole = from_label is None and to_label is None
-        chosen = pipeline.usual_passes(listing.target, whole=whole) if optimise else chosen
+        old = [_figures(each) for each in regions if stats]
         if chosen:
-            pipeline.run_passes(listing, regions, chosen, whole=whole)
-            after = listing.lines()
+            _warn_of_functions(listing, regions if whole else listing.programs)
+            jobs = [pipeline.Job(program, blocks, chosen) for program, blocks in regions.items()]
+            if optimise:
+                listing, jobs = run_guarded(listing, jobs, read)
+            else:
+                pipeline.run_passes(listing, jobs)
+            regions = {job.program: job.blocks for job in jobs}
         elif listing.has_far_branches:
             listing.warnings.append("a branch does not reach its label. Run --passes branches.")
+        after = listing.lines() if chosen else before
         assembly = join_lines(after)
     findings = [] if verify is None else _verify(listing, source, before, after, verify, limits)
     if output is not None and not findings:
@@ -103,7 +114,7 @@ def opt(
         listing.target.name,
         [each.name for each in chosen],
         listing.warnings,
-        {each.name: (then, census(each)) for each, then in old.items()},
+        {each.name: (then, _figures(each)) for each, then in zip(regions, old, strict=False)},
         unified_diff(before, after, str(path)) if diff else "",
         verified=verify is not None and not findings,
         findings=findings,
@@ -122,7 +133,21 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _warn_of_undefined_labels(listing: Listing) -> None:
+def _figures(program: Program) -> Figures:
+    cycles = loop_cycles(lifted_loop(program), program.target.name)
+    return census(program) | ({} if cycles is None else {"loop_cycles": cycles})
+
+
+def _warn_of_functions(listing: Listing, chosen: Container[Program]) -> None:
+    for program in listing.programs:
+        if program not in chosen and any(not each.doubt for each in program.instructions()):
+            listing.warnings.append(f"{program.name} is not a kernel, so it is left as it is.")
+
+
+def _check(listing: Listing, lines: list[Printed]) -> None:
+    if not any(block.instructions for each in listing.programs for block in each.blocks):
+        raise GemmsmithError(f"{listing.name} holds no instructions. Give an assembly file.")
+    listing.has_far_branches = bool(validate(listing, lines))
     defined = {block.label for program in listing.programs for block in program.blocks}
     for program in listing.programs:
         for label, branch in Graph(program).undefined.items():

@@ -7,13 +7,16 @@ from difflib import Match, SequenceMatcher
 
 from gemmsmith.asm.listing import Printed
 
+_DERIVED = ("s_wait", "s_nop", "v_nop", "s_delay_alu", "s_clause", "s_set_vgpr_msb")
+
 
 def _keys(lines: list[Printed]) -> list[tuple[str, int, int]]:
-    """Lines with equal text are told apart by the statement at or before them."""
+    """Lines with equal text are told apart by the last statement that passes do not derive."""
     seen: Counter[tuple[str, int]] = Counter()
     keys, order = [], -1
-    for text, origin, _ in lines:
-        order = origin.order if origin else order
+    for text, origin, instruction in lines:
+        derived = instruction and instruction.mnemonic.startswith(_DERIVED)
+        order = origin.order if origin and not derived else order
         seen[text, order] += 1
         keys.append((text, order, seen[text, order]))
     return keys

@@ -33,6 +33,8 @@ NOT_OF_TARGET = "the target has no such instruction"
 ANCHOR_REACH = 8
 
 _DEBUG_LABEL = re.compile(r"\.L(tmp|func_begin|func_end)\d+")
+_ENDS = ("s_endpgm", "s_branch", "s_setpc_b64", "s_set_pc_i64")
+_PADDING = ("s_nop", "s_code_end")
 _INDEXED = "its register numbers are indexed by M0"
 _UNMODELLED_MODIFIERS = frozenset({"gds", "tfe"})
 
@@ -43,8 +45,15 @@ def build_programs(
     used = {name for each in statements if type(each) is Instruction for name in _labels(each)}
     starts = functions | listing.descriptors.keys()
     groups: list[list[Statement]] = [[]]
+    ended = False
     for statement in statements:
-        if type(statement) is Block and statement.label and statement.origin:
+        if isinstance(statement, Instruction):
+            if ended and statement.mnemonic[0] == "." and statement.origin:
+                listing.notes.append(Note(statement.origin))  # Padding or data that never runs.
+                continue
+            ended = statement.mnemonic in _ENDS or (ended and statement.mnemonic in _PADDING)
+        elif statement.label and statement.origin:
+            ended = ended and statement.label not in used and statement.label not in starts
             if statement.label not in used and _DEBUG_LABEL.fullmatch(statement.label):
                 listing.notes.append(Note(statement.origin))  # It must not split a block.
                 continue

@@ -5,16 +5,19 @@ moves far, and a load and its use close in on each other only by what they have 
 load's latency. Waits and hazards must be derived afresh afterwards.
 """
 
+from collections.abc import Iterable
+from itertools import accumulate, compress, takewhile
+
 from gemmsmith.ir.banks import ANY, Banks, require_banks
 from gemmsmith.ir.program import Program
-from gemmsmith.isa.units import Unit, timing
+from gemmsmith.isa.units import Unit, lds_cycles, timing
 from gemmsmith.passes.dependences import Dependences, Node, reorder
 
 FARTHEST_LOOK = 24
-FARTHEST_SHIFT = 32
-"""In cycles: four of the usual matrix instructions."""
-LONGEST_BURST = 8
-"""Memory instructions that may be drawn together, with the matrix pipe idle meanwhile."""
+FARTHEST_SHIFT = 72
+"""In cycles: nine of the usual matrix instructions."""
+LONGEST_BURST = 4
+"""Instructions that issue in the shadow of a matrix one, besides two switches and a wait."""
 
 
 def order_for_banks(program: Program) -> None:
@@ -57,8 +60,8 @@ def _windows(
     latest: list[int] = []
     in_flight: list[tuple[int, int, int]] = []  # The node, its results, and when they arrive.
     arriving, arrival = dependences.loaded, timing(dependences.target).lds
-    now = 0
-    for at, node in enumerate(nodes):
+    *times, end = accumulate(costs, initial=0)
+    for at, (node, now) in enumerate(zip(nodes, times, strict=True)):
         touched = node.effects.read_mask | node.effects.write_mask
         drains = node.counts is not None and 0 in node.counts.values()
         spare = min(FARTHEST_SHIFT, now - arrival) if touched & arriving else FARTHEST_SHIFT
@@ -73,10 +76,16 @@ def _windows(
         if node.is_load:
             in_flight.append((at, node.effects.write_mask, now + node.effects.traits.latency))
         arriving &= ~node.effects.write_mask
-        now += costs[at]
     for load, _, due in in_flight:  # Its use may come as soon as the stretch ends.
         issued = due - nodes[load].effects.traits.latency
-        latest[load] = min(latest[load], issued + max(now - due, 0))
+        latest[load] = min(latest[load], issued + max(end - due, 0))
+    # LDS serves in order, so a late access also holds up those behind it.
+    deadline = end + FARTHEST_SHIFT
+    for at in reversed(range(len(nodes))):
+        if nodes[at].effects.unit is Unit.LDS:
+            deadline -= lds_cycles(nodes[at].effects.traits.name, dependences.target)
+            deadline = min(deadline, latest[at])
+            latest[at] = max(deadline, times[at])
     return earliest, latest
 
 
@@ -86,6 +95,25 @@ def _grouped(nodes: list[Node], needs: list[Banks], dependences: Dependences) ->
     left = list(range(len(nodes)))
     order: list[int] = []
     run, now, burst = ANY, 0, 0
+
+    is_matrix = [node.effects.unit is Unit.MATRIX for node in nodes]
+    hidden = any(is_matrix)
+    last_matrix = max(compress(range(len(nodes)), is_matrix), default=None)
+    slots = [
+        hidden and node.counts is None and not m for node, m in zip(nodes, is_matrix, strict=True)
+    ]
+
+    def before_matrix(places: Iterable[int]) -> int:
+        return sum(slots[at] for at in takewhile(lambda at: not is_matrix[at], places))
+
+    def burst_if_taken(place: int) -> int:
+        """The run that the node would join, or that would close up behind a matrix instruction."""
+        if not is_matrix[left[place]]:
+            return burst + before_matrix(left[:place]) + slots[left[place]]
+        if left[place] == last_matrix:
+            return LONGEST_BURST + 1  # What it passed would have nothing left to hide behind.
+        after = left[place + 1 : place + FARTHEST_LOOK]
+        return before_matrix(reversed(left[:place])) + before_matrix(after)
 
     def next_without_switch() -> int:
         reads = writes = 0
@@ -97,7 +125,7 @@ def _grouped(nodes: list[Node], needs: list[Banks], dependences: Dependences) ->
                 return place  # It only marks an order, and may be holding a load back.
             timely = earliest[at] <= now and now + costs[at] <= deadline
             wanted = needs[at].known and run.agrees(needs[at])
-            if free and timely and wanted and (node.effects.is_alu or burst < LONGEST_BURST):
+            if free and timely and wanted and burst_if_taken(place) <= LONGEST_BURST:
                 return place
             reads, writes = reads | node.reads, writes | node.writes
             deadline = min(deadline, latest[at])
@@ -108,5 +136,5 @@ def _grouped(nodes: list[Node], needs: list[Banks], dependences: Dependences) ->
         order.append(at)
         run = run.plus(needs[at]) if run.agrees(needs[at]) else needs[at]
         now += costs[at]
-        burst = 0 if nodes[at].effects.is_alu else burst + bool(needs[at].known)
+        burst = 0 if is_matrix[at] else burst + slots[at]
     return order

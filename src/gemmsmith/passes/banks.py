@@ -10,7 +10,6 @@ Assumes physical registers and final order.
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
 
 from gemmsmith.ir.banks import (
     ANY,
@@ -66,11 +65,12 @@ def _meetings(graph: Graph) -> list[int]:
 class _Switches:
     def __init__(self, program: Program) -> None:
         self.target = program.target
-        self.old: dict[Instruction, Instruction] = {}
-        """The switch that stood before an instruction. One that is still right keeps its text."""
+        self.old: dict[Instruction | Block, Instruction] = {}
+        """The switch that stood before an instruction or a block's end, which stays if right."""
         for block in program.blocks:
             if not block.frozen:
-                pairs = pairwise(block.instructions)
+                following: list[Instruction | Block] = [*block.instructions[1:], block]
+                pairs = zip(block.instructions, following, strict=False)
                 self.old |= {second: first for first, second in pairs if first.mnemonic == SWITCH}
                 block.instructions = [
                     each for each in block.instructions if each.mnemonic != SWITCH or each.anchored
@@ -172,9 +172,11 @@ class _Switches:
 
     def _switch(self, at: int, place: int, old: Banks, new: Banks) -> list[Instruction]:
         switch = Instruction(SWITCH, (old.value << 8 | new.value,), comment=_described(new.value))
-        for following in self.graph.blocks[at].instructions[place : place + 1]:
-            if following in self.old and self.old[following].operands == switch.operands:
-                switch = self.old[following]
+        block = self.graph.blocks[at]
+        before = self.old.get(
+            block.instructions[place] if block.instructions[place : place + 1] else block
+        )
+        switch = before if before and before.operands == switch.operands else switch
         if self._follows_setreg(at, place):
             return [Instruction("s_nop", (0,)), switch]  # The two must not issue together.
         return [switch]

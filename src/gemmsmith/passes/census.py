@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from gemmsmith.asm.descriptor import declared_counts, register_counts, waves_per_simd
-from gemmsmith.ir.flow import Graph
+from gemmsmith.ir.flow import Graph, Loop
 from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.isa.units import Unit, unit_of
 
@@ -48,25 +48,34 @@ def census(program: Program) -> dict[str, float]:
     figures["vector_registers"] = counts.allocated(program.target)
     figures["scalar_registers"] = counts.sgprs
     figures["waves_per_simd"] = waves_per_simd(counts, program.target)
-    if main := _main_loop(program):
-        flop = sum(_flop(mnemonic) * count for mnemonic, count in main.items())
-        others = sum(count for mnemonic, count in main.items() if not _flop(mnemonic))
-        figures["loop_instructions"] = main.total()
-        figures["loop_mix"] = round(others * 2**20 / flop, 1)
+    if loop := main_loop(Graph(program)):
+        body = _body(program, loop)
+        figures["loop_instructions"] = body.total()
+        if flop := _work(body):
+            others = sum(count for mnemonic, count in body.items() if not _flop(mnemonic))
+            figures["loop_mix"] = round(others * 2**20 / flop, 1)
     return figures
 
 
-def _main_loop(program: Program) -> Counter[str] | None:
-    """The innermost loop with the most matrix work."""
-    loops = sorted({loop for loop in Graph(program).loops if loop}, key=lambda each: each.last)
-    best, most, inner = None, 0, -1
-    for first, last in loops:
-        if first <= inner:
+def _body(program: Program, loop: Loop) -> Counter[str]:
+    blocks = program.blocks[loop.first : loop.last + 1]
+    return _mnemonics(each for block in blocks for each in block.instructions)
+
+
+def _work(body: Counter[str]) -> int:
+    return sum(_flop(mnemonic) * count for mnemonic, count in body.items())
+
+
+def main_loop(graph: Graph) -> Loop | None:
+    """The innermost loop with the most matrix work, or failing that with the most instructions."""
+    best, most, inner = None, (0, 0), -1
+    for loop in sorted({loop for loop in graph.loops if loop}, key=lambda each: each.last):
+        if loop.first <= inner:
             continue
-        body = _mnemonics(
-            i for block in program.blocks[first : last + 1] for i in block.instructions
-        )
-        if work := sum(_flop(mnemonic) * count for mnemonic, count in body.items()):
-            inner = first
-            best, most = (body, work) if work > most else (best, most)
+        body = _body(graph.program, loop)
+        innermost = len(set(graph.loops[loop.first : loop.last + 1])) == 1
+        # A matrix loop's length must not count, since passes change it.
+        weight = (_work(body), 0) if _work(body) else (0, body.total() * innermost)
+        inner = loop.first if weight[0] else inner
+        best, most = (loop, weight) if weight > most else (best, most)
     return best

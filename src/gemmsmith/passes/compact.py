@@ -27,11 +27,14 @@ from gemmsmith.passes.values import ORDINARY
 
 Runs = list[Reg]
 
+_FILES = (File.VGPR, File.AGPR, File.SGPR)
+
 
 def compact_registers(program: Program) -> None:
     graph, target = Graph(program), program.target
     declared = declared_counts(program)
-    if declared is None or graph.leaves:
+    unseen = graph.leaves & graph.reachable() or any(each.doubt for each in program.instructions())
+    if declared is None or unseen:
         return
     waves = waves_per_simd(declared, target)
     runs = _runs(program)
@@ -46,17 +49,13 @@ def compact_registers(program: Program) -> None:
     for block in program.blocks:
         block.instructions = [_renumbered(each, shifts) for each in block.instructions]
     counts = register_counts(program)
-    if waves_per_simd(counts, target) <= waves_per_simd(as_it_is, target) or _is_unsound(
-        program, counts
-    ):
+    gains = waves_per_simd(counts, target) > waves_per_simd(as_it_is, target)
+    if not gains or _is_unsound(program, counts):
         for block, instructions in zip(program.blocks, kept, strict=True):
             block.instructions = instructions
         counts = as_it_is
     if waves_per_simd(counts, target) > waves and not _is_unsound(program, counts):
         declare_counts(program, counts)
-
-
-_FILES = (File.VGPR, File.AGPR, File.SGPR)
 
 
 def _operands(instruction: Instruction) -> list[Reg]:
@@ -110,7 +109,8 @@ def _conflicts(graph: Graph, runs: Runs, given: int) -> list[int]:
 def _shifts(runs: Runs, conflicts: list[int], given: int, program: Program) -> dict[int, int]:
     """How far down each register moves, by its bit."""
     paired = any(each.partner for each in program.instructions())
-    aligned = Feature.ALIGNED_TUPLES in program.target.features
+    target = program.target
+    aligned = Feature.ALIGNED_TUPLES in target.features
     placed: list[tuple[int, int, int]] = []  # Old mask, conflicts and new mask.
     shifts: dict[int, int] = {}
     for run, own in zip(runs, conflicts, strict=True):
@@ -120,9 +120,8 @@ def _shifts(runs: Runs, conflicts: list[int], given: int, program: Program) -> d
             step = min(1 << (run.size - 1).bit_length(), 4)
         else:
             step = 4 if paired else 2 if aligned and run.size > 1 else 1
-        stays = mask & given or (
-            run.file is File.SGPR and program.target.generation > Generation.GFX9
-        )
+        # After gfx9 every wave has all scalar registers anyway.
+        stays = mask & given or (run.file is File.SGPR and target.generation > Generation.GFX9)
         candidates = () if stays else range(run.start - run.start % step, 0, -step)
         shift = next((each for each in candidates if not mask >> each & taken), 0)
         placed.append((mask, own, mask >> shift))

@@ -5,14 +5,14 @@ instructions is derived after them, in a fixed order: afresh where that was aske
 otherwise only as far as the changes make necessary.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from gemmsmith.asm.functions import raise_counts
 from gemmsmith.asm.listing import Listing
 from gemmsmith.asm.validate import validate
-from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.errors import unknown_name
 from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.isa.targets import Feature, Generation, Target
 from gemmsmith.passes.bank_order import order_for_banks
@@ -29,7 +29,7 @@ from gemmsmith.passes.interlocks import insert_interlocks
 from gemmsmith.passes.merge import merge_accesses
 from gemmsmith.passes.moves import remove_moves
 from gemmsmith.passes.record import Record
-from gemmsmith.passes.region import is_kernel, open_region
+from gemmsmith.passes.region import open_region
 from gemmsmith.passes.schedule import schedule
 from gemmsmith.passes.spacers import remove_spacers
 from gemmsmith.passes.waits import insert_waits
@@ -98,42 +98,41 @@ def usual_passes(target: Target, *, whole: bool) -> list[Pass]:
     ]
 
 
-def run_passes(
-    listing: Listing, regions: list[tuple[Program, range]], passes: Sequence[Pass], *, whole: bool
-) -> None:
-    """Change the listing in place, and add to its warnings."""
+def suitable(passes: Sequence[Pass], listing: Listing, *, whole: bool) -> list[Pass]:
+    """Those that have work to do here. The others get a warning."""
     target = listing.target
     chosen = []
     for each in passes:
         if not each.suits(target):
-            listing.warnings.append(
-                f"{each.name} has no work on {target.name} in wave{target.wave_size}."
-            )
+            mode = f"{target.name} in wave{target.wave_size}"
+            listing.warnings.append(f"{each.name} has no work on {mode}.")
         elif each.name == "compact" and not whole:
             listing.warnings.append("compact needs a whole kernel, so it is not run on a region.")
         else:
             chosen.append(each)
-    trusted: dict[Program, bool] = {}
-    for program, span in regions:
-        if not is_kernel(program, listing):
-            if not whole:
-                raise GemmsmithError(
-                    f"{listing.name}: {program.name} is not a kernel, and passes cannot know what "
-                    "its callers have in flight. Choose labels in a kernel."
-                )
-            if any(not each.doubt for each in program.instructions()):
-                listing.warnings.append(f"{program.name} is not a kernel, so it is left as it is.")
-            continue
-        trusted[program] = _run(listing, program, span, chosen)
-    if trusted and chosen:
+    return chosen
+
+
+class Job(NamedTuple):
+    program: Program
+    blocks: set[int]
+    passes: Sequence[Pass]
+
+
+def run_passes(listing: Listing, jobs: Iterable[Job]) -> list[Program]:
+    """Change the listing in place, and add to its warnings. Returns kernels that lacked waits."""
+    trusted = {job.program: _run(listing, job) for job in jobs}
+    if trusted:
         _reach_labels(listing, trusted)
     for program in trusted:
         if program.descriptor:
             raise_counts(listing, program)
+    return [program for program in trusted if not trusted[program]]
 
 
-def _run(listing: Listing, program: Program, span: range, passes: list[Pass]) -> bool:
+def _run(listing: Listing, job: Job) -> bool:
     """Returns whether the input's waits are trusted as a record."""
+    program, span, passes = job
     graph = open_region(program, span, listing.name)
     record = Record(program, graph)
     afresh = {each.name for each in passes if each.change is None}

@@ -39,7 +39,9 @@ class Record:
             if not at or not self.graph.falls_through(at - 1):
                 board = self._empty()
             filled = 0
-            for instruction in block.instructions:
+            stored = False
+            laps = 2 if at in self.graph.successors[at] else 1
+            for instruction in block.instructions * laps:
                 step = self.traffic.step(instruction)
                 found = step.effects
                 for counter, count in (step.counts or {}).items():
@@ -53,6 +55,7 @@ class Record:
                     )
                 if not block.frozen and Tag.SIGNAL in found.tags and board.pending & _LDS_KINDS:
                     self.open_barriers.append(instruction)
+                    self.has_gaps |= stored and bool(board.pending & Kind.LDS_WRITE)
                 if not block.frozen and found.unit is Unit.LDS and board.pending & Kind.COPY:
                     self.after_copies.append(instruction)
                 for queue, mask in step.issues:
@@ -61,6 +64,7 @@ class Record:
                     board.trim(queue, self.traffic.depths[queue])
                 if step.issues and not found.is_alu and (kinds := access_kinds(found)):
                     filled |= found.write_mask if Tag.OPAQUE not in found.tags else 0
+                    stored |= found.unit is Unit.LDS and kinds == Kind.LDS_WRITE
                     if kinds & _LDS_KINDS and Tag.FLAT not in found.tags:
                         used.add(self.counter_of[step.issues[0][0]])
         self.has_gaps |= not used <= waited

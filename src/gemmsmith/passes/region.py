@@ -16,10 +16,11 @@ _PADDING = ("s_nop", "s_code_end", ".")
 
 def choose_regions(
     listing: Listing, first: str | None, last: str | None
-) -> list[tuple[Program, range]]:
+) -> dict[Program, set[int]]:
     """The blocks from label `first` up to label `last`, or with neither, those of every kernel."""
     if first is None and last is None:
-        return [(program, range(len(program.blocks))) for program in listing.programs]
+        kernels = (program for program in listing.programs if is_kernel(program, listing))
+        return {program: set(range(len(program.blocks))) for program in kernels}
     places = {
         block.label: (program, at)
         for program in listing.programs
@@ -36,7 +37,12 @@ def choose_regions(
         raise GemmsmithError(
             f"{listing.name}: {last} does not follow {first} in one kernel. Change the labels."
         )
-    return [(program, range(start, end))]
+    if not is_kernel(program, listing):
+        raise GemmsmithError(
+            f"{listing.name}: {program.name} is not a kernel, and passes cannot know what its "
+            "callers have in flight. Choose labels in a kernel."
+        )
+    return {program: set(range(start, end))}
 
 
 def is_kernel(program: Program, listing: Listing) -> bool:
@@ -47,7 +53,7 @@ def is_kernel(program: Program, listing: Listing) -> bool:
     return all(graph.successors[at] for at in graph.returns)
 
 
-def open_region(program: Program, span: range, name: str) -> Graph:
+def open_region(program: Program, span: set[int], name: str) -> Graph:
     """Freeze all but the blocks of `span`, and refuse what passes cannot understand in them."""
     graph = Graph(program)
     reachable = graph.reachable()

@@ -98,7 +98,8 @@ class _Waits:
         found = self.found[at] = {}
         last = len(steps) - (bool(steps) and steps[-1].effects.unit is Unit.BRANCH)
         slot, matrix, lds, tensor = self.cycles.issue, Unit.MATRIX, Unit.LDS, Unit.TENSOR
-        now = pipe_free = lds_free = 0
+        now = pipe_free = 0
+        lds_free = board.times.get(Queue.LDS, [0])[-1] - self.cycles.lds
         for place, step in enumerate(steps):
             effects, cycles = step.effects, step.cycles
             unit = effects.unit
@@ -113,7 +114,7 @@ class _Waits:
                 if place == last:
                     self._add_parting_counts(at, board, waits)
                 if waits:
-                    now = self._wait(board, waits, now)
+                    now = self._wait(board, waits, now, urgent=unit is matrix)
                     found[place] = waits
             if unit is matrix:
                 now = max(now, pipe_free)
@@ -136,7 +137,7 @@ class _Waits:
             waits = {}
             self._add_parting_counts(at, board, waits)
             if waits:
-                now = self._wait(board, waits, now)
+                now = self._wait(board, waits, now, urgent=False)
                 found[last] = waits
         return board.snapshot(now)
 
@@ -210,8 +211,13 @@ class _Waits:
             self.invariants[loop] = needs & ~issued
         return self.invariants[loop]
 
-    def _wait(self, board: Scoreboard, counts: dict[Counter, int], now: int) -> int:
-        """Tighten the counts where that is free, apply them, and return the time afterwards."""
+    def _wait(
+        self, board: Scoreboard, counts: dict[Counter, int], now: int, *, urgent: bool
+    ) -> int:
+        """Tighten the counts where that is free, apply them, and return the time afterwards.
+
+        An `urgent` instruction leaves the matrix pipe idle for every cycle that it waits.
+        """
         awaited = {}
         for counter, count in counts.items():
             for queue in self.queues[counter]:
@@ -226,7 +232,8 @@ class _Waits:
                 margin = max(self.cycles.vmem // 2, int(lead * LEAD_KEPT) - self.cycles.vmem)
             by = now - margin
             if len(board.masks[queue]) > LONGEST_STAIR and queue in self.together:
-                by = max(by, time + self.together[queue])
+                soon = time + self.together[queue]
+                by = max(by, min(soon, now) if urgent else soon)
             self._cover_settled(board, queue, by, counts)
         if Counter.LOAD in counts:  # The same instruction can wait for LDS too.
             self._cover_settled(board, Queue.LDS, now - self.cycles.lds // 2, counts)
