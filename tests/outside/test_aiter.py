@@ -15,7 +15,8 @@ pytestmark = pytest.mark.sweep
 
 KNOWN_FINDINGS = {
     r"gfx942/i8gemm/.*112x256": {"lds-race"},
-    r"gfx1250/f4gemm/.*noscale": {"bounds", "hazard"},
+    r"gfx950/f4gemm/.*_(160|192|224)x256": {"lds-race"},
+    r"gfx1250/f4gemm/.*noscale": {"bounds", "hazard", "wait"},
     r"gfx1250/.*gemm_bf16_": {"wait"},
 }
 

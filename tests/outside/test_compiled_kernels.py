@@ -7,12 +7,22 @@ import pytest
 from tests.support.case import Result
 from tests.support.catalogue import CATALOGUE
 
+# Variations that cost CI more time than they add evidence. `tools/evidence.py` runs them too.
+LEFT_OUT = (
+    r"gfx(908|1030)/opencl/(integers|floats|atomics)"
+    r"|gfx(90a|950|1201)/triton/(order|functions|softmax-bf16|gemm-i8-TT)"
+    r"|gfx950/triton/gemm-\w+-TN-4x"
+    r"|gfx(950|1250)/triton/gemm-bf8-TN.*b_kind=bf8"
+    r"|.*/functions-f32"
+)
+
 
 @pytest.mark.parametrize(
     "entry",
     [
         pytest.param(entry, id=name, marks=() if entry.quick else pytest.mark.sweep)
         for name, entry in CATALOGUE.items()
+        if not re.match(LEFT_OUT, name)
     ],
 )
 def test_kernel(entry):
