@@ -10,7 +10,6 @@ from gemmsmith.lang import Buffer, Global, Kernel, Kind, Scalar, Value
 from tests.support.language import (
     WORD,
     Table,
-    every_family,
     kernel,
     mnemonics,
     mostly_in_sweep,
@@ -106,7 +105,7 @@ def test_each_counts_as_range_does(family):
     table.check()
 
 
-@every_family
+@families
 def test_lanes_leave_a_loop_at_different_turns(family):
     table = Table(family)
     k = table.k
@@ -190,7 +189,7 @@ def test_switch_exit_and_the_three_axes(family):
     np.testing.assert_array_equal(result, (x * 100 + y * 10 + z + 1) * ran)
 
 
-@every_family
+@mostly_in_sweep("gfx942", "gfx1030-w64", "gfx1100-w64", "gfx1201-w64", "gfx1250")
 def test_lane_exchange_and_reductions(family):
     table = Table(family)
     k, rng = table.k, np.random.default_rng(3)

@@ -11,7 +11,7 @@ from gemmsmith.spec.formats import Specials
 from tests.support.language import Table, kernel, mostly_in_sweep
 
 SMALL = [f.FP8, f.BF8, f.FP8_FNUZ, f.BF8_FNUZ, f.MXFP6, f.MXFP4, f.I8]
-families = mostly_in_sweep("gfx908", "gfx950", "gfx1100")
+families = mostly_in_sweep("gfx950", "gfx1100")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 

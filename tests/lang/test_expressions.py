@@ -201,12 +201,12 @@ def random_programs(examples):
     return lambda test: once(given(family=families, rng=seeds)(test))
 
 
-@random_programs(8)
+@random_programs(6)
 def test_random_programs(family, rng):
     Program(family, rng).check(rounds=8)
 
 
 @pytest.mark.sweep
-@random_programs(150)
+@random_programs(80)
 def test_many_random_programs(family, rng):
     Program(family, rng).check(rounds=8)

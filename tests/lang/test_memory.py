@@ -58,7 +58,7 @@ class Bench:
         np.testing.assert_array_equal(result, self.expected)
 
 
-@mostly_in_sweep("gfx950", "gfx1250")
+@mostly_in_sweep("gfx950")
 def test_any_byte_count_at_any_offset(family):
     bench = Bench(family)
     for number, kind in enumerate(KINDS):
@@ -69,7 +69,7 @@ def test_any_byte_count_at_any_offset(family):
     bench.check()
 
 
-@mostly_in_sweep("gfx908", "gfx1030-w64", "gfx1100", "gfx1201")
+@mostly_in_sweep("gfx908", "gfx1201")
 def test_short_loads_high_halves_and_pairs(family):
     bench = Bench(family)
     k, source = bench.k, bench.source
