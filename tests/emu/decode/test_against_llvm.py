@@ -28,9 +28,11 @@ CONSTANT_CODES = [128, 129, 192, 193, 208, 235, 240, 243, 248, 253, 255]
 OUR_QUIRKS = "|".join((
     "dst_unused:3",  # reserved
     r"^s_delay_alu 0x([89a-f]..|....)$",  # reserved bits
-    r"^v_(fma_mix(lo|hi)|cvt_pk_.f8).*_dpp",  # LLVM loses a bit of the lane pattern
+    r"^s_sendmsg(halt)? 0x([4-9a-f]..|....)$",  # the same
+    r"^refused.*\(.. .. a[0-2] d3 ",  # it takes gfx9's v_fma_mix on later targets too
+    r"^v_(fma_mix(lo|hi)|cvt_pk_..8).*_dpp",  # LLVM loses a bit of the lane pattern
     r"dpp8:\[.,.,[23],0,0,0,0,0\]|^v_fmamk_f16.* 0x[89a-f].,",  # it reads these as inline constants
-    r"^v_cvt_pk_.f8_f16 .*\d\.\d",  # it gives pairs of f16 the constants of f32
+    r"^v_cvt_pk_..8_f16 .*\d\.\d",  # it gives pairs of f16 the constants of f32
     r"^buffer_store_lds|^v_interp.*clamp",  # it prints their modifiers in another order
     r"^exp .*compr",  # it prints each packed source twice
 ))  # fmt: skip

@@ -8,6 +8,7 @@ from gemmsmith.emu.hazards.windows import Found, not_safe_yet
 
 _GENERAL = scalar_bits(0, M0)
 _EVEN_PLACES = _GENERAL // 3
+_CALLS = ("s_swappc_b64", "s_setpc_b64", "s_call_b64")
 
 _Write = tuple[Traits, int, str]
 """An instruction, the scalar registers it wrote, and the counter that covers the write."""
@@ -29,6 +30,8 @@ class ScalarRewrites:
     def step(self, state: _Rewrites, later: Traits, found: Found) -> _Rewrites:
         """The marked registers, and the writes to them that may not have landed."""
         marked, writes = state
+        if self.masks_only and later.name in _CALLS:  # LLVM does not follow it across functions
+            return self.start
         if later.unit in ("vmem", "smem"):
             return marked, ()
         if later.unit != "salu" and not later.is_valu:

@@ -68,7 +68,7 @@ def _ds(generation: int) -> Format:
     acc = {"acc": 25} if generation == 9 else {}
     fields = {
         "vdst": vector("63:56", 1, **acc),
-        "vaddr": vector("39:32"),
+        "vaddr": vector("39:32", 1, **acc),
         "data": vector("47:40", 1, **acc),
         "data1": vector("55:48", 1, **acc),
     }
