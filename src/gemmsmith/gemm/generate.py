@@ -45,7 +45,8 @@ def _require_compatible(problem: Problem, epilogue: Epilogue, settings: Settings
         (
             bool(kinds & {"sum_a", "sum_b"})
             and (problem.is_mx or problem.sparse or problem.block_scales),
-            "a bias gradient over A or B needs dense inputs without block scales. Use bias_gradient=d",
+            "a bias gradient over A or B needs dense inputs without block scales. "
+            "Use bias_gradient=d",
         ),
         (
             "sum_a" in kinds and problem.batching == "grouped",

@@ -6,6 +6,7 @@ piece `p` of row `r` to place `p ^ (r % 8)`. The bits it reads are above all tha
 it is its own inverse and moves nothing out of its line.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from gemmsmith.index.layout import Index
 
 Addresses = NDArray[np.int64]
+_SEARCH_STEPS = 2000
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def conflicts(access: Access, swizzle: Swizzle | None = None) -> int:
 
 
 def best_swizzle(accesses: Sequence[Access], line: int, granule: int) -> Swizzle:
-    """Add the flip that removes most conflicts, until none helps.
+    """Add the flip that removes most conflicts. If some remain and none helps, search in full.
 
     Pieces of `granule` bytes stay whole, and nothing leaves its `line`.
     """
@@ -82,7 +84,40 @@ def best_swizzle(accesses: Sequence[Access], line: int, granule: int) -> Swizzle
         options = [best.flipping(source, target) for source, target in flips]
         costs = [cost(option) for option in options]
         if min(costs)[0] >= least[0]:
-            break
+            return _flawless_swizzle(accesses, line_bit, granule_bit) or best
         least = min(costs)
         best = options[costs.index(least)]
     return best
+
+
+def _flawless_swizzle(
+    accesses: Sequence[Access], line_bit: int, granule_bit: int
+) -> Swizzle | None:
+    """A swizzle is linear, so two lanes clash just if it sends their XOR to bank 0.
+
+    Each high bit in turn is given the flips that spare the XORs of which it is the highest.
+    """
+    to_spare: dict[int, set[tuple[int, int]]] = defaultdict(set)
+    for phases, width, banks in accesses:
+        unit = max(width, 4)
+        for apart in np.unique((phases[:, :, None] ^ phases[:, None, :]) & -unit).tolist():
+            if apart >> line_bit:
+                to_spare[apart.bit_length() - 1].add((apart, 4 * banks - unit))
+    sources = sorted(to_spare)
+    pending = [(Swizzle(), 0)]
+    for _ in range(_SEARCH_STEPS):
+        if not pending:
+            break
+        swizzle, settled = pending.pop()
+        if settled == len(sources):
+            return swizzle
+        source, options = sources[settled], [swizzle]
+        for target in range(granule_bit, line_bit):
+            options += [option.flipping(source, target) for option in options]
+        options.sort(key=lambda option: -len(option.terms))
+        pending += [
+            (option, settled + 1)
+            for option in options
+            if all(option(apart) & bank for apart, bank in to_spare[source])
+        ]
+    return None

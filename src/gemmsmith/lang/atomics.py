@@ -47,10 +47,8 @@ def _atomic(
 ) -> None:
     rules = _rules(k.target)
     name = _OLD_NAMES.get(operation, operation) if k.dialect.old_memory_names else operation
-    address = place.address if place.lane_offset is None else place.address + place.lane_offset
-    offset = place.offset if place.offset in k.dialect.global_offsets else 0
-    operands = (address + (place.offset - offset)).per_lane().reg, value.per_lane().reg, "off"
-    modifiers = (f"offset:{offset}",) if offset else ()
+    vector, base, modifiers = place.addressing()
+    operands = vector, k.readable(value.per_lane().reg), base
     if into is None:
         k.emit(f"global_atomic_{name}", *operands, modifiers=modifiers + rules.scope)
     else:

@@ -133,8 +133,8 @@ class Binding:
         needed = self.schedule.workspace
         if isinstance(given, int) and given < sum(needed.values()):
             raise GemmsmithError(
-                f"the workspace is {given:,} bytes, and {self.size} needs {sum(needed.values()):,}. "
-                "Give a larger one, or use a kernel with --split-k 1."
+                f"the workspace is {given:,} bytes, and {self.size} needs "
+                f"{sum(needed.values()):,}. Give a larger one, or use a kernel with --split-k 1."
             )
         if given is None or isinstance(given, int):
             return {name: Buffer(size, name) for name, size in needed.items()}

@@ -96,7 +96,7 @@ class Call:
         seed: int | None = None,
         before: Callable[[int, Launch], object] | None = None,
     ) -> tuple[list[Finding], bool]:
-        """The checker's findings, and whether every launch ended. `before` sees each launch first."""
+        """The findings, and whether every launch ended. `before` sees each launch first."""
         if limits is None:
             tiles = -(-self.size.m // self.record.tile[0]) * -(-self.size.n // self.record.tile[1])
             jobs = 2 + tiles * self.size.batch // max(1, self.binding.schedule.workgroups[0])

@@ -144,7 +144,8 @@ class Arranged:
             if (rows, columns) != (self._m, self._n):
                 wanted = f"{self._m}x{self._n}"
                 raise GemmsmithError(
-                    f"{name.upper()} is {rows}x{columns}, and A times B is {wanted}. Make it {wanted}."
+                    f"{name.upper()} is {rows}x{columns}, and A times B is {wanted}. "
+                    f"Make it {wanted}."
                 )
         else:
             length = {"m": self._m, "n": self._n, "scalar": 1}[shape]

@@ -63,7 +63,7 @@ class _Reference:
         ]
 
     def _summed(self, exact: Array, magnitude: Array, count: int, more: float = 0) -> Interval:
-        """Some multipliers cut instead of rounding, and some flush what is below the normal range."""
+        """Some multipliers cut instead of rounding, and some flush subnormals."""
         form = self.form
         if form == I32:
             return intervals.outwards(exactly(exact), I32)
@@ -183,9 +183,9 @@ def _compared(call: Call, name: str, bounds: Interval) -> list[Finding]:
         findings.append(
             Finding(
                 "mismatch",
-                f"{np.count_nonzero(~right):,} of {right.size:,} elements differ from NumPy's result. "
-                f"The first is {name.upper()}[{', '.join(map(str, place))}], which is {got[at]:g} "
-                f"and should be {wanted}.",
+                f"{np.count_nonzero(~right):,} of {right.size:,} elements differ from NumPy's "
+                f"result. The first is {name.upper()}[{', '.join(map(str, place))}], "
+                f"which is {got[at]:g} and should be {wanted}.",
             )
         )
     if not intact:

@@ -97,8 +97,8 @@ class Comparison:
     left: Any
     right: Any
 
-    __bool__ = Term.__bool__  # type: ignore[assignment]
-    __array_function__ = Term.__array_function__  # type: ignore[assignment]
+    __bool__ = Term.__bool__
+    __array_function__ = Term.__array_function__
 
 
 X = Term("x")
@@ -119,8 +119,9 @@ def as_term(operand: Any) -> Term:
     number = operand.item() if getattr(operand, "shape", None) == () else operand
     if not isinstance(number, Real) or not math.isfinite(number):
         raise GemmsmithError(
-            f"an epilogue works on its parameters and finite numbers, not {type(operand).__name__}. "
-            "Make arrays parameters, and use comparisons in numpy.where."
+            "an epilogue works on its parameters and finite numbers, "
+            f"not {type(operand).__name__}. Make arrays parameters, "
+            "and use comparisons in numpy.where."
         )
     return Term("constant", (float(number),))
 

@@ -160,9 +160,8 @@ class _Builder:
 
     def _traced(self, function: Callable[..., Any]) -> Term:
         """Each parameter after the first is annotated with its shape, and perhaps `:type`."""
-        _, *parameters = list(inspect.signature(function).parameters.values()) or [None]
         terms = {}
-        for parameter in filter(None, parameters):
+        for parameter in list(inspect.signature(function).parameters.values())[1:]:
             name = parameter.name
             shape, _, type_name = str(parameter.annotation).strip("'\"").partition(":")
             if shape not in get_args(Shape):

@@ -123,7 +123,14 @@ def _deal_across_k(side: Side, widest: int) -> Deal:
                         (side.depth // lines // down, K, lines * down),
                         (-(-side.extent // (across * elements)), ROW, across * elements),
                     )
-                    layout = Layout.of((across, ROW, elements), (down, K, lines))
+                    # The swizzle moves 16-byte pieces, so neighbours fill one between them.
+                    near, together = min(across, 8), min(down, 128 // (lines * bits))
+                    layout = Layout.of(
+                        (near, ROW, elements),
+                        (together, K, lines),
+                        (across // near, ROW, near * elements),
+                        (down // together, K, together * lines),
+                    )
                     options.append(Deal(layout, blocks, lines, elements))
 
     def cost(deal: Deal) -> tuple[int, int]:

@@ -75,7 +75,7 @@ class Lanes:
         end = job.spans["a"].rows
         if shape.wave_rows:
             end = end.min(tiling.wave_starts(k.wave, M) + shape.wave_rows)
-        # Where several threads have summed slices of K, each has the total, and the first stores it.
+        # Threads that summed slices of K each have the total, and the first stores it.
         slice_number = shape.threads(k.thread, SLICE)
         self.is_owner = slice_number == 0 if isinstance(slice_number, Value) else None
         self.rows_left = self.if_owner((end - self.row).signed, 0).named("rows_left")

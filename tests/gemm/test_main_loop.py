@@ -1,0 +1,117 @@
+"""What the main loop and the epilogue are made of."""
+
+import re
+from collections import Counter
+from itertools import groupby
+
+import pytest
+
+from benchmarks.loops import loop_mix, main_loop
+from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.planner import Planner
+from gemmsmith.gemm.settings import Settings
+from gemmsmith.isa.targets import find_target
+from gemmsmith.spec.formats import BF16, F32
+from gemmsmith.spec.fusion import Fusion, epilogue_of
+from gemmsmith.spec.problem import Problem, Size
+from tests.support.gemms import kernel
+
+PEERS = [
+    ("gfx942", "bf16", "TN", "256x256", {}, 70),
+    ("gfx942", "bf16", "TN", "128x128", {}, 140),
+    ("gfx942", "bf16", "TN", "256x224", {}, 157),
+    ("gfx942", "f16", "NN", "256x256", {}, 144),
+    ("gfx942", "fp8", "TN", "256x224", {}, 51),
+    ("gfx942", "i8", "TN", "112x256", {"feed_b": "shuffled"}, 32),
+    ("gfx950", "bf16", "TN", "256x256", {}, 46),
+    ("gfx950", "bf16", "TN", "256x256", {"feed_b": "shuffled"}, 38),
+    ("gfx950", "mxfp4", "TN", "256x256", {}, 14.3),
+    ("gfx950", "mxfp4", "TN", "256x256", {"feed_b": "shuffled"}, 12.6),
+    ("gfx1250", "bf16", "TN", "256x256", {}, 70),
+    ("gfx90a", "f16", "TN", "128x128", {}, 130),
+    ("gfx1100", "f16", "TN", "128x128", {}, 370),
+    ("gfx1201", "f16", "TN", "128x128", {}, 316),
+]
+LARGE = (4096, 4096, 4096)
+
+
+def large(arch, kind="bf16", layout="TN", tile="256x256", **options):
+    return kernel(arch, kind, layout, tile, size=LARGE, **options)
+
+
+@pytest.mark.parametrize(("arch", "kind", "layout", "tile", "options", "most"), PEERS)
+def test_the_loop_is_leaner_than_the_peers(arch, kind, layout, tile, options, most):
+    assert loop_mix(large(arch, kind, layout, tile, **options).assembly) <= most
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950", "gfx1250"])
+def test_the_loop_has_wide_accesses_spread_out_and_no_vector_arithmetic(arch):
+    names = main_loop(large(arch).assembly)
+    assert not [name for name in names if re.match(r"v_(?!mfma|wmma)", name)]
+    accesses = [name for name in names if re.match("ds_|buffer_|global_", name)]
+    assert all(name.endswith(("b128", "dwordx4")) for name in accesses)
+    kinds = [name[:2] == "v_" for name in names if not name.startswith("s_")]
+    assert max(len(list(run)) for multiplies, run in groupby(kinds) if not multiplies) <= 4
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
+def test_stores_are_16_bytes_and_the_kernel_is_short(arch):
+    built = large(arch)
+    stores = Counter(re.findall(r"buffer_store_\w+", built.assembly))
+    assert set(stores) <= {"buffer_store_dwordx4", "buffer_store_b128"}
+    assert stores.total() >= 4
+    assert int(built.record.plan["instructions"].replace(",", "")) < 4000
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
+def test_a_full_epilogue_leaves_the_loop_alone(arch):
+    scales = {"scale_a": "vector", "scale_b": "vector", "scale_c": "scalar", "scale_d": "scalar"}
+    fused = large(arch, bias="m", activation="runtime", **scales)
+    assert loop_mix(fused.assembly) == loop_mix(large(arch).assembly)
+    assert int(fused.record.plan["instructions"].replace(",", "")) < 10_000
+
+
+@pytest.mark.parametrize("layout", ["NN", "NT", "TN", "TT"])
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
+def test_no_lds_access_has_a_bank_conflict(arch, layout):
+    for tile in [(16, 16), (32, 64), (96, 96), (128, 128), (192, 256), (256, 224), (256, 256)]:
+        planner = Planner(
+            Problem(BF16, BF16, BF16, layout),
+            epilogue_of(Fusion(), BF16, F32),
+            find_target(arch),
+            Size(*LARGE),
+            Settings(tile=tile),
+        )
+        plan = next(each for each in planner.plans() if isinstance(each, Plan))
+        for feed in (plan.feed_a, plan.feed_b):
+            writes = [feed.writes] if feed.kind == "staged" else []
+            assert feed.image.conflicts(*writes, every=True) == 0, (tile, feed.side.name)
+
+
+def test_multiplying_without_a_matrix_unit_raises_its_priority_and_unpacks_bf16():
+    names = main_loop(kernel("gfx1030", "bf16", tile="64x64").assembly)
+    assert {"s_setprio", "v_fmac_f32", "v_and_b32", "v_lshlrev_b32"} <= set(names)
+
+
+@pytest.mark.parametrize(
+    ("arch", "kind", "options", "mnemonic"),
+    [
+        ("gfx942", "bf16", {"instruction": "32x32"}, "v_mfma_f32_32x32x8_bf16"),
+        ("gfx942", "xf32", {}, "v_mfma_f32_16x16x8_xf32"),
+        ("gfx942", "f16", {"mac": "fma"}, "v_fma_mix_f32"),
+        ("gfx942", "f16", {"mac": "dot2"}, "v_dot2_f32_f16"),
+        ("gfx942", "f16", {"sparse": True}, "v_smfmac_f32_16x16x32_f16"),
+        ("gfx950", "fp8", {}, "v_mfma_f32_16x16x128_f8f6f4"),
+        ("gfx1030", "f16", {}, "v_dot2c_f32_f16"),
+        ("gfx1030", "i8", {}, "v_dot4_i32_i8"),
+        ("gfx1010", "i8", {}, "v_mad_i32_i24"),
+        ("gfx1100", "fp8", {}, "v_wmma_f32_16x16x16_f16"),
+        ("gfx1201", "fp8", {"type_b": "bf8"}, "v_wmma_f32_16x16x16_fp8_bf8"),
+        ("gfx1250", "mxfp4", {}, "v_wmma_scale_f32_16x16x128_f8f6f4"),
+        ("gfx1250", "bf16", {"layout": "NN"}, "ds_load_tr16_b128"),
+        ("gfx1250", "bf16", {}, "tensor_load_to_lds"),
+        ("gfx950", "bf16", {"layout": "NT"}, "ds_read_b64_tr_b16"),
+    ],
+)
+def test_the_fastest_instruction_is_chosen(arch, kind, options, mnemonic):
+    assert mnemonic in main_loop(kernel(arch, kind, tile="64x64", **options).assembly)
