@@ -128,7 +128,7 @@ def _launches(
         known = parse_size(size if isinstance(size, str) else "x".join(map(str, size)))
     if launch is not None:
         given = launch if isinstance(launch, emu.Launch) else read_launch(Path(launch)).launch
-        return [given], known or (record and _size_in(given, code, record))
+        return [given], known or (_size_in(given, code, record) if record else None)
     if record is None:
         raise GemmsmithError(
             f"{code.name} does not say how it is launched. Give --launch, or a kernel folder with "

@@ -32,7 +32,7 @@ def facts(estimate: Estimate) -> dict[str, str]:
         lines["Clock"] = (
             f"{timed.clock_mhz:,.0f} of {constants.clock_mhz:,.0f} MHz, under the power limit"
         )
-    laps = workload.typical.loop.count
+    laps = workload.typical.loop.total
     lines["Main loop"] = (
         f"{estimate.loop_cycles:,.0f} cycles a lap, {_counted(round(laps), 'lap')}, "
         f"matrix units {estimate.matrix_busy:.1%} busy"

@@ -93,7 +93,7 @@ def _time(workload: Workload, device: Device, traffic: Traffic, clock: float, lo
     last = typical
     if workload.heaviest is not workload.typical or (full and rest + 1 < slots):
         last = run(workload.heaviest, rest + 1)
-    cycles = last.cycles
+    cycles = last.cycles if full else max(last.cycles, typical.cycles)
     if full:
         gap = constants.dispatch_ns * clock / 1e3
         cycles += full * _steady_round(workload, constants, typical, gap)
@@ -135,8 +135,8 @@ def _routes(
 def _held_clock(workload: Workload, c: Constants, timed: Timed) -> float:
     """Activity is the matrix units' busy share, with vector work and traffic weighed in."""
     demand = workload.demand
-    arithmetic = demand.matrix + demand.wide_matrix * (c.power_of_wide_matrix - 1)
-    arithmetic += _VECTOR_POWER * demand.vector
+    weights = np.outer([1, c.power_of_integer_matrix], [1, c.power_of_wide_matrix]).ravel()
+    arithmetic = demand.by_traits @ weights + _VECTOR_POWER * demand.vector
     energy = workload.workgroups * arithmetic / SIMDS + c.power_per_byte * timed.traffic.near.sum()
     activity = float(energy) / (c.compute_units * timed.time_us * timed.clock_mhz)
     return c.clock_mhz * float(min(c.power_budget / (activity + 1e-9), 1) ** c.power_exponent)

@@ -163,8 +163,8 @@ def simulate(
                     start, reason = results[number, (at - back) % HISTORY], Stall.DEPENDENCE.value
         if counter >= 0:
             for name, left in (
-                (counter, cost["count"]),
-                (cost["second_counter"], cost["second_count"]),
+                (counter, cost["most"]),
+                (cost["second_counter"], cost["second_most"]),
             ):
                 if name >= 0 and counted[number, name] > left:
                     entry = pending[number, name, (counted[number, name] - left - 1) % _COUNTED]

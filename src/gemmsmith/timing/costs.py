@@ -40,6 +40,7 @@ COUNTER_NAMES = (
     *("loadcnt", "storecnt", "dscnt", "kmcnt", "asynccnt", "tensorcnt"),
 )
 NO_COUNTER = -1
+WIDE, INTEGER = 1, 2  # traits: 32x32 and up, and with integer results
 
 _SHAPE = re.compile(r"_(\d+)x(\d+)x(\d+)")
 _FLOPS_OF_A_LANE = (
@@ -50,7 +51,8 @@ _FLOPS_OF_A_LANE = (
 )
 # CDNA runs these on the matrix unit's multipliers, so they do not overlap with its instructions.
 _ON_THE_MATRIX_UNIT = re.compile(r"v_pk_(fma|mul|add)_f32|v_dot")
-_WHOLE_REGISTER_MATRIX = re.compile(r"x\d+(_\d+b)?_?f(32|64)$")
+# Nothing runs beside f64 products, or f32 ones since CDNA 3, whose names have the underscore.
+_BLOCKS_THE_VECTOR_ALU = re.compile(r"v_mfma.*(f64|_f32)$")
 _FIRST_NARROW_FORMAT, _FP4 = 2, 4
 _SLEEP_CYCLES = 64
 _WORKGROUP_BARRIER = 0xFFFF
@@ -62,19 +64,19 @@ class Cost(NamedTuple):
     vector: float = 0  # cycles for which it holds the vector ALU
     matrix: float = 0  # and the matrix unit
     flops: float = 0
-    wide: bool = False  # a 32x32 matrix instruction
+    traits: int = 0  # of a matrix instruction, which change the power that it draws
     counter: int = NO_COUNTER  # that it joins, or for a wait the first that it names
-    count: int = 0  # what may be on that counter when it starts
+    most: int = 0  # what may be on that counter when it starts
     second_counter: int = NO_COUNTER
-    second_count: int = 0
+    second_most: int = 0
     through_lds: bool = False  # a copy between memory and LDS
 
 
 COST = np.dtype(
     [
         *[("kind", "i4"), ("issue", "f4"), ("vector", "f4"), ("matrix", "f4"), ("flops", "f4")],
-        *[("wide", "i4"), ("counter", "i4"), ("count", "i4")],
-        *[("second_counter", "i4"), ("second_count", "i4"), ("through_lds", "i4")],
+        *[("traits", "i4"), ("counter", "i4"), ("most", "i4")],
+        *[("second_counter", "i4"), ("second_most", "i4"), ("through_lds", "i4")],
     ]
 )
 
@@ -119,10 +121,10 @@ def _matrix(inst: Instruction, target: Target, slot: int) -> Cost:
         cycles //= 2 if cdna or both_fp4 else 1
     results = inst.operands["dst"].width * target.wave_size // (2 if "f64" in inst.name else 1)
     blocks = max(results // (m * n), 1)
-    # f32 and f64 products use the vector ALU's ports throughout; others for the device's constant.
-    vector = cycles if _WHOLE_REGISTER_MATRIX.search(inst.name) else 0
+    vector = cycles if _BLOCKS_THE_VECTOR_ALU.match(inst.name) else 0
     issue = slot * (2 if "_scale" in inst.name else 1)  # the scales are an instruction of their own
-    return Cost(Kind.MATRIX, issue, vector, cycles, 2 * m * n * k * blocks, min(m, n) > 16)
+    traits = WIDE * (min(m, n) > 16) | INTEGER * ("_i32_" in inst.name)
+    return Cost(Kind.MATRIX, issue, vector, cycles, 2 * m * n * k * blocks, traits)
 
 
 def _vector(inst: Instruction, target: Target, slot: int) -> Cost:
@@ -156,7 +158,7 @@ def _memory(op: Op, slot: int) -> Cost:
     counter = COUNTER_NAMES.index(queue.counter)
     copies = "lds" in words or bool(inst.modifier("lds"))
     issue = slot * (1 + sent // 2)
-    return Cost(kind, issue, counter=counter, count=queue.capacity - 1, through_lds=copies)
+    return Cost(kind, issue, counter=counter, most=queue.capacity - 1, through_lds=copies)
 
 
 def _barrier(inst: Instruction) -> Kind:
@@ -179,5 +181,5 @@ def _wait(op: Op, slot: int) -> Cost:
     named = [(COUNTER_NAMES.index(name), n) for name, n in counts.items() if name in COUNTER_NAMES]
     if not named:
         return Cost(Kind.IDLE, slot)
-    (counter, count), (second, second_count) = named[0], named[-1]
-    return Cost(Kind.WAIT, slot, 0, 0, 0, False, counter, count, second, second_count)
+    (counter, most), (second, second_most) = named[0], named[-1]
+    return Cost(Kind.WAIT, slot, 0, 0, 0, 0, counter, most, second, second_most)

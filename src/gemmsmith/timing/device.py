@@ -69,6 +69,7 @@ class Constants:
     power_exponent: float
     power_per_byte: float
     power_of_wide_matrix: float
+    power_of_integer_matrix: float
 
     def fabric_rate(self, action: str) -> float:
         """GB/s beyond L2, for a "load", a "store" or an "atomic"."""

@@ -44,7 +44,8 @@ def errors(measurements: Sequence[Measured], device: Device) -> Array:
         sum(time_workload(workload, device).time_us for workload in each.workloads)
         for each in measurements
     ]
-    return np.array(estimates) / [each.time_us for each in measurements] - 1
+    ratios: Array = np.array(estimates) / [each.time_us for each in measurements]
+    return ratios - 1
 
 
 def calibration_of(relative_errors: Array) -> Calibration:

@@ -32,7 +32,7 @@ class Round:
 
     @property
     def loop_share(self) -> float:
-        return min(self.lap_cycles * self.trace.loop.count / self.cycles, 1)
+        return min(self.lap_cycles * self.trace.loop.total / self.cycles, 1)
 
     @property
     def cycles_before_loop(self) -> float:

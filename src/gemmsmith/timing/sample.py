@@ -20,6 +20,7 @@ from gemmsmith.emu.dispatch import coordinates
 from gemmsmith.emu.launch import cluster_of, validate
 from gemmsmith.emu.op import Op
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.timing import choice
 from gemmsmith.timing.device import Device
 from gemmsmith.timing.footprint import Cache
 from gemmsmith.timing.occupancy import Occupancy, occupancy_of
@@ -29,12 +30,8 @@ from gemmsmith.timing.trace import Traced, Wait, trace_of
 from gemmsmith.timing.walk import NeedsData, Walker
 from gemmsmith.timing.workload import Stream, Workload
 
-_SPREAD = 13
-_NEIGHBOUR_LANES = 1 << 14
-_HELPERS_AT_ONCE, _MOST_HELPERS = 128, 1024
 _CENSUS = 512
 _LONGEST_CHAIN = 32  # of workgroups that each wait for the next
-_GOLDEN = 0.6180339887  # steps of this share of the grid fall in no pattern
 _NOTABLY_HEAVIER = 1.03
 
 
@@ -55,17 +52,22 @@ def sample(code: CodeObject, launch: Launch, device: Device) -> Sample:
         raise GemmsmithError(f"the grid {list(launch.grid)} is empty. There is nothing to time.")
     waves = -(-prod(launch.block) // kernel.wave_size)
     occupancy = occupancy_of(kernel, waves, kernel.lds_bytes + launch.lds, device)
-    try:
-        return _Sampler(code, launch, device, occupancy, with_data=False).run()
-    except (NeedsData, _Stuck):
-        pass
-    try:
-        return _Sampler(code, launch, device, occupancy, with_data=True).run()
-    except _Stuck:
-        raise GemmsmithError(
-            f"{code.name} cannot be timed: it waits for ever, at a barrier or for a flag that none "
-            f"of the {_MOST_HELPERS:,} workgroups tried sets. Run `gemmsmith check` on the launch."
-        ) from None
+    with_data = tickets = False
+    while True:
+        sampler = _Sampler(code, launch, device, occupancy, with_data, tickets)
+        try:
+            cohort = sampler.run()
+            if tickets or not sampler.walker.drew_tickets or sampler.has_everyone:
+                return sampler.summarise(cohort)
+            tickets = True
+        except (NeedsData, _Stuck):
+            if with_data:
+                raise GemmsmithError(
+                    f"{code.name} cannot be timed: it waits for ever, at a barrier or for a flag "
+                    f"that none of up to {choice.MOST_HELPERS:,} other workgroups sets. "
+                    "Run `gemmsmith check` on the launch."
+                ) from None
+            with_data = True
 
 
 class _Sampler:
@@ -76,6 +78,7 @@ class _Sampler:
         device: Device,
         occupancy: Occupancy,
         with_data: bool,
+        tickets: bool,
     ) -> None:
         self.code, self.launch, self.device, self.occupancy = code, launch, device, occupancy
         kernel = code.kernel(launch.kernel)
@@ -83,27 +86,23 @@ class _Sampler:
         self.cluster = np.array(cluster_of(launch, kernel))
         self.size = int(self.cluster.prod())
         self.grid = (np.array(launch.grid) // self.cluster).tolist()
-        self.count = count = prod(self.grid)
-
-        constants = device.constants
-        resident = min(count, max(constants.compute_units * occupancy.workgroups // self.size, 1))
-        most = max(_NEIGHBOUR_LANES // (prod(launch.block) * self.size), 1)
-        self.neighbours = list(range(0, resident, constants.chiplets))[:most]
-        spread = max(_SPREAD // self.size, 1)
-        places = (int(count * ((nth + 0.5) * _GOLDEN % 1)) for nth in range(spread))
-        self.spread = list(range(count) if count <= 2 * spread else dict.fromkeys(places))
-        self.chosen = sorted({*self.neighbours, *self.spread, count - 1})
+        self.count = prod(self.grid)
+        resident = max(device.constants.compute_units * occupancy.workgroups // self.size, 1)
+        self.neighbours, self.spread, self.chosen = choice.choose(
+            self.grid, resident, device.constants.chiplets, prod(launch.block) * self.size, tickets
+        )
+        self.has_everyone = len(self.spread) == self.count
         self.walker = Walker(code, launch, with_data)
         self.streams: dict[tuple[Buffer | None, str], int] = {(None, "load"): 0}
         self.traces: dict[Runner, Traced] = {}
 
-    def run(self) -> Sample:
+    def run(self) -> Cohort:
         try:
             cohort = self.walker.start(self._extents(self.chosen))
             self.walker.run()
             if cohort.batches:
                 self._run_helpers(cohort)
-            return self._summarise(cohort)
+            return cohort
         finally:
             self.walker.memory.restore()
 
@@ -112,36 +111,22 @@ class _Sampler:
         return [(x, y, z) for x, y, z in places.tolist()]
 
     def _run_helpers(self, cohort: Cohort) -> None:
-        """Try the workgroups most likely to be waited for first: along z, then close by."""
         waiting = {int(group) for batch in cohort.batches for group in cohort.group[batch.waves]}
         stuck = sorted({self.chosen[group // self.size] for group in waiting})
-        x, y, z = self.grid
-        steps = [step * sign for step in range(1, _MOST_HELPERS) for sign in (1, -1)]
-        likely = [
-            *(each % (x * y) + x * y * layer for layer in range(min(z, 64)) for each in stuck),
-            *(each % x + x * row for row in range(min(y, 16) * (z == 1)) for each in stuck),
-        ]
-        close = [each + step for step in steps[: 2 * _MOST_HELPERS] for each in stuck]
-        first = len(stuck) * (z > 1)  # the first layer is tried by itself
-        order = likely + close if z > 1 else close[: 4 * len(stuck)] + likely + close
-        chosen = set(self.chosen)
-        helpers = [n for n in dict.fromkeys(order) if 0 <= n < self.count and n not in chosen]
-        helpers = helpers[: _MOST_HELPERS // self.size]
-        while cohort.batches:
-            if not helpers:
-                raise _Stuck
-            taken = first or max(_HELPERS_AT_ONCE // self.size, 1)
-            self.walker.start(self._extents(helpers[:taken]))
-            helpers, first = helpers[taken:], 0
+        for lot in choice.likely_writers(self.grid, stuck, self.chosen):
+            self.walker.start(self._extents(lot))
             self.walker.run()
+            if not cohort.batches:
+                return
+        raise _Stuck
 
-    def _summarise(self, cohort: Cohort) -> Sample:
+    def summarise(self, cohort: Cohort) -> Sample:
         waves = self.occupancy.waves
         paths = self.walker.paths_of(cohort)
         work = np.array([path.instructions(wave) for wave, path in enumerate(paths)])
         work = work.reshape(-1, waves).sum(axis=1)
         busy = {id(path): _reaches_memory(path) for path in paths}
-        works = np.array([busy[id(path)] for path in paths]).reshape(-1, waves).any(axis=1)
+        works = np.array([busy[id(path)] for path in paths]).reshape(-1, waves).max(axis=1)
         workgroups = self.count * self.size
         if works.all() or not works.any():
             works[:] = True
@@ -166,10 +151,7 @@ class _Sampler:
 
     def _working_share(self, longest_idle: int) -> float:
         """Some workgroups end at once. Start many, only to see how many outlive those."""
-        most = max(_CENSUS // self.size, 1)
-        places = sorted({int(self.count * (nth * _GOLDEN % 1)) for nth in range(most)})
-        chosen = list(range(self.count)) if self.count <= most else places
-        self.walker.memory.restore()
+        chosen = choice.scattered(self.count, max(_CENSUS // self.size, 1))
         census = Walker(self.code, self.launch, self.walker.with_data)
         try:
             cohort = census.start(self._extents(chosen))

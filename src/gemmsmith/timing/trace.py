@@ -47,7 +47,7 @@ class Loop(NamedTuple):
     """The steady laps of a wave's main loop, as (first step, last step)."""
 
     laps: list[tuple[int, int]]
-    count: float  # of all its laps
+    total: float  # laps, with the skipped ones
 
 
 class Wait(NamedTuple):

@@ -26,7 +26,7 @@ class Demand(NamedTuple):
     """What an average workgroup asks for."""
 
     matrix: float  # cycles, summed over SIMDs
-    wide_matrix: float
+    by_traits: Array  # the same, for each combination of `costs.WIDE` and `costs.INTEGER`
     vector: float
     lds: float
     flops: float
@@ -55,7 +55,9 @@ class Workload:
         )
         return Demand(
             matrix=trace.total("matrix") * self.mean,
-            wide_matrix=float(costs["matrix"] * costs["wide"] @ trace.executions) * self.mean,
+            by_traits=np.bincount(
+                costs["traits"], costs["matrix"] * trace.executions * self.mean, 4
+            ),
             vector=trace.total("vector", Kind.VECTOR) * self.mean,
             lds=float(steps["size"] * (costs["kind"][steps["op"]] == Kind.LDS) @ weights),
             flops=(trace.total("flops", Kind.MATRIX) or trace.total("flops")) * self.mean,
