@@ -23,7 +23,7 @@ _INSTRUCTION = re.compile(r"^\s*(?:[sv]|ds|buffer|global|flat|tensor)_\w+(?: |$)
 
 
 def long_kernel(arch, size):
-    source = api.gemm(arch, "bf16", "TN", tile="256x256", check=False).kernel.assembly
+    source = api.gemm(arch, "bf16", "TN", tile="256x256", split_k=1, check=False).kernel.assembly
     first, *_, last = _LABEL.finditer(source.partition(".amdhsa_kernel")[0])
     body = source[first.end() : last.start()]
     names = re.compile("|".join(rf"{re.escape(name)}\b" for name in _LABEL.findall(body)))

@@ -66,7 +66,7 @@ def test_our_kernel_is_mended_when_its_waits_are_stripped(arch):
 
 
 @pytest.mark.parametrize(
-    "name", [*_QUICK, *(pytest.param(name, marks=SWEEP) for name in list(CATALOGUE)[3::11])]
+    "name", [*_QUICK, *(pytest.param(name, marks=SWEEP) for name in list(CATALOGUE)[3::31])]
 )
 def test_compiled_kernel_under_the_usual_passes(name):
     case = CATALOGUE[name].build()

@@ -69,7 +69,12 @@ def test_compaction_raises_occupancy_and_keeps_results(name):
 
 
 @pytest.mark.sweep
+@pytest.mark.parametrize("target", [find_target(name) for name in MAIN], ids=MAIN)
+def test_each_pass_alone_keeps_results(target):
+    judge(target, 2, each_pass=True)
+
+
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", modes(ONE_OF_EACH))
-@pytest.mark.parametrize("seed", range(2, 4))
-def test_each_pass_keeps_results(target, seed):
-    judge(target, seed, each_pass=seed == 2)
+def test_passes_keep_results_in_every_family_and_wave_size(target):
+    judge(target, 3, each_pass=False)
