@@ -121,7 +121,10 @@ def test_split_k_offsets_near_2_to_the_31():
     def observe(executed):
         for _, access in executed.accesses:
             read = access.addresses if access.on is None else access.addresses[access.on]
-            if executed.instruction.mnemonic.startswith("buffer_load") and read.size:
+            if (
+                executed.instruction.mnemonic.startswith(("global_load", "buffer_load"))
+                and read.size
+            ):
                 starts.setdefault(int(executed.workgroups[0, 0]), int(read.min()))
 
     for part in (0, 2):

@@ -158,3 +158,8 @@ def test_the_planner_shares_k_only_where_tiles_are_too_few():
         "split",
         "tiles",
     ]
+
+
+def test_lanes_that_share_k_remap_sums_from_the_workspace():
+    built = kernel("gfx908", "f16", out_type="f32", mac="dot2", k_lanes=2, split_k=3, stores="lds")
+    assert np.array_equal(matmul(built, A, B).d, A @ B)

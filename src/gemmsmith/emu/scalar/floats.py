@@ -11,6 +11,7 @@ from gemmsmith.emu.batch import SCC, Array, Batch
 from gemmsmith.emu.op import Op
 from gemmsmith.emu.site import Reader, Step, sgpr
 from gemmsmith.emu.valu.fused import odd_sum
+from gemmsmith.emu.valu.masks import RELATIONS
 
 _TYPES = {"f16": np.float16, "f32": np.float32, "i32": np.int32, "u32": np.uint32}
 _ROUNDING_SHIFTS = {"f32": 0, "f16": 2}  # in MODE
@@ -27,16 +28,6 @@ def _toward_zero(value: Array) -> Array:
     return (nearest.view(np.uint16) - (np.abs(nearest) > np.abs(value))).astype(np.uint32)
 
 
-_RELATIONS: dict[str, Callable[[Array, Array], Array]] = {
-    "lt": operator.lt,
-    "eq": operator.eq,
-    "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
-    "lg": lambda a, b: (a < b) | (a > b),
-    "o": lambda a, b: ~(np.isnan(a) | np.isnan(b)),
-    "u": lambda a, b: np.isnan(a) | np.isnan(b),
-}
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "cvt": lambda value: value,
     "add": operator.add,
@@ -63,9 +54,8 @@ def compile_float(op: Op) -> Step:
         roles = ["src0", "src1", "dst"]
     sources = [_source(op, role, kind, high=stem == "cvt_hi_f32") for role in roles]
     if stem.startswith("cmp_"):
-        negated = stem[4] == "n"
-        relation, write_scc = _RELATIONS[stem[4 + negated :]], op.write_scalar(sgpr(SCC))
-        return lambda batch: write_scc(batch, relation(*(s(batch) for s in sources)) ^ negated)
+        relation, write_scc = RELATIONS[stem.removeprefix("cmp_")], op.write_scalar(sgpr(SCC))
+        return lambda batch: write_scc(batch, relation(*(s(batch) for s in sources)))
     write = op.write_scalar("dst")
     if stem == "cvt_pk_rtz_f16":
         low, high = sources

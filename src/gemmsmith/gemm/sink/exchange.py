@@ -1,5 +1,6 @@
 """Sums passed through LDS once the main loop is done with it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -105,8 +106,11 @@ class Remap:
         run = self.before.run
         source = place(self.tiling.result_lanes, min(16, run * self.number_bytes))
         runs = window.split(run * self.number_bytes // 4)
-        for result, registers in zip(self.before.results[::run], runs, strict=True):
-            (source + result.n * self._pitch + result.m * self.number_bytes).store(registers)
+        # Of the lanes that share a place, only the first has partial sums from the workspace.
+        slice_number = self.tiling.result_lanes(k.lane, SLICE)
+        with k.when(slice_number == 0) if isinstance(slice_number, Value) else nullcontext():
+            for result, registers in zip(self.before.results[::run], runs, strict=True):
+                (source + result.n * self._pitch + result.m * self.number_bytes).store(registers)
         remapped = k.registers(len(self.after.results) * self.number_bytes // 4, "remapped")
         size = self._run * self.number_bytes
         for result, into in zip(
