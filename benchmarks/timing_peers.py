@@ -1,7 +1,7 @@
 """gemmsmith's default bf16 TN kernels beside their peers, all under the timing model.
 
 Triton's figure is the best of a few tiles of a plain `tl.dot` loop. AITER's is the best of its
-kernels that take B unshuffled, with no split of K, and needs GEMMSMITH_AITER. --peer adds any
+kernels for unshuffled B, with K split to fill the device, and needs GEMMSMITH_AITER. --peer adds
 others: a folder of folders, each with a kernel.co and launch files named like 1024x1024x1024.json.
 
     python -m benchmarks.timing_peers [--device mi300x ...] [--size MxNxK ...] [--peer NAME=FOLDER]
@@ -22,6 +22,7 @@ from tests.support.case import Case
 
 DEVICES = ("mi300x", "mi355x", "mi210", "rx9070xt")
 SIZES = ("8192x8192x8192", "4096x4096x4096", "1024x1024x1024", "8192x128x8192")
+MOST_SPLITS = 4
 TRITON_TILES = (((256, 256, 64), 8), ((128, 128, 64), 4), ((64, 64, 64), 4))
 
 
@@ -63,7 +64,14 @@ def aiter(device, size):
     problem = aiter_launch.Problem(size.n, size.m, size.k)
     wanted = (find_device(device).arch, "bf16gemm", False)
     kernels = [k for k in aiter_launch.kernels() if (k.arch, k.family, k.shuffles_b) == wanted]
-    return estimates((aiter_launch.pack(kernel, problem) for kernel in kernels), device)
+    units, cases = find_device(device).constants.compute_units, []
+    for kernel in kernels:
+        tiles = -(-problem.m // kernel.tile[0]) * -(-problem.n // kernel.tile[1])
+        least = 2 if "splitk_clean" in kernel.name else 1  # these need the flags of a split launch
+        filling = min(units // tiles, MOST_SPLITS) if kernel.splits_k else 1
+        if least == 1 or tiles <= units:
+            cases.append(aiter_launch.pack(kernel, problem._replace(split=max(least, filling))))
+    return estimates(cases, device)
 
 
 def in_folder(folder):

@@ -1,7 +1,7 @@
 """What an estimate costs, over what Triton takes to compile a kernel of the same tile.
 
 Both are CPU time for a bf16 TN 256x256 kernel, after one warming run of a smaller kernel. Each
-estimate starts from the code object's bytes, so it includes decoding.
+estimate starts from the code object's bytes, but the first also fills caches that later ones use.
 
     python -m benchmarks.timing_speed [--arch gfx942 ...]
 """
@@ -42,17 +42,18 @@ def main():
     for arch in parser.parse_args().arch:
         api.profile(generate(arch, "64x64"), size=(256, 256, 256))
         kernel = generate(arch, "256x256")
-        estimates[arch] = [seconds(api.profile, kernel, size=(size,) * 3) for size in SIZES]
+        runs = [[seconds(api.profile, kernel, size=(n,) * 3) for n in SIZES] for _ in range(2)]
+        estimates[arch] = [runs[0][0], *runs[1]]
     # Read before Triton is loaded. It is in bytes on macOS.
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
         20 if sys.platform == "darwin" else 10
     )
-    for arch, (small, large) in estimates.items():
+    for arch, (first, small, large) in estimates.items():
         triton_seconds(arch, (64, 64, 32))
         triton = triton_seconds(arch, (256, 256, 64))
         print(
-            f"{arch}: {small / triton:.2f} of Triton's {triton:.2f} s at {SIZES[0]} cubed, "
-            f"{large / triton:.2f} at {SIZES[1]} cubed ({large / small:.2f} times as much)"
+            f"{arch}: the first estimate takes {first / triton:.2f} of Triton's {triton:.2f} s; "
+            f"then {small / triton:.2f} at {SIZES[0]} cubed, {large / triton:.2f} at {SIZES[1]}"
         )
     print(f"Peak memory: {peak} MB")
 

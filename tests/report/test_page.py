@@ -73,7 +73,8 @@ def test_the_page_needs_no_other_file(report):
 
 def test_only_the_conflicting_kernel_is_said_to_conflict(report):
     page = report.read_text()
-    assert page.count("ds_read_b32, 32x cycles") == page.count("Pad or swizzle") // 2 == 1
+    assert page.count("ds_read_b32, 32x cycles") == page.count("conflicts take 32.00 times") == 1
+    assert "Pad or swizzle" in page
 
 
 def test_a_users_comments_and_names_stay_text(shown):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemmsmith.collector import collector_paused
 from gemmsmith.emu import Buffer, CodeObject, Extent, Launch
 from gemmsmith.emu.buffer import LARGEST_BUFFER
 from gemmsmith.emu.cohort import Cohort
@@ -44,6 +45,7 @@ class _Stuck(Exception):
     """The sample waits for something that no workgroup within reach provides."""
 
 
+@collector_paused()
 def sample(code: CodeObject, launch: Launch, device: Device) -> Sample:
     """The launch's buffers are left as they were."""
     kernel = code.kernel(launch.kernel)
@@ -68,6 +70,8 @@ def sample(code: CodeObject, launch: Launch, device: Device) -> Sample:
                     "Run `gemmsmith check` on the launch."
                 ) from None
             with_data = True
+        finally:
+            sampler.walker.close()
 
 
 class _Sampler:
@@ -156,10 +160,10 @@ class _Sampler:
         try:
             cohort = census.start(self._extents(chosen))
             census.run(longest_idle + 1)
+            paths = census.paths_of(cohort)
+            going = {id(census.paths[batch]) for batch in cohort.batches}
         finally:
-            census.memory.restore()
-        paths = census.paths_of(cohort)
-        going = {id(census.paths[batch]) for batch in cohort.batches}
+            census.close()
         works = np.array([id(path) in going or _reaches_memory(path) for path in paths])
         return float(works.reshape(-1, self.occupancy.waves).any(axis=1).mean())
 

@@ -84,6 +84,12 @@ class Walker:
                 f"{self.dispatch.code.name} cannot be timed, since it faults: {fault.message}"
             ) from None
 
+    def close(self) -> None:
+        """Put back what was written, and break the cycles that would keep the registers alive."""
+        self.memory.restore()
+        for part in (*{batch.cohort for batch in self.paths}, self.probe, self.device, self):
+            vars(part).clear()
+
     def paths_of(self, cohort: Cohort) -> list[Path]:
         """Of each of its waves."""
         paths = {
