@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -15,6 +13,7 @@ from gemmsmith.asm.listing import Listing, Printed, join_lines
 from gemmsmith.asm.macros import LARGEST_FILE
 from gemmsmith.asm.parser import parse
 from gemmsmith.asm.validate import validate
+from gemmsmith.collector import collector_paused
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text, write_files
 from gemmsmith.ir.flow import Graph
@@ -85,7 +84,7 @@ def opt(
     def read() -> Listing:
         return parse(source, name=str(path), arch=arch, wave=wave, folder=path.parent)
 
-    with _collector_paused():
+    with collector_paused():
         listing = read()
         before = listing.lines()
         _check(listing, before)
@@ -119,18 +118,6 @@ def opt(
         verified=verify is not None and not findings,
         findings=findings,
     )
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The listing only grows, and collecting garbage would walk all of it again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _figures(program: Program) -> Figures:
