@@ -93,7 +93,13 @@ def can_meet(options):
 
 
 BF16_DOTS = {"dot2": ("gfx950", "gfx1100", "gfx1201"), "dot2c": ("gfx950",)}
-EXPECTED_REFUSALS = ("cannot widen", "cannot transpose", "6-bit fragments", "no such instruction")
+EXPECTED_REFUSALS = (
+    "cannot widen",
+    "cannot transpose",
+    "6-bit fragments",
+    "no such instruction",
+    "bytes of LDS and the limit",
+)
 
 
 def build(choice, axes):

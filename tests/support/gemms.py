@@ -1,6 +1,6 @@
 """Generated GEMM kernels, and answers worked out without the product's own reference."""
 
-from functools import cache
+from functools import lru_cache
 
 import ml_dtypes
 import numpy as np
@@ -16,7 +16,7 @@ BF16 = ml_dtypes.bfloat16
 _KEYWORDS = {"type_b", "out_type", "size", "sparse", "block_scales", "einsum", "epilogue"}
 
 
-@cache
+@lru_cache(maxsize=32)
 def kernel(arch="gfx942", kind="bf16", layout=None, tile="32x32", **options):
     """Options that are not keywords of `api.gemm` are settings. K is not shared unless asked."""
     keywords = {name: options.pop(name) for name in _KEYWORDS & options.keys()}
@@ -26,7 +26,7 @@ def kernel(arch="gfx942", kind="bf16", layout=None, tile="32x32", **options):
     return api.gemm(arch, kind, layout, tile=tile, settings=options, check=False, **keywords).kernel
 
 
-@cache
+@lru_cache(maxsize=32)
 def code_of(code_object):
     return load_code_object(code_object)
 

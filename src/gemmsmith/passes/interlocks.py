@@ -200,7 +200,8 @@ def _step_mask_write(state: Masks, found: Effects) -> Masks:
         masks = last.mask & _NAMED_SCALARS if isinstance(last, Reg) else 0
         masks |= found.read_mask & _VCC
         return _after_scalar_writes(state, found, watched | masks)
-    return (watched & ~found.write_mask, *unsettled)
+    # An ALU write is waited for, which settles the mask's read too. A load's is not.
+    return (watched if found.unit is Unit.SMEM else watched & ~found.write_mask, *unsettled)
 
 
 def _check_scalar_read(state: Masks, found: Effects) -> Mend:
