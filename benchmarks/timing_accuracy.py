@@ -18,11 +18,13 @@ import numpy as np
 
 from gemmsmith import api, emu
 from tests.support import aiter_launch
+from tests.support.reference import tiles
 
 MEASURED = Path(__file__).parents[2] / "shared" / "measured" / "code-objects.csv"
 DEVICES = {("gfx942", "304"): "mi300x", ("gfx942", "80"): "mi308x", ("gfx950", "256"): "mi355x"}
 FITTED_EVERY = 4
 CLOSE = 1.1
+FLAGS = 1024  # the "clean" kernels must split K, and need one of these for each tile
 
 
 @cache
@@ -77,8 +79,22 @@ def rivals(row):
         kin = kernel.path.parent == winner.path.parent and kernel.shuffles_b == winner.shuffles_b
         writes_f32 = kernel.row.get("bias") != "0"
         if kin and (problem.out_bytes == 2 or writes_f32) and problem.n >= kernel.tile[1] // 2:
-            least = 2 if "splitk_clean" in name else 1  # these need the flags of a split launch
-            yield name, problem._replace(split=max(problem.split, least) if kernel.splits_k else 1)
+            split = problem.split if kernel.splits_k else 1
+            if "splitk_clean" not in name:
+                yield name, problem._replace(split=split)
+            elif tiles(problem.m, kernel.tile[0]) * tiles(problem.n, kernel.tile[1]) <= FLAGS:
+                yield name, problem._replace(split=max(split, 2))
+
+
+def held_out(rows, most):
+    """At most so many of each family's rows, evenly spaced, that the fit did not see."""
+    families = defaultdict(list)
+    for number, row in rows:
+        if number % FITTED_EVERY:
+            families[family_of(row)].append((number, row))
+    for family in families.values():
+        count = min(most, len(family))
+        yield from (family[int((nth + 0.5) * len(family) / count)] for nth in range(count))
 
 
 def winners_by_family(rows):
@@ -100,14 +116,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("csv", nargs="?", type=Path, default=MEASURED)
     parser.add_argument("--every", type=int, default=1, help="take every Nth row")
-    parser.add_argument("--rank", type=int, metavar="N", help="rank on every Nth row instead")
+    parser.add_argument(
+        "--rank", type=int, metavar="N", help="rank on N rows of each family instead"
+    )
     options = parser.parse_args()
     rows = read_rows(options.csv)
     if rows is None:
         print(f"Skipped: this needs {options.csv} and AITER's kernels in GEMMSMITH_AITER.")
     elif options.rank:
         print(f"{'family':30}{'rows':>6}{'within 10%':>12}{'worst':>8}")
-        for family, ratios in winners_by_family(rows[1 :: options.rank]).items():
+        for family, ratios in winners_by_family(held_out(rows, options.rank)).items():
             close = np.mean(np.array(ratios) <= CLOSE)
             print(f"{family:30}{len(ratios):6}{close:12.0%}{max(ratios):8.2f}")
     else:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gemmsmith import emu
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.timing import walk
+from gemmsmith.timing import leap, walk
 from gemmsmith.timing.device import nearest_device
 from gemmsmith.timing.sample import sample
 from tests.support import snippets
@@ -172,10 +172,25 @@ def test_a_flag_that_nobody_sets_is_refused():
         timed(waiting_for(999, 1), groups=30)
 
 
-def test_an_endless_loop_is_refused(monkeypatch):
+@pytest.mark.parametrize(
+    "lap",
+    [
+        "s_cmp_eq_u32 0, 0",
+        "s_add_u32 s20, s20, 2\ns_cmp_lg_u32 s20, 7",  # steady
+        "s_mul_i32 s20, s20, 3\ns_add_u32 s20, s20, 2\ns_cmp_lg_u32 s20, 7",  # not steady
+    ],
+)
+def test_an_endless_loop_is_refused(lap, monkeypatch):
     monkeypatch.setattr(walk, "LONGEST_PATH", 2000)
+    monkeypatch.setattr(leap, "LONGEST_LOOP", 100_000)
     with pytest.raises(GemmsmithError, match="no end"):
-        timed("spin:\ns_nop 0\ns_branch spin")
+        timed(f"s_mov_b32 s20, 0\nspin:\n{lap}\ns_cbranch_scc1 spin")
+
+
+def test_a_whole_workgroup_may_poll_between_barriers():
+    body = waiting_for(107, 400).replace("poll:", "poll:\nBARRIER")
+    result = timed(body, groups=200)
+    assert result.timed.typical.cycles == pytest.approx(700 * result.loop_cycles, rel=0.02)
 
 
 def test_a_fault_is_refused():
@@ -206,7 +221,8 @@ def compare_with_a_full_run(name):
     assert modelled == pytest.approx(truth, rel=0.01)
 
 
-COMPILED = [name for name in CATALOGUE if "/opencl/" in name or "/triton/" in name]
+# The emulator counts every try at a lock, and the model only the last.
+COMPILED = [n for n in CATALOGUE if ("/opencl/" in n or "/triton/" in n) and "lock" not in n]
 
 
 @pytest.mark.parametrize("name", [n for n in COMPILED if "opencl/gemm" in n and "gfx942" in n][:2])

@@ -45,11 +45,11 @@ def profile(
     """Estimate one launch of any kernel, or a GEMM kernel at a `size` (m, n, k and batch).
 
     Beside a launch, `size` only says how much work it does. `device` is a name, an architecture or
-    a device file; without one, it is the usual device of the kernel's target.
+    a device file; without one, it is `arch` or the usual device of the kernel's target.
     """
     chosen = None if device is None else _device(device)
     code, record = _open(kernel, arch)
-    chosen = chosen or find_device(code.arch)
+    chosen = chosen or find_device(arch or code.arch)
     chosen.require_arch(code.arch, code.name)
     launches, known = _launches(code, record, launch, size)
     result = estimate(code, launches, chosen, known and 2.0 * math.prod(known[:4]))

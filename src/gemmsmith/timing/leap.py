@@ -32,7 +32,12 @@ from gemmsmith.timing.path import Arrival, Leap, Path
 LONGEST_LOOP = 1 << 27
 _FIRST_CHUNK = 128
 _SCALAR_COLUMNS, _VECTOR_COLUMNS = 1 << 15, 1 << 10
+_INDIRECT = ("s_setpc", "s_swappc", "s_add_pc")
 _TIED_TO_A_WAVE = ("s_getreg", "s_sendmsg", "v_movrel", "s_memtime", "s_memrealtime")
+
+
+class Endless(Exception):
+    """The loop never ends, or not within LONGEST_LOOP laps."""
 
 
 class Test(NamedTuple):
@@ -49,6 +54,7 @@ class Control(NamedTuple):
     inputs: list[int]  # registers that it reads before it writes them
     written: int
     loads: list[int]  # positions of the memory instructions that it rests on
+    jumps_indirectly: bool  # such jumps are taken to go where they went
 
 
 def control_of(path: Path, start: int) -> Control | None:
@@ -78,7 +84,8 @@ def control_of(path: Path, start: int) -> Control | None:
                     needed = needed & ~op.writes | op.reads
                     written |= op.writes
         if needed | live == live:
-            return Control(steps[::-1], members(live), written, loads)
+            indirect = any(op.inst.name.startswith(_INDIRECT) for op in ops[start:])
+            return Control(steps[::-1], members(live), written, loads, indirect)
         live |= needed
 
 
@@ -121,6 +128,7 @@ def _count_laps(
 ) -> tuple[Indices, list[Array]] | None:
     """For each wave, the laps to come that are like the last, and each input's step."""
     if not states:
+        _require_a_way_out(control)
         return None
     kinds: dict[bytes, int] = {}
     rows = np.column_stack(states)
@@ -134,7 +142,10 @@ def _count_laps(
     alike, running = np.zeros(len(chosen), np.int64), np.arange(len(chosen))
     done, chunk = 0, _FIRST_CHUNK
     while len(running):
-        if done > LONGEST_LOOP or not any(step[running].any() for step in steps):
+        if done > LONGEST_LOOP:
+            raise Endless
+        if done and not any(step[running].any() for step in steps):
+            _require_a_way_out(control)
             return None
         chunk = max(min(chunk, columns // len(running)), 2)
         kind = running.repeat(chunk)
@@ -148,6 +159,12 @@ def _count_laps(
         alike[running] += np.where(goes_on, chunk, same.argmin(axis=1))
         running, done, chunk = running[goes_on], done + chunk, 8 * chunk
     return (alike[kind_of], [step[kind_of] for step in steps]) if alike.max() > 1 else None
+
+
+def _require_a_way_out(control: Control) -> None:
+    """A loop in which no register advances can end only through memory."""
+    if not control.loads and not control.jumps_indirectly:
+        raise Endless
 
 
 def _replay(

@@ -28,6 +28,7 @@ from gemmsmith.timing.path import Arrival, Path, Runner, Touch, Writer
 
 LONGEST_PATH = 400_000
 _PERIODS = (1, 2, 3, 4)  # in laps; buffers that take turns make a loop repeat only after several
+_LAPS_BEFORE_RESTING = 12
 _MATRIX = ("v_mfma", "v_smfmac", "v_wmma", "v_swmmac")
 _WITHOUT_EFFECT = ("s_wait", "s_nop", "s_delay_alu", "s_clause")
 
@@ -57,6 +58,7 @@ class Walker:
         self.drew_tickets = False  # whether an atomic has returned a counter's value
         self._leaders: dict[Waves, _Leaders] = {}
         self._polling: dict[Waves, int] = {}  # with the state of memory that it last saw
+        self._resting: dict[Waves, int] = {}  # the same for laps that do more than poll
         self._lds_words: set[int] = set()  # that were truly written
         self._op: Op
         self._batch: Waves
@@ -78,6 +80,11 @@ class Walker:
                 while ready := self._ready(longest):
                     for batch in ready:
                         self._turn(batch)
+        except leap.Endless:
+            raise GemmsmithError(
+                f"{self.dispatch.code.name} has a loop with no end within {leap.LONGEST_LOOP:,} "
+                "laps. Check the launch's arguments, and the loop's exit."
+            ) from None
         except Halt:
             fault = self.device.report.findings()[0]
             raise GemmsmithError(
@@ -107,6 +114,8 @@ class Walker:
         ready, partly_open = [], []
         for batch, path in self.paths.items():
             if batch.ended or self._polling.get(batch) == self._changes(batch):
+                continue
+            if self._resting.get(batch) == self.memory.changes:
                 continue
             if longest is not None and len(path.ops) >= longest:
                 continue
@@ -293,6 +302,8 @@ class Walker:
                 if count >= 2 * period and self._leaps(batch, path, laps[-2 * period :: period]):
                     laps.clear()
                     return
+        if count and count % _LAPS_BEFORE_RESTING == 0 and _looks_at_a_flag(path, laps[-1]):
+            self._resting[batch] = self.memory.changes
         if count > 2 * _PERIODS[-1]:
             laps[-2 * _PERIODS[-1] - 1] = laps[0]  # frees a snapshot, and keeps the count
         laps.append(Arrival(len(path.ops), batch.scalar.copy(), self._changes(batch)))
@@ -321,9 +332,19 @@ class Walker:
         control = leap.control_of(path, last.position)
         if control is None or not _rereads(path, control.loads, length):
             return False
-        if any(path.touches[position].action != "load" for position in control.loads):
+        if any(path.ops[at].coherent or path.touches[at].action != "load" for at in control.loads):
             return False
         return leap.leap(batch, path, earlier, last, control)
+
+
+def _looks_at_a_flag(path: Path, last: Arrival) -> bool:
+    """Whether a lap that multiplies nothing read the same flag as the one before."""
+    lap = range(last.position, len(path.ops))
+    if any(path.ops[at].inst.name.startswith(_MATRIX) for at in lap):
+        return False
+    flags = [at for at in lap if at in path.touches and path.ops[at].coherent]
+    flags = [at for at in flags if path.touches[at].performed and path.ops[at].writes]
+    return bool(flags) and _rereads(path, flags, len(lap))
 
 
 def _rereads(path: Path, positions: list[int], length: int) -> bool:
