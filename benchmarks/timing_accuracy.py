@@ -3,9 +3,10 @@
 Every fourth row is one that the constants were fitted to; errors are those of the others. With
 --rank, every kernel of a row's family is estimated, to see how far AMD's winner is from the best.
 
-    GEMMSMITH_AITER=aiter/hsa python -m benchmarks.timing_accuracy [CSV] [--every N] [--rank N]
+    GEMMSMITH_AITER=aiter/hsa python -m benchmarks.timing_accuracy CSV [--every N] [--rank N]
 
-The CSV has the columns arch, cu, code_object, m, n, k, split_k, out_type and us.
+The CSV has the columns arch, cu, code_object, m, n, k, split_k, out_type and us, as
+gathered from the tuning results in ROCm/aiter.
 """
 
 import argparse
@@ -20,7 +21,6 @@ from gemmsmith import api, emu
 from tests.support import aiter_launch
 from tests.support.reference import tiles
 
-MEASURED = Path(__file__).parents[2] / "shared" / "measured" / "code-objects.csv"
 DEVICES = {("gfx942", "304"): "mi300x", ("gfx942", "80"): "mi308x", ("gfx950", "256"): "mi355x"}
 FITTED_EVERY = 4
 CLOSE = 1.1
@@ -37,7 +37,7 @@ def code(name):
     return emu.load_code_object(kernels()[name].path.read_bytes(), name=name)
 
 
-def read_rows(path=MEASURED):
+def read_rows(path):
     """Each with its number. None without the measurements or the kernels."""
     if not path.is_file() or not kernels():
         return None
@@ -114,7 +114,7 @@ def winners_by_family(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("csv", nargs="?", type=Path, default=MEASURED)
+    parser.add_argument("csv", type=Path)
     parser.add_argument("--every", type=int, default=1, help="take every Nth row")
     parser.add_argument(
         "--rank", type=int, metavar="N", help="rank on N rows of each family instead"
