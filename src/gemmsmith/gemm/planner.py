@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.divisions import divisions, why_none
 from gemmsmith.gemm.estimate import STREAMED, Division, Estimator
-from gemmsmith.gemm.feed.kinds import FeedKind, choose_feed
+from gemmsmith.gemm.feed.kinds import KINDS, FeedKind, choose_feed
 from gemmsmith.gemm.mac.base import Mac, Shape
 from gemmsmith.gemm.mac.choose import choose_macs
 from gemmsmith.gemm.plan import Plan
@@ -117,6 +117,11 @@ class Planner:
             choose_feed(self.target, source, port, wanted, read_once=decoding and sharers == 1)
             for source, port, wanted, sharers in sides
         ]
+        if all(kind.bursts for kind in kinds):
+            for side, wanted in enumerate((settings.feed_a, settings.feed_b)):
+                if wanted is None and self.sources[side].k_contiguous:
+                    kinds[side] = KINDS["staged"]
+                    break
         if settings.lds_buffers and not any(kind.uses_lds for kind in kinds):
             raise GemmsmithError("lds_buffers does not apply: neither feed uses LDS. Leave it out.")
         return kinds
