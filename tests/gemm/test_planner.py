@@ -62,19 +62,6 @@ def test_a_tile_that_does_not_fit_is_answered_with_one_that_does(arch, tile, rea
     assert nearest in api.gemm(arch, tile=nearest, check=False).kernel.record.name
 
 
-@pytest.mark.parametrize(
-    ("layout", "settings", "feeds"),
-    [
-        ("TN", {}, "A staged, B lds"),
-        ("NN", {}, "A lds, B staged"),
-        ("NT", {}, "A lds, B lds"),
-        ("TN", {"feed": "lds"}, "A lds, B lds"),
-    ],
-)
-def test_gfx950_stages_one_operand_unless_told_otherwise(layout, settings, feeds):
-    assert kernel("gfx950", "bf16", layout, **settings).record.plan["feeds"] == feeds
-
-
 def test_the_tile_follows_the_size_and_the_device():
     def tile(arch, *size):
         return kernel(arch, tile=None, size=size).record.tile[:2]
@@ -83,19 +70,6 @@ def test_the_tile_follows_the_size_and_the_device():
     assert tile("gfx1250", 4096, 4096, 4096) == (256, 256)
     assert tile("gfx942", 8192, 4, 4096)[1] == 16
     assert max(tile("gfx942", 64, 64, 64)) <= 32
-
-
-@pytest.mark.parametrize(
-    ("layout", "settings", "feeds"),
-    [
-        ("TN", {}, "A staged, B lds"),
-        ("NN", {}, "A lds, B staged"),
-        ("NT", {}, "A lds, B lds"),
-        ("TN", {"feed": "lds"}, "A lds, B lds"),
-    ],
-)
-def test_gfx950_stages_one_operand_unless_told_otherwise(layout, settings, feeds):
-    assert kernel("gfx950", "bf16", layout, **settings).record.plan["feeds"] == feeds
 
 
 def test_the_same_request_gives_the_same_bytes_under_any_hash_seed():
@@ -111,3 +85,16 @@ def test_the_same_request_gives_the_same_bytes_under_any_hash_seed():
         for seed in "12"
     }
     assert len(digests) == 1
+
+
+@pytest.mark.parametrize(
+    ("layout", "settings", "feeds"),
+    [
+        ("TN", {}, "A staged, B lds"),
+        ("NN", {}, "A lds, B staged"),
+        ("NT", {}, "A lds, B lds"),
+        ("TN", {"feed": "lds"}, "A lds, B lds"),
+    ],
+)
+def test_gfx950_stages_one_operand_unless_told_otherwise(layout, settings, feeds):
+    assert kernel("gfx950", "bf16", layout, **settings).record.plan["feeds"] == feeds
