@@ -162,7 +162,9 @@ def _source(code: emu.CodeObject) -> list[str]:
 
 
 def _read_measurements(path: Path, device: Device) -> list[fit.Measured]:
-    table = csv.reader(read_text(path, _LARGEST_TABLE).split("\n"), skipinitialspace=True)
+    text = read_text(path, _LARGEST_TABLE)
+    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    table = csv.reader(text.split("\n"), delimiter=separator, skipinitialspace=True)
     try:
         lines = [(table.line_num, cells) for cells in table if any(map(str.strip, cells))]
     except csv.Error as error:
@@ -182,6 +184,8 @@ def _read_measurements(path: Path, device: Device) -> list[fit.Measured]:
         row = dict.fromkeys(("kernel", "launch", "size", "us"), "")
         row |= zip(columns, map(str.strip, cells), strict=False)
         try:
+            if any(map(str.strip, cells[len(columns) :])):
+                raise GemmsmithError("the row has more cells than columns. Write 4.5, not 4,5.")
             time_us = _microseconds(row["us"])
             if row["kernel"] not in opened:
                 opened[row["kernel"]] = _open(path.parent / row["kernel"], None)
