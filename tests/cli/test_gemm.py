@@ -1,7 +1,10 @@
 """`gemm`, `matmul`, `check` and `targets`, as a user calls them."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -154,3 +157,11 @@ def test_targets(command):
     assert "mi300x" in listed["gfx942"]["devices"]
     assert "mxfp4" in listed["gfx950"]["matrix_types"]
     assert "gfx1100" in command("targets RX7900XTX")[1]
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    program = "from gemmsmith.cli import main; main()"
+    line = ["gemm", "--arch", "gfx942", "--tile", "16x16", "--no-check", "-o", tmp_path / "noël"]
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    out = subprocess.check_output([sys.executable, "-c", program, *line], env=ascii_only)
+    assert rb"no\xebl" in out

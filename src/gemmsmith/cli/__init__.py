@@ -1,5 +1,6 @@
 """The command line: one small file for each command, over the functions of `gemmsmith.api`."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -50,6 +51,9 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     # The emulator multiplies small matrices, for which a pool of BLAS threads only costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' names and paths are echoed, whatever the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="gemmsmith")
     except GemmsmithError as error:
