@@ -161,7 +161,7 @@ def test_targets(command):
 
 def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     program = "from gemmsmith.cli import main; main()"
-    line = ["gemm", "--arch", "gfx942", "--tile", "16x16", "--no-check", "-o", tmp_path / "noël"]
-    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
-    out = subprocess.check_output([sys.executable, "-c", program, *line], env=ascii_only)
-    assert rb"no\xebl" in out
+    line = ["gemm", "--arch", "gfx942", "--tile", "16x16", "--no-check", "-o", tmp_path / "核"]
+    western = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    out = subprocess.check_output([sys.executable, "-c", program, *line], env=western)
+    assert rb"\u6838" in out
