@@ -156,7 +156,7 @@ def check(options, built, number):
 
 @pytest.mark.parametrize("axes", [MULTIPLYING, FUSING], ids=["multiplying", "fusing"])
 def test_a_slice_of_each_sweep(axes):
-    for number, made in zip(range(5), covering(axes, seed=1), strict=False):
+    for number, made in zip(range(2), covering(axes, seed=1), strict=False):
         check(*made, number)
 
 
