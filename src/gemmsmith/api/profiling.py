@@ -13,7 +13,7 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text, write_files
 from gemmsmith.isa.targets import find_target
 from gemmsmith.report.page import Subject, page
-from gemmsmith.runtime.call import blank_launches
+from gemmsmith.runtime.binding import blank_launches
 from gemmsmith.runtime.folder import GemmKernel, read_record
 from gemmsmith.runtime.launchfile import read_launch
 from gemmsmith.runtime.load import LARGEST_ASSEMBLY, load_kernel

@@ -99,6 +99,8 @@ def equals(scalar: Value, number: float) -> Condition:
     *low, high = struct.unpack(f"<{scalar.reg.size}I", struct.pack(form, number))
     top = scalar.part(scalar.reg.size - 1)
     if not low and number:
-        return top == high
+        return top == int(high)
     differs: Value = top ^ high if number else top << 1
-    return (differs | scalar.part(0) ^ low[0] if low else differs) == 0
+    if low:
+        differs |= scalar.part(0) ^ low[0]
+    return differs == 0

@@ -173,7 +173,8 @@ class Binding:
 
 def blank_launches(record: KernelRecord, size: Size) -> list[Launch]:
     """A call of that size on buffers of zeros, for timing. Groups are of equal size."""
-    problem, extents = record.problem, {}
+    problem = record.problem
+    extents: dict[str, int] = {}
     if problem.contraction:
         for axis, extent in size._asdict().items():
             indices = problem.contraction.packed(axis)
@@ -181,7 +182,7 @@ def blank_launches(record: KernelRecord, size: Size) -> list[Launch]:
                 raise GemmsmithError(
                     f"this einsum has no index along {axis}. Make it 1 in the size."
                 )
-            extents |= dict.fromkeys(indices, 1) | dict.fromkeys(indices[-1:], extent)
+            extents |= {index: extent if index == indices[-1] else 1 for index in indices}
     if size.k % record.multiples.k:
         raise GemmsmithError(
             f"this kernel's K comes in blocks of {record.multiples.k}, so not {size.k}."

@@ -8,14 +8,12 @@ import numpy as np
 from gemmsmith import emu
 from gemmsmith.emu import Buffer, CodeObject, Finding, Launch, Limits
 from gemmsmith.runtime import numbers
-from gemmsmith.runtime.binding import Binding, Workspace, blank_launches
+from gemmsmith.runtime.binding import Binding, Workspace
 from gemmsmith.runtime.inputs import prepare
 from gemmsmith.runtime.numbers import Array
 from gemmsmith.runtime.operands import GROUP_SIZES, Arranged, Operands
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.runtime.storage import Indexed
-
-__all__ = ["Call", "Operands", "blank_launches"]
 
 _STEPS_PER_ITERATION = 40_000
 
@@ -82,7 +80,8 @@ class Call:
         unread = {"c"} if self.values["beta"] == 0 else set()
         if self.values["alpha"] == 0:
             unread |= {"a", "b", *(each.argument for each in self.record.packed)}
-        given = {**self.buffers, **self.workspace, **self.values, **self._strides}
+        given: dict[str, Buffer | float | None] = {**self.buffers, **self.workspace}
+        given |= {**self.values, **self._strides}
         return self.binding.launches(given | dict.fromkeys(unread))
 
     def launch(self) -> Launch:

@@ -39,7 +39,9 @@ class _Reference:
         self.values = dict(call.values)
         if not self.size.k:
             self.values["alpha"] = 0
-        self.inputs = {name: exactly(self.dtype(value)) for name, value in self.values.items()}
+        self.inputs = {
+            name: exactly(np.asarray(self.dtype(value))) for name, value in self.values.items()
+        }
         for tensor in call.record.epilogue.inputs:
             if tensor.name in call.exact:
                 array = call.exact[tensor.name].astype(self.dtype)
@@ -115,7 +117,7 @@ class _Reference:
             ends = (np.fmax.reduce(end, axis=None, initial=0) for end in intervals.magnitude(x))
             return Interval(*(np.reshape(end, (1, 1, 1)) for end in ends))
         if stage.kind == "sum":
-            edges = [] if self.groups is None else np.cumsum(self.groups)[:-1]
+            edges: list[int] = [] if self.groups is None else np.cumsum(self.groups)[:-1].tolist()
             low, high, magnitude = (
                 np.concatenate([part.sum(1, keepdims=True) for part in np.split(end, edges, 1)])
                 for end in (*x, intervals.magnitude(x).high)

@@ -45,7 +45,8 @@ class _Sampler:
     def __init__(self, record: KernelRecord, case: Case) -> None:
         self.record, self.case, self.problem = record, case, record.problem
         self.random = np.random.default_rng(case.size)
-        self.size, self.extents = case.size, {}
+        self.size = case.size
+        self.extents: dict[str, int] = {}
         self.grouped = self.problem.batching == "grouped"
         if contraction := self.problem.contraction:
             packed = [contraction.packed(axis) for axis in Size._fields]

@@ -64,6 +64,9 @@ def plan_gather(target: Target, side: Side, buffers: int) -> GatherFeed:
 class _GatherStream(LdsStream):
     phase = Phase.FILL
 
+    _next: Value
+    """Set by the first fetch of a sweep."""
+
     def __init__(self, feed: GatherFeed, job: Job) -> None:
         super().__init__(job.k, feed.image)
         k, side = job.k, feed.side

@@ -78,6 +78,9 @@ def sparse_indices(side: Side, port: Port) -> PackedFeed:
 class PackedStream(Stream):
     phase, lead = Phase.EARLY, 1
 
+    _buffer: Buffer
+    """Set by the first fetch of a sweep."""
+
     def __init__(self, feed: PackedFeed, job: Job, copies: int) -> None:
         self.feed, self.job, self.period = feed, job, copies
         k = job.k

@@ -149,7 +149,7 @@ class Sink:
         k, kind = job.k, convert.kind_of(self.problem.sums)
         numbers = zip(self.multiplied.results, window.split(kind.size), strict=True)
         places = [
-            number.view(kind) for _, number in sorted(numbers, key=lambda pair: pair[0].index)
+            number.view(kind) for _, number in sorted(numbers, key=lambda pair: pair[0].accumulator)
         ]
         ways: Iterator[bool] | list[bool] = [sums is None]
         if sums is not None and job.share:

@@ -18,7 +18,7 @@ class Result(NamedTuple):
 
     n: int
     m: int
-    index: int
+    accumulator: int
     """Among the accumulators of its column of fragments."""
 
 
