@@ -151,6 +151,13 @@ SEQUENCES = [
     (
         "gfx1201",
         32,
+        "v_mov_b32 v0, s4; v_readfirstlane_b32 s4, v1",
+        "v_mov_b32 v0, s4",
+        "s_mov_b32 s0, s20",
+    ),
+    (
+        "gfx1201",
+        32,
         "v_cndmask_b32 v0, 0, v1; v_cmp_eq_u32 0, v1",
         "v_cndmask_b32 v0, 0, v1",
         "s_wait_alu 0xfffd",

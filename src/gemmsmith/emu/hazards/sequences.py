@@ -39,8 +39,10 @@ class ScalarRewrites:
         reads = later.reads | VCC_PAIR * later.name.startswith("s_cbranch_vcc")
         landed = {counter for _, _, counter in writes if later.drains(counter)}
         if later.unit == "salu":  # it waits for the vector ALU by itself
-            landed |= {"va_vcc"} if reads & marked & VCC_PAIR else set()
-            landed |= {"va_sdst"} if reads & marked & ~VCC_PAIR else set()
+            # On gfx12 LLVM relies on that for registers that only another path has marked.
+            waited = reads & (marked if self.masks_only else _GENERAL)
+            landed |= {"va_vcc"} if waited & VCC_PAIR else set()
+            landed |= {"va_sdst"} if waited & ~VCC_PAIR else set()
         for earlier, written, counter in writes:
             if (
                 written & reads
