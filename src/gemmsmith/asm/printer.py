@@ -13,8 +13,6 @@ from gemmsmith.asm.syntax import Writer, comment_lines
 from gemmsmith.ir.program import Program
 from gemmsmith.isa.targets import Generation, Target
 
-__all__ = ["print_program", "register_counts"]
-
 CODE_OBJECT_VERSION = 5
 METADATA_VERSION = [1, 2]
 S_NOP, S_CODE_END = 0xBF800000, 0xBF9F0000

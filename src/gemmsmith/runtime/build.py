@@ -2,8 +2,9 @@
 
 from math import gcd
 
+from gemmsmith.asm.descriptor import register_counts
 from gemmsmith.asm.llvm import assemble
-from gemmsmith.asm.printer import print_program, register_counts
+from gemmsmith.asm.printer import print_program
 from gemmsmith.gemm import describe
 from gemmsmith.gemm.arguments import early_arguments, late_arguments
 from gemmsmith.gemm.feed.packed import PackedFeed

@@ -1,7 +1,6 @@
 """One call of a GEMM kernel: from logical arrays to launches, and from their buffers to results."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -100,7 +99,7 @@ class Call:
             tiles = -(-self.size.m // self.record.tile[0]) * -(-self.size.n // self.record.tile[1])
             jobs = 2 + tiles * self.size.batch // max(1, self.binding.schedule.workgroups[0])
             steps = jobs * (self.size.k // self.record.tile[2] + 2) * _STEPS_PER_ITERATION
-            limits = replace(Limits(), steps=max(Limits().steps, steps))
+            limits = Limits(steps=max(Limits().steps, steps))
         findings: list[Finding] = []
         for number, launch in enumerate(self.launches()):
             if before:
