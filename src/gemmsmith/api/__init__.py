@@ -30,6 +30,12 @@ __all__ = [
 ]
 
 _HOMES = {
+    "bench": "benching",
+    "build": "building",
+    "export": "exporting",
+    "header": "headers",
+    "open_library": "tuning",
+    "tune": "tuning",
     "calibrate": "profiling",
     "check": "checking",
     "gemm": "generating",

@@ -3,6 +3,8 @@
 import io
 import os
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -29,6 +31,9 @@ for command in (
     targets.targets,
 ):
     app.command()(command)
+for name in ("tune", "build", "export", "header", "bench"):
+    if find_spec(f"{__name__}.{name}"):
+        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
 def _print_version(wanted: bool) -> None:

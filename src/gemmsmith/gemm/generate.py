@@ -14,23 +14,18 @@ from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.planner import DoesNotFitError, Planner
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.ir.program import Program
-from gemmsmith.isa.targets import Target
 from gemmsmith.passes.allocate import OutOfRegistersError
 from gemmsmith.spec.epilogue import Epilogue
-from gemmsmith.spec.problem import Problem, Size
+from gemmsmith.spec.problem import Problem
 
 _BRANCH_REACH = 1 << 14
 """Instructions, at two words each."""
 _MOST_ATTEMPTS = 40
 
 
-def generate(
-    problem: Problem, epilogue: Epilogue, target: Target, size: Size, settings: Settings
-) -> tuple[Plan, list[Program]]:
-    _require_compatible(problem, epilogue, settings)
-    if settings.wave is not None:
-        target = target.with_wave_size(settings.wave)
-    planner = Planner(problem, epilogue, target, size, settings)
+def generate(planner: Planner) -> tuple[Plan, list[Program]]:
+    settings, target = planner.settings, planner.target
+    _require_compatible(planner.problem, planner.epilogue, settings)
     try:
         return _first_that_fits(planner)
     except DoesNotFitError as reason:

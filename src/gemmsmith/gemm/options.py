@@ -76,6 +76,7 @@ def _parsers(find_format: Callable[[str], Format]) -> dict[str, Parser]:
         "stores": _one_of("direct", "lds"),
         "addressing": _one_of("buffer", "global"),
         "batching": _one_of(*BATCHINGS),
+        "abi": lambda name, text: text,
         **dict.fromkeys(("bias", "alpha_vector"), _one_of("m", "n")),
         **dict.fromkeys(("bias_type", "aux", "gate"), a_format),
         **dict.fromkeys(("scale_a", "scale_b"), _one_of("scalar", "vector")),

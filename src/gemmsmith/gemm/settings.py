@@ -27,3 +27,4 @@ class Settings:
     workgroups: int | None = None
     stores: str | None = None
     addressing: str | None = None
+    abi: str | None = None

@@ -1,0 +1,75 @@
+"""A kernel as a user asks for it: plain text that can be stored, hashed and sent to a worker."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.options import parse_options
+from gemmsmith.gemm.planner import Planner
+from gemmsmith.isa.targets import Feature, find_target
+from gemmsmith.spec import formats
+from gemmsmith.spec.contraction import parse_contraction
+from gemmsmith.spec.formats import Format
+from gemmsmith.spec.fusion import epilogue_of
+from gemmsmith.spec.problem import Problem, Size
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `api.gemm` other than the size."""
+
+    arch: str
+    type: str = "bf16"
+    layout: str | None = None
+    type_b: str | None = None
+    out_type: str | None = None
+    tile: str | None = None
+    sparse: bool = False
+    block_scales: bool = False
+    einsum: str | None = None
+    settings: tuple[tuple[str, str], ...] = ()
+    """As `--set` gives them, sorted by name."""
+
+    def with_settings(self, settings: Mapping[str, object]) -> "Request":
+        added = {name.lower(): as_text(value) for name, value in settings.items()}
+        return replace(self, settings=tuple(sorted((dict(self.settings) | added).items())))
+
+    def planner(self, size: Size, function: Callable[..., Any] | None = None) -> Planner:
+        """Check the request. `function` is a user's part of the epilogue."""
+        target = find_target(self.arch)
+        find_format = partial(formats.find_format, fnuz=Feature.FP8_FNUZ in target.features)
+        settings, fusion, batching = parse_options(self.tile, dict(self.settings), find_format)
+        if self.einsum is not None and self.layout is not None:
+            raise GemmsmithError(
+                "an einsum gives the order of its own indices. Leave out --layout."
+            )
+        a, b = find_format(self.type), find_format(self.type_b or self.type)
+        problem = Problem(
+            a,
+            b,
+            find_format(self.out_type) if self.out_type else _default_output(a, b),
+            "TN" if self.layout is None else self.layout.strip().upper(),
+            self.sparse,
+            self.block_scales,
+            batching,
+            None if self.einsum is None else parse_contraction(self.einsum),
+        )
+        epilogue = epilogue_of(replace(fusion, function=function), problem.out, problem.scalars)
+        if settings.wave is not None:
+            target = target.with_wave_size(settings.wave)
+        return Planner(problem, epilogue, target, size, settings)
+
+
+def as_text(value: object) -> str:
+    return "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()
+
+
+def _default_output(a: Format, b: Format) -> Format:
+    if a.is_integer and b.is_integer:
+        return formats.I32
+    wider = max(a, b, key=lambda form: form.bits)
+    if wider.bits <= 8:
+        return formats.BF16
+    return formats.F32 if wider == formats.XF32 else wider
