@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from gemmsmith import api, emu
+from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.spec.problem import parse_size
-from gemmsmith.timing.device import find_device
 from tests.support import aiter_launch, triton_cases
 from tests.support.case import Case
 

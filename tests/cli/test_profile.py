@@ -7,7 +7,7 @@ import pytest
 
 from gemmsmith import api
 from gemmsmith.cli import main
-from gemmsmith.timing.device import find_device
+from gemmsmith.devices import find_device
 from tests.support import snippets
 from tests.support.timed import MULTIPLIES, looped
 

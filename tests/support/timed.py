@@ -1,6 +1,6 @@
 """Short kernels for testing the timing model. See `snippets` for what a body starts with."""
 
-from gemmsmith.timing.device import nearest_device
+from gemmsmith.devices import nearest_device
 from gemmsmith.timing.estimate import estimate
 from tests.support import snippets
 

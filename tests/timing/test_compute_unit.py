@@ -2,7 +2,7 @@
 
 import pytest
 
-from gemmsmith.timing.device import find_device
+from gemmsmith.devices import find_device
 from gemmsmith.timing.loop import time_loop
 from tests.support import snippets
 from tests.support.timed import MFMA, MULTIPLIES, looped, timed

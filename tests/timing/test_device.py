@@ -5,10 +5,10 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from gemmsmith.devices import SOURCES, find_device, known_devices
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.timing import fit
 from gemmsmith.timing.chip import time_workload
-from gemmsmith.timing.device import SOURCES, find_device, known_devices
 from tests.support.timed import MULTIPLIES, looped, streaming, timed
 
 MI300X = find_device("mi300x")

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gemmsmith import emu
+from gemmsmith.devices import nearest_device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.timing import leap, walk
-from gemmsmith.timing.device import nearest_device
 from gemmsmith.timing.sample import sample
 from tests.support import snippets
 from tests.support.catalogue import CATALOGUE

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemmsmith.devices import Constants, Device
 from gemmsmith.emu.batch import Array
 from gemmsmith.isa import units
 from gemmsmith.isa.targets import SIMDS
 from gemmsmith.timing import core
-from gemmsmith.timing.device import Constants, Device
 from gemmsmith.timing.rounds import Round, simulate
 from gemmsmith.timing.trace import Trace
 from gemmsmith.timing.workload import Workload

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemmsmith.devices import Device
 from gemmsmith.emu import CodeObject, Launch
 from gemmsmith.emu.batch import Array
 from gemmsmith.isa.targets import SIMDS
@@ -14,7 +15,6 @@ from gemmsmith.timing.advice import STALL_NAMES, advise
 from gemmsmith.timing.chip import Timed, time_workload
 from gemmsmith.timing.core import Stall
 from gemmsmith.timing.costs import Kind
-from gemmsmith.timing.device import Device
 from gemmsmith.timing.occupancy import Occupancy
 from gemmsmith.timing.sample import Sample, sample
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemmsmith.devices import Calibration, Constants, Device
 from gemmsmith.emu.batch import Array
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.timing.chip import time_workload
-from gemmsmith.timing.device import Calibration, Constants, Device
 from gemmsmith.timing.workload import Workload
 
 FREE = (

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemmsmith.devices import Device, nearest_device
 from gemmsmith.emu import CodeObject, Kernel
 from gemmsmith.emu.batch import Array
 from gemmsmith.emu.decode import Instruction, decoder_for
@@ -22,7 +23,6 @@ from gemmsmith.isa.targets import SIMDS, Target
 from gemmsmith.isa.units import Unit, unit_of
 from gemmsmith.timing import chip, core
 from gemmsmith.timing.costs import Kind
-from gemmsmith.timing.device import Device, nearest_device
 from gemmsmith.timing.footprint import Cache
 from gemmsmith.timing.path import Leap, Path
 from gemmsmith.timing.rounds import simulate

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from gemmsmith.devices import Device
 from gemmsmith.emu import Kernel
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.targets import SIMDS, Feature, Generation
-from gemmsmith.timing.device import Device
 
 _SCALAR_FILE = 800  # of a CDNA SIMD; later generations give every wave its own
 _LDS_BLOCKS = 128

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.collector import collector_paused
+from gemmsmith.devices import Device
 from gemmsmith.emu import Buffer, CodeObject, Extent, Launch
 from gemmsmith.emu.buffer import LARGEST_BUFFER
 from gemmsmith.emu.cohort import Cohort
@@ -22,7 +23,6 @@ from gemmsmith.emu.launch import cluster_of, validate
 from gemmsmith.emu.op import Op
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.timing import choice
-from gemmsmith.timing.device import Device
 from gemmsmith.timing.footprint import Cache
 from gemmsmith.timing.occupancy import Occupancy, occupancy_of
 from gemmsmith.timing.path import Path, Runner, Touch
