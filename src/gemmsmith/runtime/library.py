@@ -1,0 +1,203 @@
+"""A library folder: `library.json`, and the kernel folders that it lists. See docs/tune.md."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.files import read_bytes, read_text, write_files
+from gemmsmith.gemm.generate import generate
+from gemmsmith.gemm.request import Request
+from gemmsmith.runtime.build import build
+from gemmsmith.runtime.folder import GemmKernel, read_record
+from gemmsmith.runtime.pick import Cost
+from gemmsmith.runtime.record import _spelled
+from gemmsmith.spec.problem import SIZE_LIMIT, Size
+
+VERSION = 1
+INDEX = "library.json"
+LARGEST_INDEX = 64 << 20
+_LARGEST_KERNEL = 128 << 20
+_ANY_SIZE = Size(4096, 4096, 4096)
+_KERNEL_FILES = ("kernel.s", "kernel.co", "kernel.json")
+
+_Extent = Annotated[int, Field(ge=1, lt=SIZE_LIMIT)]
+_Time = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class LibraryKernel(_Model):
+    folder: Annotated[str, Field(pattern=r"^kernels/[A-Za-z0-9][A-Za-z0-9_]{0,199}$")]
+    request: Request
+    """It leaves no choice to the size, so `build_pinned` writes the kernel again."""
+    cost: Cost
+
+
+class TunedSize(_Model):
+    m: _Extent
+    n: _Extent
+    k: _Extent
+    batch: _Extent = 1
+    calls: Annotated[int, Field(ge=1)] = 1
+    kernel: Annotated[int, Field(ge=0)]
+    """A position in the problem's `kernels`."""
+    time_us: _Time
+    measured: bool = False
+    """Whether the time is from a GPU, and not an estimate."""
+
+    @property
+    def size(self) -> Size:
+        return Size(self.m, self.n, self.k, self.batch)
+
+
+class LibraryProblem(_Model):
+    """The kernels for one combination of types, layout and epilogue."""
+
+    request: Request
+    kernels: Annotated[list[LibraryKernel], Field(min_length=1)]
+    sizes: list[TunedSize]
+
+    @model_validator(mode="after")
+    def _sizes_name_kernels(self) -> Self:
+        if any(each.kernel >= len(self.kernels) for each in self.sizes):
+            raise ValueError("a size names a kernel that is not listed")
+        return self
+
+    @cached_property
+    def _listed(self) -> dict[Size, LibraryKernel]:
+        return {each.size: self.kernels[each.kernel] for each in self.sizes}
+
+    def pick(self, size: Sequence[int]) -> LibraryKernel:
+        """For m, n, k and perhaps batch: the tuned kernel, or else the first of least cost."""
+        known = Size(*size)
+        return self._listed.get(known) or min(
+            self.kernels, key=lambda kernel: kernel.cost.time_us(known)
+        )
+
+
+class LibraryIndex(_Model):
+    format: Literal["gemmsmith-library"] = "gemmsmith-library"
+    version: Literal[1] = 1
+    arch: str
+    device: str
+    compute_units: Annotated[int, Field(ge=1)]
+    problems: Annotated[list[LibraryProblem], Field(min_length=1)]
+
+    @property
+    def folders(self) -> list[str]:
+        return [kernel.folder for problem in self.problems for kernel in problem.kernels]
+
+
+@dataclass(frozen=True)
+class Library:
+    path: Path
+    index: LibraryIndex
+
+    @cached_property
+    def _by_purpose(self) -> dict[Hashable, LibraryProblem]:
+        return {purpose(each.request): each for each in reversed(self.index.problems)}
+
+    def find(self, request: Request) -> LibraryProblem | None:
+        """The kernels that compute what `request` asks for, however it spells that."""
+        return self._by_purpose.get(purpose(request))
+
+    def load(self, kernel: LibraryKernel) -> GemmKernel:
+        folder = _inside(self.path, kernel.folder)
+        assembly = read_text(folder / "kernel.s", _LARGEST_KERNEL)
+        code_object = read_bytes(folder / "kernel.co", _LARGEST_KERNEL)
+        return GemmKernel(read_record(folder), assembly, code_object)
+
+
+def purpose(request: Request) -> Hashable:
+    """Equal for requests whose kernels can stand in for each other."""
+    planner = request.planner(_ANY_SIZE)
+    shuffled = [feed == "shuffled" for feed in (planner.settings.feed_a, planner.settings.feed_b)]
+    return planner.target.name, planner.problem, planner.epilogue, *shuffled
+
+
+def build_pinned(request: Request) -> GemmKernel:
+    """The kernel of a request that leaves no choice to the size."""
+    return build(*generate(request.planner(_ANY_SIZE)))
+
+
+def folder_for(kernel: GemmKernel) -> str:
+    """Named by content, so that writing a library never changes a kernel of the one before."""
+    content = kernel.assembly.encode() + kernel.record.to_json().encode() + kernel.code_object
+    return f"kernels/{kernel.record.name[:180]}_{hashlib.sha256(content).hexdigest()[:8]}"
+
+
+def open_library(folder: str | PathLike[str]) -> Library:
+    path = Path(folder) / INDEX
+    if not path.is_file():
+        raise GemmsmithError(
+            f"{folder} is not a library: it has no {INDEX}. "
+            "Give a folder that `gemmsmith tune` wrote."
+        )
+    try:
+        return Library(
+            path.parent, LibraryIndex.model_validate_json(read_text(path, LARGEST_INDEX))
+        )
+    except ValidationError as error:
+        problems = error.errors()
+        version = next((each["input"] for each in problems if each["loc"] == ("version",)), None)
+        if isinstance(version, int) and version > VERSION:
+            raise GemmsmithError(
+                f"{path} has format version {version}, and this gemmsmith reads up to {VERSION}. "
+                "Upgrade gemmsmith."
+            ) from error
+        place = ".".join(map(str, problems[0]["loc"]))
+        raise GemmsmithError(
+            f"{path} is damaged: {place + ': ' if place else ''}{problems[0]['msg']}. "
+            "Write the library again with `gemmsmith tune`."
+        ) from error
+
+
+def write_library(
+    folder: Path, index: LibraryIndex, kernel_of: Callable[[LibraryKernel], GemmKernel]
+) -> Library:
+    """Replace the library in `folder`. At every moment its index lists only whole kernels."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(_inside(folder, ".lock")):
+            stale: set[str] = set()
+            with suppress(GemmsmithError):
+                stale = set(open_library(folder).index.folders) - set(index.folders)
+            for problem in index.problems:
+                for kernel in problem.kernels:
+                    kernel_of(kernel).save(_inside(folder, kernel.folder))
+            text = _spelled(index.model_dump(mode="json"), "") + "\n"
+            write_files({folder / INDEX: text.encode()})
+            for name in stale:
+                _remove_kernel(folder, name)
+    except OSError as error:
+        raise GemmsmithError(
+            f"cannot write {folder}: {error.strerror or error}. Choose another place."
+        ) from error
+    return Library(folder, index)
+
+
+def _remove_kernel(library: Path, name: str) -> None:
+    """A folder to which someone has added a file stays, with that file."""
+    with suppress(OSError, GemmsmithError):
+        folder = _inside(library, name)
+        for file in _KERNEL_FILES:
+            (folder / file).unlink(missing_ok=True)
+        folder.rmdir()
+
+
+def _inside(library: Path, name: str) -> Path:
+    path = library / name
+    if not path.resolve().is_relative_to(library.resolve()):
+        raise GemmsmithError(f"{path} is a link that leads out of the library. Remove the link.")
+    return path

@@ -1,0 +1,1 @@
+"""Finding the best kernels for a list of sizes. See docs/tune.md."""
