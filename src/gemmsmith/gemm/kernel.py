@@ -1,19 +1,16 @@
 """The GEMM kernel, as Work x Feed x Mac x Sink. The plan holds every choice; this makes none."""
 
 from gemmsmith.gemm.arguments import early_arguments, late_arguments
-from gemmsmith.gemm.job import Job
-from gemmsmith.gemm.mac.base import Step, Sums
-from gemmsmith.gemm.pipeline import Pipeline
 from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.products import products
 from gemmsmith.gemm.work.kinds import SplitK
-from gemmsmith.ir.registers import File
-from gemmsmith.lang import Kernel, Value
+from gemmsmith.lang import Kernel
 
 
 def gemm(plan: Plan) -> Kernel:
     k = _begin(plan, plan.name)
     for job in plan.work.jobs(k):
-        plan.sink.accept(job, _products(plan, job))
+        plan.sink.accept(job, products(plan, job))
     return k
 
 
@@ -25,43 +22,6 @@ def finishing_kernel(plan: Plan) -> Kernel:
     return k
 
 
-def _products(plan: Plan, job: Job) -> Sums:
-    k, shape, extra = job.k, plan.mac.shape, plan.input_sums
-    k.section("Addresses of A")
-    a = plan.feed_a.bind(job)
-    k.section("Addresses of B")
-    b = plan.feed_b.bind(job)
-    packed = {feed.argument: feed.bind(job) for feed in plan.mac_feeds}
-
-    every_sum, sums = _accumulators(k, plan, "sums", shape.file)
-    scratch = _accumulators(k, plan, "partial", shape.scratch_file)[1] if shape.scratch_file else ()
-    beside = extra and extra.bind(job, plan.mac)
-
-    def clear() -> None:
-        every_sum.set(0)
-        if beside:
-            beside.clear()
-
-    def multiply(tile: int, index: int) -> None:
-        scales = {name: stream.registers(tile) for name, stream in packed.items()}
-        operands = a.fragments(tile, index), b.fragments(tile, index)
-        step = Step(plan.tiling, index, *operands, scales, scratch)
-        plan.mac.multiply(k, sums, step)
-        if beside:
-            beside.multiply(step)
-
-    Pipeline(job, plan.tiling, a, b, list(packed.values())).run(clear, multiply)
-    if beside:
-        beside.publish()
-    return sums
-
-
 def _begin(plan: Plan, name: str, label_prefix: str = "") -> Kernel:
     early, late = early_arguments(plan), late_arguments(plan)
     return Kernel(name, plan.target, plan.tiling.threads, early, late, label_prefix=label_prefix)
-
-
-def _accumulators(k: Kernel, plan: Plan, name: str, file: File) -> tuple[Value, Sums]:
-    whole = k.registers(plan.sum_registers, name, file)
-    columns = whole.split(plan.sum_registers // plan.tiling.b.count)
-    return whole, [column.split(column.reg.size // plan.tiling.a.count) for column in columns]

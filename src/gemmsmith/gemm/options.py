@@ -66,7 +66,7 @@ def _parsers(find_format: Callable[[str], Format]) -> dict[str, Parser]:
         "unroll": _number(1, 16),
         "k_lanes": _number(1, 8),
         **dict.fromkeys(("feed", "feed_a", "feed_b"), _one_of(*FEEDS)),
-        "lds_buffers": _number(1, 3),
+        "lds_buffers": _number(1, 4),
         "band": _number(1, 1024),
         "split_k": _number(1, MOST_SPLITS),
         "reduction": _one_of(*REDUCTIONS),
