@@ -1,0 +1,1 @@
+"""Running kernels on an AMD GPU through HIP, and `gemmsmith.matmul`. See docs/gpu.md."""

@@ -1,0 +1,162 @@
+"""Reaching HIP: Debian's real library where there is no GPU, and the stand-in where there is."""
+
+import ctypes.util
+import os
+import re
+import subprocess
+import sys
+from ctypes import c_int
+
+import pytest
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gpu import hip, locate
+from gemmsmith.gpu.device import Allocation, open_gpu
+from gemmsmith.gpu.launching import Program, Resident
+from gemmsmith.gpu.timing import ROUNDS, time_kernel
+from gemmsmith.runtime.call import Call
+from gemmsmith.runtime.reference import mismatches
+from gemmsmith.runtime.samples import Case, operands_for
+from gemmsmith.spec.problem import Size
+from tests.support.gemms import kernel
+from tests.support.hip import compiled, forget_gpus, header_flags
+
+BOTH_HEADERS = pytest.mark.parametrize("stand_in", ["system", "triton"], indirect=True)
+
+
+@pytest.fixture
+def fresh(monkeypatch):
+    monkeypatch.delenv(locate.HIP_VARIABLE, raising=False)
+    forget_gpus()
+    yield
+    forget_gpus()
+
+
+def test_the_real_library_has_every_function_and_says_there_is_no_gpu(fresh):
+    if not ctypes.util.find_library("amdhip64"):
+        pytest.skip("needs libamdhip64")
+    assert re.fullmatch(r"[5-9]\.\d+", hip.runtime().version)
+    if hip.runtime().raw("hipGetDeviceCount")(ctypes.byref(c_int())) == 0:
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(GemmsmithError, match=r"^no GPU: .*hipErrorNoDevice.*HIP_VISIBLE_DEVICES"):
+        open_gpu()
+    with pytest.raises(GemmsmithError, match=r"hipGetDeviceProperties\w* gave hipError\w+"):
+        hip.runtime().properties(0)
+
+
+def test_no_hip(fresh, monkeypatch, tmp_path):
+    monkeypatch.setattr(locate, "_NAMES", ("libabsent.so",))
+    with pytest.raises(GemmsmithError, match=r"^no HIP: libabsent.so was not found. Install ROCm"):
+        open_gpu()
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libabsent.so").write_text("not a library")
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    with pytest.raises(GemmsmithError, match=r"^no HIP: .*lib/libabsent.so does not load"):
+        open_gpu()
+    monkeypatch.setenv(locate.HIP_VARIABLE, str(tmp_path / "nothing.so"))
+    with pytest.raises(GemmsmithError, match=r"^no HIP: GEMMSMITH_HIP names a library that"):
+        open_gpu()
+    monkeypatch.setenv(locate.HIP_VARIABLE, ctypes.util.find_library("m"))
+    with pytest.raises(GemmsmithError, match=r"^no HIP: libm.* has no hipRuntimeGetVersion"):
+        open_gpu()
+
+
+def test_a_copy_that_is_loaded_already_comes_before_the_systems(tmp_path):
+    source, bundled = compiled().with_name("unused.c"), tmp_path / "bundled.so"
+    source.write_text("int bundled;")
+    name = "-Wl,-soname,libamdhip64.so.6"
+    subprocess.run(["cc", "-shared", name, source, "-o", bundled], check=True)
+    script = (
+        f"import ctypes; ctypes.CDLL({str(bundled)!r}); from gemmsmith.gpu import locate\n"
+        "assert hasattr(locate.load_library(), 'bundled')"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=os.environ | {"GEMMSMITH_HIP": ""}
+    )
+
+
+@pytest.mark.parametrize("headers", ["system", "triton"])
+def test_parameters_have_the_widths_in_hips_headers(headers, tmp_path):
+    lines = [
+        "#include <hip/hip_runtime_api.h>",
+        "template <int...> struct Widths {};",
+        "template <class R, class... A> Widths<sizeof(A)...> widths(R (*)(A...));",
+        # C++ adds overloads of this one.
+        "hipError_t (*hipMallocInC)(void**, size_t) = hipMalloc;",
+    ]
+    for name, parameters in hip._PARAMETERS.items():
+        widths = ", ".join(str(ctypes.sizeof(each)) for each in parameters)
+        function = name + "InC" * (name == "hipMalloc")
+        lines.append(f"Widths<{widths}> {name}Widths = widths({function});")
+    (tmp_path / "widths.cpp").write_text("\n".join(lines))
+    flags = ["-fsyntax-only", *header_flags(headers)]
+    subprocess.run(["c++", *flags, tmp_path / "widths.cpp"], check=True)
+
+
+@BOTH_HEADERS
+@pytest.mark.parametrize(
+    ("arch", "name", "units", "device"),
+    [
+        ("gfx942:sramecc+:xnack-", "AMD Instinct MI325X", 304, "mi325x"),
+        ("gfx942:sramecc+:xnack-", "AMD Instinct MI300X", 38, "mi308x"),
+        ("gfx1100", "Radeon RX 7900 XTX", 48, "rx7900xtx"),
+        ("gfx950", "", 256, "mi355x"),
+    ],
+)
+def test_a_device_is_known_by_its_properties(stand_in, arch, name, units, device):
+    stand_in.become(arch, name, units)
+    gpu = open_gpu()
+    assert (gpu.name, gpu.compute_units, gpu.device) == (name, units, device)
+    assert gpu.arch == arch.split(":")[0]
+
+
+def test_the_wrong_gpu(stand_in):
+    stand_in.become("gfx90a:sramecc+:xnack-", "AMD Instinct MI210", 104)
+    message = r"^wrong GPU: the kernel is for gfx942, .* \(AMD Instinct MI210, gfx90a\)\. .* mi210"
+    with pytest.raises(GemmsmithError, match=message):
+        time_kernel(kernel(), Size(8, 8, 8))
+    with pytest.raises(GemmsmithError, match=r"^no GPU 3: HIP finds 1"):
+        open_gpu(3)
+
+
+def test_a_gpu_without_a_target(stand_in):
+    stand_in.become("gfx906", "AMD Radeon VII", 60)
+    with pytest.raises(GemmsmithError, match=r"^wrong GPU: .* no target for .*Radeon VII, gfx906"):
+        time_kernel(kernel(), Size(8, 8, 8))
+
+
+def test_running_out_of_memory_leaves_no_error_for_the_next_library(stand_in):
+    with pytest.raises(GemmsmithError, match=r"out of memory \(hipMalloc gave hipErrorOutOfM"):
+        Allocation(open_gpu(), 1 << 40)
+    assert stand_in.library.hipGetLastError() == 0
+
+
+@BOTH_HEADERS
+@pytest.mark.parametrize(
+    "options", [{"batching": "pointers"}, {"split_k": 2, "reduction": "workspace"}], ids=str
+)
+def test_a_call_runs_on_the_gpu_asked_for_and_frees_its_memory(stand_in, options):
+    stand_in.become(count=2)
+    built = kernel(**options)
+    call = Call(built.record, operands_for(built.record, Case(Size(35, 9, 70, 2), beta=2, gap=3)))
+    Resident(Program(open_gpu(1), built.code_object), call.launches()).run()
+    assert mismatches(call, exact_sums=True) == []
+    assert [each.kernel for each in stand_in.launches] == built.record.kernels
+    assert {each.device for each in stand_in.launches} == {1}
+    assert hip.runtime().get("hipGetDevice", c_int) == 0
+    assert stand_in.allocations == {}
+
+
+def test_timing_takes_the_median_round_of_calls_on_random_data(stand_in):
+    seen = []
+
+    def microseconds(launched):
+        seen.append(ctypes.string_at(launched.number("a"), 2 * 64 * 128))
+        return 1000 * (3 if len(seen) == 30 else 1)
+
+    stand_in.microseconds = microseconds
+    timing = time_kernel(kernel(), Size(64, 96, 128))
+    assert timing == pytest.approx((1000, 0.2, 10), rel=1e-5)
+    assert len(seen) == 2 + 10 * (1 + ROUNDS)
+    assert len(set(seen[0])) > 200
+    assert stand_in.launches[0].number("n", "I") == 96
