@@ -1,0 +1,255 @@
+"""Between a Tensile problem type and a request for a kernel, both ways."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.request import Request
+from gemmsmith.spec.activations import GRADIENTS
+from gemmsmith.spec.contraction import Contraction
+from gemmsmith.spec.formats import F32, XF32, Format, find_format
+from gemmsmith.spec.problem import Problem, Size
+from gemmsmith.tensile.datatypes import PACKED_I8, SINGLE, TYPES, DataType, type_for
+from gemmsmith.tensile.notes import Note
+from gemmsmith.tensile.problem import INDEX_LETTERS, ProblemType, completed
+
+_AXES = ("m", "n")
+_ANY_SIZE = Size(1, 1, 1)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a Tensile kernel is told at run time, and a kernel here when it is built."""
+
+    bias_type: DataType | None = None
+    factor_axis: int = 0
+    activations: tuple[str, ...] = ()
+    """Tensile's names for those that a benchmark tries."""
+
+
+class Translation(NamedTuple):
+    request: Request
+    notes: tuple[Note, ...]
+
+
+_REFUSALS: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
+    (
+        lambda p: p.operation.startswith("Convolution"),
+        "OperationType: a convolution is not built. Write it as a TensorContraction",
+    ),
+    (
+        lambda p: p.padded_a or p.padded_b,
+        "ZeroPadA, ZeroPadB: kernels read no padding that is not in memory. Pad the tensor",
+    ),
+    (
+        lambda p: p.mirrored_a or p.mirrored_b,
+        "MirrorDimsA, MirrorDimsB: strides cannot be negative. Reverse the tensor",
+    ),
+)
+
+_DIFFERENCES: tuple[tuple[Callable[[ProblemType], object], Note], ...] = (
+    (lambda p: not p.beta, Note("UseBeta", "every kernel takes beta: pass 0, and C is not read")),
+    (
+        lambda p: p.sparse == 2,
+        Note("Sparse", "only A can be compressed, so B is read dense, with its zeros"),
+    ),
+    (
+        lambda p: p.grouped,
+        Note("GroupedGemm", "the groups of one launch share M and K; others need a launch each"),
+    ),
+    (
+        lambda p: p.constant_strides_a or p.constant_strides_b or p.constant_strides_bias,
+        Note("SetConstStrideA", "strides are always arguments: pass the constant"),
+    ),
+    (
+        lambda p: p.f16_as_bf16,
+        Note("Fp16AltImpl", "f16 is multiplied as it is, and not rounded to bf16 first"),
+    ),
+    (
+        lambda p: p.stochastic,
+        Note("StochasticRounding", "it concerns narrowing the inputs, which are not narrowed"),
+    ),
+    (
+        lambda p: p.multiplied == PACKED_I8,
+        Note("DataType", "4xi8 is i8 with one more summed index, of extent 4"),
+    ),
+)
+
+
+def request_for(problem: ProblemType, arch: str, usage: Usage | None = None) -> Translation:
+    """With no choice of tile. It raises the reason if gemmsmith cannot compute the problem."""
+    for applies, reason in _REFUSALS:
+        if applies(problem):
+            raise GemmsmithError(reason)
+    notes = [note for applies, note in _DIFFERENCES if applies(problem)]
+    a, b = (_input_format(problem, side, notes) for side in "ab")
+    layout = "NT"[problem.transpose_a] + "NT"[problem.transpose_b]
+    einsum = _einsum(problem)
+    request = Request(
+        arch,
+        a,
+        None if einsum else layout,
+        None if b == a else b,
+        problem.dest.format(),
+        sparse=problem.sparse == 1,
+        einsum=einsum,
+    )
+    scalars = request.planner(_ANY_SIZE).problem.scalars
+    if scalars.name != problem.compute.format():
+        notes.append(Note("ComputeDataType", f"sums are scaled in {scalars}, the type of alpha"))
+    settings = dict(_epilogue(problem, usage or Usage(), scalars, notes))
+    if problem.grouped or not problem.strided_batched:
+        settings["batching"] = "grouped" if problem.grouped else "pointers"
+    if problem.strides_cd and not einsum:
+        settings["strided"] = "true"
+    return Translation(request.with_settings(settings), tuple(dict.fromkeys(notes)))
+
+
+def _input_format(problem: ProblemType, side: str, notes: list[Note]) -> str:
+    stored = (problem.a if side == "a" else problem.b).format(side)
+    multiplied = problem.multiplied.format(side)
+    if not find_format(multiplied).holds(find_format(stored)):
+        reason = f"{stored} inputs are multiplied as they are, not rounded to {multiplied} first"
+        notes.append(Note("DataType", reason))
+    return XF32.name if stored == multiplied == F32.name and problem.f32_as != SINGLE else stored
+
+
+def _einsum(problem: ProblemType) -> str | None:
+    """Only a contraction's kernel has a stride for the fastest index of A and B."""
+    packed = problem.multiplied == PACKED_I8
+    if problem.operation == "GEMM" and not (problem.strides_ab or packed):
+        return None
+    a, b, d = (
+        "".join(INDEX_LETTERS[index] for index in reversed(indices))
+        for indices in (problem.indices_a, problem.indices_b, range(problem.count_d))
+    )
+    within_word = "h" * packed
+    return f"{a}{within_word},{b}{within_word}->{d}"
+
+
+def _epilogue(
+    problem: ProblemType, usage: Usage, scalars: Format, notes: list[Note]
+) -> Iterator[tuple[str, str]]:
+    vectors = {"UseScaleAlphaVec": ("alpha_vector", problem.alpha_vector)}
+    if problem.bias and problem.gradient:
+        yield "bias_gradient", problem.bias_source
+        if any(each.format() != scalars.name for each in problem.bias_types):
+            notes.append(Note("BiasDataTypeList", f"a bias gradient is written in {scalars}"))
+    elif problem.bias:
+        vectors["UseBias"] = "bias", problem.bias
+        yield "bias_type", _bias_type(problem, usage, scalars, notes)
+    for key, (name, axes) in vectors.items():
+        if axes:
+            yield name, (axis := _AXES[usage.factor_axis if axes == 3 else axes - 1])
+        if axes == 3:
+            other = f"--set {name}={'n' if axis == 'm' else 'm'}"
+            notes.append(Note(key, f"a kernel has one axis, here {axis}; {other} builds the other"))
+    if problem.scale_ab:
+        yield from (("scale_a", problem.scale_ab), ("scale_b", problem.scale_ab))
+    if problem.scale_cd:
+        yield from (("scale_c", "scalar"), ("scale_d", "scalar"))
+    if problem.use_e:
+        yield "aux", problem.e.format()
+    if problem.amax:
+        yield "amax", "true"
+        if problem.amax_type.format() != scalars.name:
+            notes.append(Note("DataTypeAmaxD", f"amax is written in {scalars}"))
+    if problem.activated:
+        yield "activation", _activation(problem, usage, scalars, notes)
+
+
+def _bias_type(problem: ProblemType, usage: Usage, scalars: Format, notes: list[Note]) -> str:
+    listed = problem.bias_types or (problem.compute,)
+    chosen = usage.bias_type or (problem.dest if problem.dest in listed else listed[0])
+    name = chosen.format() if scalars == F32 else scalars.name
+    if {each.format() for each in listed} != {name}:
+        reason = f"a kernel has one bias type, here {name}; --set bias_type=T builds another"
+        notes.append(Note("BiasDataTypeList", reason))
+    return name
+
+
+def _activation(problem: ProblemType, usage: Usage, scalars: Format, notes: list[Note]) -> str:
+    if problem.activation_compute.format() != scalars.name:
+        notes.append(Note("ActivationComputeDataType", f"activations are computed in {scalars}"))
+    if problem.gradient:
+        return "dgelu"
+    return "runtime" if scalars == F32 else "relu"
+
+
+def problem_for(request: Request) -> ProblemType:
+    """It raises the reason if Tensile has no such problem type."""
+    planner = request.planner(_ANY_SIZE)
+    problem, epilogue, settings = planner.problem, planner.epilogue, dict(request.settings)
+    tensors = {tensor.name: tensor for tensor in epilogue.tensors}
+    activation = settings.get("activation", "none")
+    lacking = {
+        "block scales": problem.is_mx or problem.block_scales,
+        "gate": "gate" in tensors,
+        "stochastic rounding of D": "seed" in tensors,
+        "scale for A or B alone": settings.get("scale_a") != settings.get("scale_b"),
+        "scale for C or D alone": settings.get("scale_c") != settings.get("scale_d"),
+        "bias beside a gradient": "bias" in tensors
+        and ("bias_gradient" in tensors or activation in GRADIENTS),
+        "drelu": activation == "drelu",
+    }
+    for feature, wanted in lacking.items():
+        if wanted:
+            raise GemmsmithError(f"Tensile's problem types have no {feature}. Leave that out.")
+    axes = {
+        name: _AXES.index(settings[name]) + 1 for name in tensors if settings.get(name) in _AXES
+    }
+    bias = tensors.get("bias") or tensors.get("bias_gradient")
+    given = _types(problem) | _indices(problem)
+    given |= {
+        "strided_batched": problem.batching != "pointers",
+        "grouped": problem.batching == "grouped",
+        "sparse": int(problem.sparse),
+        "bias": axes.get("bias", int(bias is not None)),
+        "bias_types": (_type(bias.format),) if bias else (),
+        "bias_source": settings.get("bias_gradient", "d").upper(),
+        "alpha_vector": axes.get("alpha_vector", 0),
+        "scale_ab": settings.get("scale_a", "").capitalize(),
+        "scale_cd": "scale_c" in tensors,
+        "activated": activation != "none" or "e" in tensors,
+        "use_e": "e" in tensors,
+        "e": _type(tensors["e" if "e" in tensors else "d"].format),
+        "gradient": "bias_gradient" in tensors or activation in GRADIENTS,
+        "amax": "amax" in tensors,
+        "strides_cd": tensors["d"].strided,
+    }
+    return completed(given)
+
+
+def _type(form: Format) -> DataType:
+    found = type_for(F32 if form == XF32 else form)
+    assert found is not None
+    return found
+
+
+def _types(problem: Problem) -> dict[str, Any]:
+    mixed = type_for(problem.a, problem.b) if problem.a.bits == 8 else None
+    wider = max(problem.a, problem.b, key=lambda form: form.bits)
+    return {
+        "multiplied": mixed or _type(wider),
+        "a": mixed or _type(problem.a),
+        "b": mixed or _type(problem.b),
+        "dest": _type(problem.out),
+        "compute": _type(problem.scalars),
+        "f32_as": TYPES["X"] if wider == XF32 else SINGLE,
+        "wide_sums": wider.bits < problem.sums.bits,
+    }
+
+
+def _indices(problem: Problem) -> dict[str, Any]:
+    contraction: Contraction | None = problem.contraction
+    if contraction is None:
+        transpose_a, transpose_b = (letter == "T" for letter in problem.layout)
+        return {"batched": True, "transpose_a": transpose_a, "transpose_b": transpose_b}
+    order = (contraction.packed("k") + contraction.d)[::-1]
+    return {
+        "operation": "TensorContraction",
+        "indices_a": tuple(map(order.index, reversed(contraction.a))),
+        "indices_b": tuple(map(order.index, reversed(contraction.b))),
+        "count_d": len(contraction.d),
+    }
