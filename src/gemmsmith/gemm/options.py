@@ -78,7 +78,7 @@ def _parsers(find_format: Callable[[str], Format]) -> dict[str, Parser]:
         "batching": _one_of(*BATCHINGS),
         "abi": lambda name, text: text,
         **dict.fromkeys(("bias", "alpha_vector"), _one_of("m", "n")),
-        **dict.fromkeys(("bias_type", "aux", "gate"), a_format),
+        **dict.fromkeys(("bias_type", "aux", "gate", "scalars"), a_format),
         **dict.fromkeys(("scale_a", "scale_b"), _one_of("scalar", "vector")),
         **dict.fromkeys(("scale_c", "scale_d"), _one_of("scalar")),
         "activation": lambda name, text: text.replace("-", "_"),
@@ -92,6 +92,7 @@ class Options(NamedTuple):
     settings: Settings
     fusion: Fusion
     batching: str
+    scalars: Format | None
 
 
 def parse_options(
@@ -118,7 +119,8 @@ def parse_options(
         {field.name: values[field.name] for field in fields(kind) if field.name in values}
         for kind in (Settings, Fusion)
     )
-    return Options(Settings(**settings), Fusion(**fusion), values.get("batching", "strided"))
+    batching = values.get("batching", "strided")
+    return Options(Settings(**settings), Fusion(**fusion), batching, values.get("scalars"))
 
 
 def _require_companions(values: Mapping[str, Any]) -> None:

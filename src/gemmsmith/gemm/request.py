@@ -40,7 +40,8 @@ class Request:
         """Check the request. `function` is a user's part of the epilogue."""
         target = find_target(self.arch)
         find_format = partial(formats.find_format, fnuz=Feature.FP8_FNUZ in target.features)
-        settings, fusion, batching = parse_options(self.tile, dict(self.settings), find_format)
+        options = parse_options(self.tile, dict(self.settings), find_format)
+        settings, fusion = options.settings, options.fusion
         if self.einsum is not None and self.layout is not None:
             raise GemmsmithError(
                 "an einsum gives the order of its own indices. Leave out --layout."
@@ -53,8 +54,9 @@ class Request:
             "TN" if self.layout is None else self.layout.strip().upper(),
             self.sparse,
             self.block_scales,
-            batching,
+            options.batching,
             None if self.einsum is None else parse_contraction(self.einsum),
+            options.scalars,
         )
         epilogue = epilogue_of(replace(fusion, function=function), problem.out, problem.scalars)
         if settings.wave is not None:

@@ -56,6 +56,8 @@ class Problem:
     batching: str = "strided"
     """One of `BATCHINGS`."""
     contraction: Contraction | None = None
+    scaled_in: Format | None = None
+    """Overrides `scalars`: i32 output can be scaled in f32, and rounded."""
 
     def __post_init__(self) -> None:
         if self.layout not in LAYOUTS:
@@ -75,6 +77,13 @@ class Problem:
             raise GemmsmithError(
                 f"{self.a} products are summed in {self.sums}, which is not converted to "
                 f"{self.out}. Use --out-type {nearest}."
+            )
+        if self.scaled_in not in (None, self._usual_scalars) and (
+            (self.scaled_in, self.out) != (F32, I32)
+        ):
+            raise GemmsmithError(
+                f"scalars={self.scaled_in} is refused: with {self.out} output the epilogue works "
+                f"in {self._usual_scalars}. Leave it out."
             )
         if self.block_scales and (self.sparse or not all(map(_is_plain_fp8, (self.a, self.b)))):
             raise GemmsmithError(
@@ -114,6 +123,10 @@ class Problem:
     @property
     def scalars(self) -> Format:
         """The type of alpha and beta, in which the epilogue works."""
+        return self.scaled_in or self._usual_scalars
+
+    @property
+    def _usual_scalars(self) -> Format:
         return self.sums if self.out in (F64, I32) else F32
 
     def input(self, side: str) -> Format:

@@ -90,7 +90,8 @@ def apply(
                 if node[0] == "x":
                     known[place] = numbers[position]
                 elif node[0] == "input":
-                    known[place] = inputs[str(node[1])](position)
+                    read, kind = inputs[str(node[1])](position), numbers[position].kind
+                    known[place] = read if read.kind is kind else read.to(kind)
                 elif place in operations:
                     op, operands = operations[place]
                     known[place] = _OPERATIONS[op](*(known[operand] for operand in operands))
