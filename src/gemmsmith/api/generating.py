@@ -42,6 +42,7 @@ def gemm(
     bias: bool = False,
     activation: str | None = None,
     epilogue: Callable[..., Any] | None = None,
+    abi: str | None = None,
     settings: Mapping[str, object] | None = None,
     check: bool = True,
 ) -> GemmResult:
@@ -54,6 +55,7 @@ def gemm(
         ("split_k", split_k),
         ("stream_k", stream_k or None),
         ("activation", activation),
+        ("abi", abi),
     ):
         if value is not None and given.setdefault(name, as_text(value)) != as_text(value):
             raise GemmsmithError(

@@ -1,5 +1,8 @@
 """Generated kernels as a whole assembly file."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from gemmsmith.asm.descriptor import (
     RegisterCounts,
     check_counts,
@@ -14,18 +17,23 @@ from gemmsmith.ir.program import Program
 from gemmsmith.isa.targets import Generation, Target
 
 CODE_OBJECT_VERSION = 5
-METADATA_VERSION = [1, 2]
+METADATA_VERSIONS = {4: [1, 1], 5: [1, 2]}
 S_NOP, S_CODE_END = 0xBF800000, 0xBF9F0000
 
 
-def print_program(*programs: Program) -> str:
-    """Kernels for one target and wave size. The first one's preamble opens the file."""
+def print_program(
+    *programs: Program, version: int = CODE_OBJECT_VERSION, more: Mapping[str, Any] | None = None
+) -> str:
+    """Kernels for one target and wave size. The first one's preamble opens the file.
+
+    `version` is the code object's, and `more` has further keys for the top of its metadata.
+    """
     target = programs[0].target
     lines = comment_lines(programs[0].preamble)
     lines += [
         "",
         f'.amdgcn_target "{TRIPLE}--{target.name}"',
-        f".amdhsa_code_object_version {CODE_OBJECT_VERSION}",
+        f".amdhsa_code_object_version {version}",
         "",
     ]
     entries: list[dict[str, object]] = []
@@ -38,7 +46,8 @@ def print_program(*programs: Program) -> str:
         entries.append(full_metadata(program, counts))
     lines += [".text", *_padding(target), ""]
     document = {
-        "amdhsa.version": METADATA_VERSION,
+        **(more or {}),
+        "amdhsa.version": METADATA_VERSIONS[version],
         "amdhsa.target": f"{TRIPLE}--{target.name}",
         "amdhsa.kernels": entries,
     }

@@ -50,6 +50,9 @@ def gemm(
         str | None,
         typer.Option(metavar="FILE.py:NAME", help="Your elementwise function. The file is run."),
     ] = None,
+    abi: Annotated[
+        str | None, typer.Option(help="`tensile` gives the arguments and grid of hipBLASLt.")
+    ] = None,
     set_: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Any other setting, such as mac=fma."),
@@ -76,6 +79,7 @@ def gemm(
             bias=bias,
             activation=activation,
             epilogue=None if epilogue is None else _function(epilogue),
+            abi=abi,
             settings=common.pairs("--set", set_),
             check=not no_check,
         )

@@ -1,14 +1,17 @@
-"""A GEMM kernel's arguments, in their order."""
+"""A GEMM kernel's arguments in gemmsmith's own ABI, in their order."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from gemmsmith.gemm.plan import Plan
 from gemmsmith.lang.convert import kind_of
 from gemmsmith.lang.kernel import POINTER
 from gemmsmith.spec.epilogue import Tensor
 
+if TYPE_CHECKING:
+    from gemmsmith.gemm.plan import Plan
 
-def early_arguments(plan: Plan) -> dict[str, str]:
+
+def early_arguments(plan: "Plan") -> dict[str, str]:
     """What the first loads depend on. These stay in registers."""
     arguments = dict.fromkeys(("m", "n", "k", "batch"), "u32") | dict.fromkeys("ab", POINTER)
     if not plan.problem.contraction:
@@ -17,7 +20,7 @@ def early_arguments(plan: Plan) -> dict[str, str]:
     return arguments | dict.fromkeys(plan.work.arguments, "u32")
 
 
-def late_arguments(plan: Plan) -> dict[str, str]:
+def late_arguments(plan: "Plan") -> dict[str, str]:
     """These are fetched where they are used."""
     problem = plan.problem
     arguments: dict[str, str] = {}

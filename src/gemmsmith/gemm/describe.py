@@ -24,7 +24,7 @@ def facts(plan: Plan) -> dict[str, str]:
         + {0: "", 1: " in 1 buffer"}.get(buffers, f" in {buffers} buffers"),
         "also takes": ", ".join(extras),
         "stores": f"up to {plan.sink.shape.store_bytes} bytes a lane",
-    }
+    } | plan.abi.facts(plan)
     return {name: text for name, text in described.items() if text}
 
 

@@ -7,6 +7,8 @@ from itertools import product
 from math import log
 
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.abi.base import Abi
+from gemmsmith.gemm.abi.kinds import under_abi
 from gemmsmith.gemm.describe import preamble
 from gemmsmith.gemm.divisions import EXTENTS
 from gemmsmith.gemm.kernel import finishing_kernel, gemm
@@ -26,10 +28,11 @@ _MOST_ATTEMPTS = 40
 def generate(planner: Planner) -> tuple[Plan, list[Program]]:
     settings, target = planner.settings, planner.target
     _require_compatible(planner.problem, planner.epilogue, settings)
+    abi, planner = under_abi(planner)
     try:
-        return _first_that_fits(planner)
+        return _first_that_fits(planner, abi)
     except DoesNotFitError as reason:
-        asked, way_out = _asked(settings), _way_out(planner)
+        asked, way_out = _asked(settings), _way_out(planner, abi)
         raise GemmsmithError(f"{asked} does not fit {target.name}: {reason}. {way_out}") from None
 
 
@@ -58,7 +61,7 @@ def _require_compatible(problem: Problem, epilogue: Epilogue, settings: Settings
             raise GemmsmithError(f"{message}.")
 
 
-def _first_that_fits(planner: Planner) -> tuple[Plan, list[Program]]:
+def _first_that_fits(planner: Planner, abi: Abi) -> tuple[Plan, list[Program]]:
     """The planner counts the main loop's registers. Allocation has the last word on the rest."""
     first_reason = None
     failed: Counter[tuple[int, ...]] = Counter()
@@ -70,7 +73,8 @@ def _first_that_fits(planner: Planner) -> tuple[Plan, list[Program]]:
         division = (*plan.tile[:2], *plan.waves)
         if failed[division] < 2 and failed.total() < _MOST_ATTEMPTS:
             try:
-                return plan, _programs(plan)
+                adopted = abi.adopt(plan)
+                return adopted, _programs(adopted)
             except (OutOfRegistersError, DoesNotFitError) as error:
                 first_reason = first_reason or DoesNotFitError(str(error).rstrip("."))
                 failed[division] += 1
@@ -96,7 +100,7 @@ def _asked(settings: Settings) -> str:
     return f"tile {_tile_text(settings)}" if settings.tile else "a kernel with these settings"
 
 
-def _way_out(planner: Planner) -> str:
+def _way_out(planner: Planner, abi: Abi) -> str:
     """The nearest request that works: another depth, another tile, or fewer settings."""
     settings = planner.settings
     if tile := settings.tile:
@@ -108,7 +112,7 @@ def _way_out(planner: Planner) -> str:
         for other in nearby:
             with suppress(DoesNotFitError):
                 relaxed = replace(settings, tile=(other[0], other[1]), depth=None)
-                plan, _ = _first_that_fits(replace(planner, settings=relaxed))
+                plan, _ = _first_that_fits(replace(planner, settings=relaxed), abi)
                 return f"The nearest that works is --tile {'x'.join(map(str, plan.tile))}."
     for name in ("waves", "k_waves", "stores", "lds_buffers", "feed_a", "feed_b"):
         if getattr(settings, name) is not None:

@@ -1,6 +1,5 @@
 """The GEMM kernel, as Work x Feed x Mac x Sink. The plan holds every choice; this makes none."""
 
-from gemmsmith.gemm.arguments import early_arguments, late_arguments
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.products import products
 from gemmsmith.gemm.work.kinds import SplitK
@@ -8,8 +7,8 @@ from gemmsmith.lang import Kernel
 
 
 def gemm(plan: Plan) -> Kernel:
-    k = _begin(plan, plan.name)
-    for job in plan.work.jobs(k):
+    k = plan.abi.begin(plan, plan.name)
+    for job in plan.abi.jobs(plan, k):
         plan.sink.accept(job, products(plan, job))
     return k
 
@@ -17,11 +16,6 @@ def gemm(plan: Plan) -> Kernel:
 def finishing_kernel(plan: Plan) -> Kernel:
     """Adds up the partial sums that `gemm` left in the workspace, and runs the epilogue."""
     assert plan.second_name and isinstance(plan.work, SplitK)
-    k = _begin(plan, plan.second_name, label_prefix="finish_")
+    k = plan.abi.begin(plan, plan.second_name, label_prefix="finish_")
     plan.sink.complete(plan.work.finishing_job(k))
     return k
-
-
-def _begin(plan: Plan, name: str, label_prefix: str = "") -> Kernel:
-    early, late = early_arguments(plan), late_arguments(plan)
-    return Kernel(name, plan.target, plan.tiling.threads, early, late, label_prefix=label_prefix)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from gemmsmith.gemm.abi.base import OWN, Abi
 from gemmsmith.gemm.feed.base import Feed
 from gemmsmith.gemm.feed.packed import PackedFeed
 from gemmsmith.gemm.mac.base import Mac
@@ -29,6 +30,7 @@ class Plan:
     mac: Mac
     sink: Sink
     lds_buffers: int
+    abi: Abi = OWN
 
     @cached_property
     def mac_feeds(self) -> tuple[PackedFeed, ...]:
@@ -81,9 +83,8 @@ class Plan:
         problem = self.problem
         types = dict.fromkeys(map(str, (problem.a, problem.b)))
         layout = "einsum" if problem.contraction else problem.layout.lower()
-        return "_".join(
-            ("gemm", *types, "to", str(problem.out), layout, "x".join(map(str, self.tile)))
-        )
+        tile = "x".join(map(str, self.tile))
+        return "_".join((self.abi.prefix, *types, "to", str(problem.out), layout, tile))
 
     @property
     def second_name(self) -> str | None:

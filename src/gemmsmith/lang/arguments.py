@@ -54,15 +54,16 @@ class Arguments(dict[str, Value]):
 
 
 def load_together(segment: Value, parameters: Sequence[Parameter]) -> Arguments:
-    """The arguments at the start of the segment, in wide loads."""
-    words = end_of(parameters) // 4
+    """Arguments that follow each other, in wide loads."""
+    start = parameters[0].offset if parameters else 0
+    words = (end_of(parameters) - start) // 4
     loaded = [
-        Scalar(segment, 4 * first).load(4 * min(_WORDS_PER_LOAD, words - first)).reg
+        Scalar(segment, start + 4 * first).load(4 * min(_WORDS_PER_LOAD, words - first)).reg
         for first in range(0, words, _WORDS_PER_LOAD)
     ]
     values = Arguments()
     for parameter in parameters:
-        load, word = divmod(parameter.offset // 4, _WORDS_PER_LOAD)
+        load, word = divmod((parameter.offset - start) // 4, _WORDS_PER_LOAD)
         reg = loaded[load].part(word, parameter.kind.size)
         named = reg._replace(symbol=Symbol(parameter.name, word))
         values[parameter.name] = Value(segment.k, named, parameter.kind)

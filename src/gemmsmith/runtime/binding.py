@@ -54,6 +54,8 @@ class Binding:
                 self._input(side)
         for tensor in record.epilogue.tensors:
             self._tensor(tensor)
+        if self.size.batch > 1 and not record.takes("batch"):
+            raise GemmsmithError("this kernel takes no batches. Give one matrix of each.")
         for kind, given in (("ld", geometry.leading), ("inc", geometry.increments)):
             for name in given:
                 if name in packed or kind + name not in self.numbers:
@@ -79,11 +81,13 @@ class Binding:
             self._matrix(name, size.n, size.m, bits, 1, step)
         elif tensor.shape != "value":
             length = {"m": size.m, "n": size.n, "scalar": 1}[tensor.shape]
-            batch = (
-                1 if tensor.shape == "scalar" else self.batches(name, by_group=tensor.shape == "m")
-            )
+            batch = 1
+            if self.record.takes(f"stride_{name}"):
+                batch = self.batches(name, by_group=tensor.shape == "m")
             self.storage[name] = vector = Strided(batch, 1, length, length, bits)
             self.numbers[f"stride_{name}"] = vector.batch_stride
+        if tensor.type in dict(tensor.types):
+            self.numbers[f"{name}_type"] = dict(tensor.types)[tensor.type]
 
     def _matrix(
         self, name: str, lines: int, length: int, bits: int, multiple: int, step: int | None
@@ -148,7 +152,8 @@ class Binding:
 
     def launches(self, values: Mapping[str, Buffer | float | None]) -> list[Launch]:
         """`values` has every buffer, None for a null one, and the numbers not known from sizes."""
-        known = {**self.numbers, **values}
+        tensors = self.record.epilogue.tensors
+        known = {**{each.name: None for each in tensors if each.optional}, **self.numbers, **values}
         arguments = []
         for record in self.record.arguments:
             try:
@@ -158,21 +163,29 @@ class Binding:
                 else:
                     content = struct.pack(_PACKING[record.type], value)
             except (KeyError, struct.error) as error:
+                if record.name.startswith("stride_") and record.name in known:
+                    raise GemmsmithError(
+                        f"{record.name} is {known[record.name]:,} elements, more than this "
+                        f"kernel's {record.type} holds. Run the batches one by one."
+                    ) from error
                 raise GemmsmithError(
                     f"kernel.json is damaged: it has an argument {record.name} of {record.type}."
                 ) from error
             arguments.append(Argument(content, record.offset))
         if len(self.record.kernels) != len(self.schedule.workgroups):
             raise GemmsmithError("kernel.json is damaged: its kernels do not fit its work.")
-        block = (self.record.threads, 1, 1)
+        block, grid = (self.record.threads, 1, 1), self.schedule.grid
         return [
-            Launch(self.record.grid(workgroups), block, arguments, kernel=name)
+            Launch(grid or self.record.grid(workgroups), block, arguments, kernel=name)
             for name, workgroups in zip(self.record.kernels, self.schedule.workgroups, strict=True)
         ]
 
 
-def blank_launches(record: KernelRecord, size: Size) -> list[Launch]:
-    """A call of that size on buffers of zeros, for timing. Groups are of equal size."""
+def blank_launches(record: KernelRecord, size: Size, *, plain: bool = False) -> list[Launch]:
+    """A call of that size on buffers of zeros, for timing. Groups are of equal size.
+
+    If `plain`, every optional pointer is null.
+    """
     problem = record.problem
     extents: dict[str, int] = {}
     if problem.contraction:
@@ -193,6 +206,7 @@ def blank_launches(record: KernelRecord, size: Size) -> list[Launch]:
         for tensor in record.epilogue.tensors
     }
     values |= {name: each.blank(name.upper()) for name, each in binding.storage.items()}
+    values |= {each.name: None for each in record.epilogue.tensors if plain and each.optional}
     for packed in record.packed:
         rows = size.m if packed.side == "a" else size.n
         rows += size.batch * packed.chunk[0] * (problem.batching == "grouped")

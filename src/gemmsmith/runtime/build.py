@@ -4,27 +4,28 @@ from math import gcd
 
 from gemmsmith.asm.descriptor import register_counts
 from gemmsmith.asm.llvm import assemble
-from gemmsmith.asm.printer import print_program
 from gemmsmith.gemm import describe
-from gemmsmith.gemm.arguments import early_arguments, late_arguments
+from gemmsmith.gemm.abi.tensile import TensileAbi
 from gemmsmith.gemm.feed.packed import PackedFeed
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
 from gemmsmith.gemm.work.order import GRID_WIDTH
 from gemmsmith.ir.program import Program
-from gemmsmith.lang.kernel import lay_out
 from gemmsmith.runtime.folder import GemmKernel
+from gemmsmith.runtime.host import HostRecord, host_record
 from gemmsmith.runtime.record import KernelRecord, Multiples, PackedRecord
+from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.formats import MX_BLOCK
+from gemmsmith.spec.problem import SIZE_LIMIT
 
 
 def build(plan: Plan, programs: list[Program]) -> GemmKernel:
-    assembly = print_program(*programs)
+    assembly = plan.abi.assembly(plan, programs)
     return GemmKernel(_record(plan, programs[0]), assembly, assemble(assembly, plan.target.name))
 
 
 def _record(plan: Plan, program: Program) -> KernelRecord:
-    problem, arguments = plan.problem, early_arguments(plan) | late_arguments(plan)
+    problem, epilogue, host = plan.problem, plan.sink.epilogue, _host(plan)
     vgprs, agprs, sgprs = register_counts(program)
     registers = f"{vgprs} vector, {f'{agprs} accumulator, ' if agprs else ''}{sgprs} scalar"
     instructions = sum(len(block.instructions) for block in program.blocks)
@@ -41,22 +42,30 @@ def _record(plan: Plan, program: Program) -> KernelRecord:
             "batching": problem.batching,
             "einsum": problem.contraction and str(problem.contraction),
             "work": _work(plan),
-            "epilogue": plan.sink.epilogue,
+            "epilogue": Epilogue(epilogue.tensors, epilogue.stages),
             "tile": plan.tile,
             "threads": plan.tiling.threads,
-            "grid_width": GRID_WIDTH,
-            "arguments": [vars(parameter) for parameter in lay_out(arguments)],
+            "grid_width": SIZE_LIMIT if host else GRID_WIDTH,
+            "arguments": [vars(parameter) for parameter in plan.abi.parameters(plan)],
             "multiples": Multiples(
                 k=MX_BLOCK if problem.is_mx else 4 if problem.sparse else 1,
                 lda=8 // gcd(problem.a.bits, 8),
                 ldb=8 // gcd(problem.b.bits, 8),
             ),
             "packed": [_packed(feed) for feed in plan.packed_inputs],
+            "tensile": host,
             "notes": describe.notes(plan),
             "plan": describe.facts(plan)
             | {"registers": registers, "instructions": f"{instructions:,}"},
         }
     )
+
+
+def _host(plan: Plan) -> HostRecord | None:
+    if not isinstance(plan.abi, TensileAbi):
+        return None
+    target, area = plan.target, plan.tile[0] * plan.tile[1]
+    return host_record(plan.abi.signature, target.name, target.device.compute_units, area)
 
 
 def _work(plan: Plan) -> dict[str, object]:

@@ -10,11 +10,19 @@ from gemmsmith.runtime import numbers
 from gemmsmith.runtime.binding import Binding, Workspace
 from gemmsmith.runtime.inputs import prepare
 from gemmsmith.runtime.numbers import Array
-from gemmsmith.runtime.operands import GROUP_SIZES, Arranged, Operands
+from gemmsmith.runtime.operands import GROUP_SIZES, Arranged, Operands, with_chosen_types
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.runtime.storage import Indexed
 
 _STEPS_PER_ITERATION = 40_000
+
+
+def limits_for(binding: Binding) -> Limits:
+    """With steps enough for a wave's share of this call."""
+    size, (rows, columns, depth) = binding.size, binding.record.tile
+    tiles = -(-size.m // rows) * -(-size.n // columns) * size.batch
+    jobs = 2 + tiles // max(1, binding.schedule.workgroups[0])
+    return Limits(steps=max(Limits().steps, jobs * (size.k // depth + 2) * _STEPS_PER_ITERATION))
 
 
 class Call:
@@ -26,6 +34,7 @@ class Call:
         operands: Operands,
         workspace: Workspace = None,
     ) -> None:
+        record, operands = with_chosen_types(record, operands)
         self.record, self.problem = record, record.problem
         self.arranged = arranged = Arranged(record, operands)
         self.binding = Binding(record, arranged.geometry)
@@ -95,11 +104,7 @@ class Call:
         before: Callable[[int, Launch], object] | None = None,
     ) -> tuple[list[Finding], bool]:
         """The findings, and whether every launch ended. `before` sees each launch first."""
-        if limits is None:
-            tiles = -(-self.size.m // self.record.tile[0]) * -(-self.size.n // self.record.tile[1])
-            jobs = 2 + tiles * self.size.batch // max(1, self.binding.schedule.workgroups[0])
-            steps = jobs * (self.size.k // self.record.tile[2] + 2) * _STEPS_PER_ITERATION
-            limits = Limits(steps=max(Limits().steps, steps))
+        limits = limits or limits_for(self.binding)
         findings: list[Finding] = []
         for number, launch in enumerate(self.launches()):
             if before:

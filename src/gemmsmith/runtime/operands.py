@@ -1,7 +1,7 @@
 """A call's logical arrays, checked against each other and against the kernel."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -11,8 +11,8 @@ from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.runtime.binding import Geometry, indexed
 from gemmsmith.runtime.numbers import Array
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.spec.activations import ACTIVATIONS
-from gemmsmith.spec.epilogue import Tensor
+from gemmsmith.spec.activations import PARAMETERS
+from gemmsmith.spec.epilogue import Choice, Tensor
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
 GROUP_SIZES = "group_sizes"
@@ -53,6 +53,26 @@ def by_rows(side: str, matrix: Any, name: str = "") -> Array:
     return batched if side == "a" else batched.swapaxes(1, 2)
 
 
+def with_chosen_types(record: KernelRecord, operands: Operands) -> tuple[KernelRecord, Operands]:
+    """Take each `<tensor>_type` from the inputs, and make it that tensor's type."""
+    inputs, tensors = dict(operands.inputs), list(record.epilogue.tensors)
+    for place, tensor in enumerate(tensors):
+        if tensor.types:
+            chosen = str(inputs.pop(f"{tensor.name}_type", tensor.type)).lower()
+            if chosen not in dict(tensor.types):
+                raise unknown_name(f"{tensor.name}_type", chosen, dict(tensor.types))
+            tensors[place] = replace(tensor, type=chosen)
+    epilogue = replace(record.epilogue, tensors=tuple(tensors))
+    return record.model_copy(update={"epilogue": epilogue}), replace(operands, inputs=inputs)
+
+
+def _choice(choices: tuple[Choice, ...], wanted: Any) -> Choice:
+    for choice in choices:
+        if str(wanted).lower() == choice.name or np.array_equal(np.ravel(wanted), [choice.code]):
+            return choice
+    raise unknown_name("activation", str(wanted).lower(), [choice.name for choice in choices])
+
+
 class Arranged:
     """Every array as [batch, line, element]: A by its rows, the others by their columns."""
 
@@ -74,6 +94,8 @@ class Arranged:
             )
         self.values: dict[str, float] = {}
         self.group_sizes = self._groups(given) if self.problem.batching == "grouped" else None
+        if record.epilogue.activations:
+            self._activation(given)
         for tensor in record.epilogue.inputs:
             self._take(tensor, given.pop(tensor.name, tensor.default))
         for name in given:
@@ -130,10 +152,24 @@ class Arranged:
             )
         return sizes.astype(np.int64)
 
+    def _activation(self, given: dict[str, Any]) -> None:
+        """Replace its name by its code, and its parameters' names by their arguments'."""
+        epilogue = self.record.epilogue
+        wanted = given.get("activation", epilogue["activation"].default)
+        choice = _choice(epilogue.activations, wanted)
+        given["activation"] = choice.code
+        for argument, parameter in choice.parameters:
+            if argument not in given:
+                given[argument] = given.pop(parameter, PARAMETERS.get(parameter))
+        # An integer slope has no default, and only the activation that reads it needs one.
+        for tensor in epilogue.inputs:
+            if tensor.name == "slope" and tensor.default is None and choice.name != "leaky_relu":
+                given.setdefault("slope", 0)
+
     def _take(self, tensor: Tensor, given: Any) -> None:
         name, shape = tensor.name, tensor.shape
         if given is None:
-            if name != "c":
+            if name != "c" and not tensor.optional:
                 flag = "--bias FILE" if name == "bias" else f"--input {name}=..."
                 raise GemmsmithError(f"this kernel takes {name}. Give it with {flag}")
         elif shape == "value":
@@ -156,15 +192,11 @@ class Arranged:
                     f"{name} has {array.shape[-1]} elements. It needs {length}{along}."
                 )
             self.arrays[name] = array.reshape(prod(array.shape[:-1]), 1, length)
+            if len(self.arrays[name]) != 1 and not self.record.takes(f"stride_{name}"):
+                raise GemmsmithError(f"one {name} serves every batch here. Give just one.")
 
     def _value(self, tensor: Tensor, given: Any) -> float:
         name, form = tensor.name, tensor.format
-        choices = [*ACTIVATIONS]
-        if name == "activation":
-            word = choices[int(given)] if given in range(len(choices)) else str(given).lower()
-            if word not in choices:
-                raise unknown_name("activation", word, choices)
-            return choices.index(word)
         array = real_array(name, given, range(2))
         if array.size != 1:
             raise GemmsmithError(f"{name} is one number, not {array.size}.")

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.index.layout import Layout
+from gemmsmith.runtime.host import HostRecord
 from gemmsmith.spec.contraction import parse_contraction
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.formats import find_format
@@ -77,6 +78,8 @@ class Schedule(NamedTuple):
     """Of each launch."""
     workspace: dict[str, int]
     """Bytes of each buffer. They must be zero before the first call, and stay fit for the next."""
+    grid: tuple[int, int, int] | None = None
+    """Where the ABI has a shape of its own for it."""
 
 
 class WorkRecord(_Model):
@@ -139,6 +142,8 @@ class KernelRecord(_Model):
     epilogue: Epilogue
     multiples: Multiples = Multiples()
     packed: list[PackedRecord] = []
+    tensile: HostRecord | None = None
+    """For a kernel with TensileLite's ABI, whose host decides the grid and the workspace."""
     notes: list[str] = []
     plan: dict[str, str] = {}
     """For people: how the kernel works."""
@@ -156,7 +161,13 @@ class KernelRecord(_Model):
     def name(self) -> str:
         return self.kernels[0]
 
+    def takes(self, argument: str) -> bool:
+        return any(each.name == argument for each in self.arguments)
+
     def schedule(self, size: Size) -> Schedule:
+        if self.tensile:
+            words, grid, workspace = self.tensile.launch(size, self.tile, self.threads)
+            return Schedule(words, [words["workgroups"]], workspace, grid)
         down, across = -(-size.m // self.tile[0]), -(-size.n // self.tile[1]) * size.batch
         if self.batching == "grouped":
             across = size.n // self.tile[1] + size.batch if size.batch else 0

@@ -15,6 +15,7 @@ from gemmsmith.runtime.intervals import Interval, exactly
 from gemmsmith.runtime.numbers import Array, round_to
 from gemmsmith.spec.epilogue import Stage
 from gemmsmith.spec.formats import F16, I32, XF32, Format
+from gemmsmith.spec.formula import Formula
 
 _XF32_ERROR = 2.0**-9
 """Of a product whose factors are cut to ten fraction bits."""
@@ -42,6 +43,7 @@ class _Reference:
         self.inputs = {
             name: exactly(np.asarray(self.dtype(value))) for name, value in self.values.items()
         }
+        self.absent: set[str] = set()
         for tensor in call.record.epilogue.inputs:
             if tensor.name in call.exact:
                 array = call.exact[tensor.name].astype(self.dtype)
@@ -50,6 +52,9 @@ class _Reference:
                 self.inputs[tensor.name] = exactly(
                     array.swapaxes(1, 2) if tensor.shape == "n" else array
                 )
+            elif tensor.optional:
+                self.absent.add(tensor.name)
+                self.inputs[tensor.name] = exactly(np.asarray(self.dtype(1)))
 
     def _by_column(self, by_group: Array) -> Array:
         if self.groups is None or len(by_group) == 1:
@@ -102,15 +107,22 @@ class _Reference:
         x, found = self.products(), {}
         for stage in self.call.record.epilogue.stages:
             if stage.kind in ("apply", "choose"):
-                if stage.idle is None or self.values[stage.name] != stage.idle:
-                    number = int(self.values[stage.name]) if stage.kind == "choose" else 0
-                    x = intervals.evaluate(stage.formulas[number], x, self.inputs, self.form)
+                if (formula := self._formula(stage)) is not None:
+                    x = intervals.evaluate(formula, x, self.inputs, self.form)
                     x = Interval(*(np.broadcast_to(end, self.shape) for end in x))
             elif stage.kind == "dither":
                 x = _neighbours(x, self.problem.out)
             else:
                 found[stage.name] = x if stage.kind == "store" else self._total(stage, x)
         return found
+
+    def _formula(self, stage: Stage) -> Formula | None:
+        """None if this call leaves the stage out."""
+        if stage.kind == "choose":
+            codes = [choice.code for choice in self.call.record.epilogue.activations]
+            return stage.formulas[codes.index(int(self.values[stage.name]))]
+        is_idle = stage.idle is not None and self.values[stage.name] == stage.idle
+        return None if is_idle or stage.name in self.absent else stage.formulas[0]
 
     def _total(self, stage: Stage, x: Interval) -> Interval:
         if stage.kind == "amax":

@@ -12,11 +12,11 @@ import numpy as np
 from gemmsmith.runtime.numbers import Array
 from gemmsmith.runtime.operands import GROUP_SIZES, Operands
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.spec.activations import ACTIVATIONS
 from gemmsmith.spec.epilogue import Tensor
 from gemmsmith.spec.formats import Format
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
+NULL = "null"
 _INNER_EXTENTS = (3, 2, 5)
 
 
@@ -27,6 +27,8 @@ class Case:
     beta: float = 0
     gap: int = 0
     """Added to every leading dimension, as far as the limit allows."""
+    chosen: tuple[tuple[str, str], ...] = ()
+    """Inputs that are not left to chance: an activation, a type, or `NULL` for a pointer."""
 
     def __str__(self) -> str:
         changed = [
@@ -38,7 +40,7 @@ class Case:
             )
             if value != usual
         ]
-        return ", ".join((str(self.size), *changed))
+        return ", ".join((str(self.size), *changed, *map(" ".join, self.chosen)))
 
 
 class _Sampler:
@@ -80,12 +82,15 @@ class _Sampler:
     def tensor(self, tensor: Tensor) -> Any:
         form, size = tensor.format, self.size
         if tensor.name == "activation":
-            return int(self.random.integers(len(ACTIVATIONS)))
+            choices = self.record.epilogue.activations
+            return choices[self.random.integers(len(choices))].code
         if tensor.shape in ("value", "scalar"):
-            return tensor.default or int(self.random.choice([-3, -2, 2, 3]))
+            is_usable = tensor.default and not (form.is_integer and tensor.default % 1)
+            return tensor.default if is_usable else int(self.random.choice([-3, -2, 2, 3]))
         if tensor.shape == "mn":
             return self.matrix(tensor.name, form)
-        batch = 1 if self.grouped and tensor.shape == "n" else size.batch
+        shared = self.grouped and tensor.shape == "n"
+        batch = size.batch if self.record.takes(f"stride_{tensor.name}") and not shared else 1
         return self.whole((batch, size.m if tensor.shape == "m" else size.n), form)
 
     def leading(self, increments: dict[str, int]) -> dict[str, int]:
@@ -127,6 +132,7 @@ def operands_for(record: KernelRecord, case: Case) -> Operands:
     }
     inputs = {tensor.name: sampler.tensor(tensor) for tensor in record.epilogue.inputs}
     del inputs["alpha"], inputs["beta"]
+    inputs |= {name: None if value == NULL else value for name, value in case.chosen}
     c = inputs.pop("c")
     if sampler.grouped:
         inputs[GROUP_SIZES] = random.multinomial(size.n, random.dirichlet(np.full(size.batch, 0.7)))

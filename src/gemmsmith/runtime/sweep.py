@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 
 from gemmsmith.emu import CodeObject, Finding, Limits
 from gemmsmith.runtime.call import Call
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.runtime.reference import mismatches
-from gemmsmith.runtime.samples import Case, operands_for
+from gemmsmith.runtime.samples import NULL, Case, operands_for
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
 _SHRINK_RUNS = 40
@@ -18,6 +19,8 @@ def cases(record: KernelRecord, *, brief: bool = False) -> list[Case]:
     m, n, depth = record.tile
     unit = record.multiples.k
     groups = 3 if record.batching == "grouped" else 1
+    # TensileLite's batch strides have 32 bits.
+    far_apart = 1 if record.tensile else 2
     listed = [Case(Size(m + 3, n + 1, 3 * depth + unit, groups), alpha=2, beta=-1, gap=3)]
     if not brief:
         listed += [
@@ -31,9 +34,32 @@ def cases(record: KernelRecord, *, brief: bool = False) -> list[Case]:
             Case(Size(m + 1, 2, 0), beta=2),
             Case(Size(3, 2, depth, batch=2), alpha=0, beta=2),
             Case(Size(0, n, depth)),
-            Case(Size(9, 5, 2 * depth + unit, batch=2), beta=1, gap=SIZE_LIMIT),
+            Case(Size(9, 5, 2 * depth + unit, batch=far_apart), beta=1, gap=SIZE_LIMIT),
         ]
-    return listed
+    return with_choices(record, listed)
+
+
+def with_choices(record: KernelRecord, listed: Sequence[Case]) -> list[Case]:
+    """Take turns at what a host may vary between calls. The first case has all as it is usually."""
+    if not record.tensile:
+        return list(listed)
+    epilogue, varied = record.epilogue, []
+    optional = [tensor for tensor in epilogue.inputs if tensor.optional]
+    turns = count()
+    for case in listed:
+        turn = next(turns) if case.size.m else 0
+        chosen = {}
+        for place, tensor in enumerate(optional):
+            if turn and (turn + place) % 4 == 3:
+                chosen[tensor.name] = NULL
+            elif len(tensor.types) > 1:
+                chosen[f"{tensor.name}_type"] = tensor.types[turn % len(tensor.types)][0]
+        if choices := epilogue.activations:
+            usual = epilogue["activation"].default
+            first = next((n for n, each in enumerate(choices) if each.code == usual), 0)
+            chosen["activation"] = choices[(first + turn) % len(choices)].name
+        varied.append(replace(case, chosen=tuple(chosen.items())))
+    return varied
 
 
 def run_case(
@@ -56,7 +82,7 @@ def sweep(
     seed: int | None = None,
 ) -> tuple[list[Finding], list[Case]]:
     """The findings of the first case that has any, at its smallest, and the cases that were run."""
-    for count, case in enumerate(listed, 1):
+    for ran, case in enumerate(listed, 1):
         if findings := run_case(code, record, case, limits, seed):
             case, findings = _shrink(
                 case,
@@ -65,7 +91,7 @@ def sweep(
                 lambda smaller: run_case(code, record, smaller, limits, seed),
             )
             placed = [replace(each, message=f"{each.message} (at {case})") for each in findings]
-            return placed, list(listed[:count])
+            return placed, list(listed[:ran])
     return [], list(listed)
 
 
@@ -88,7 +114,7 @@ def _shrink(
 def _simpler(case: Case, record: KernelRecord) -> Iterator[Case]:
     """The boldest steps first."""
     size, units = case.size, (1, 1, record.multiples.k, 1)
-    yield Case(Size(*map(min, size, units)))
+    yield Case(Size(*map(min, size, units)), chosen=case.chosen)
     yield replace(case, gap=0)
     yield replace(case, alpha=1)
     yield replace(case, beta=0)

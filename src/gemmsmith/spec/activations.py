@@ -5,7 +5,10 @@ from collections.abc import Callable
 
 from gemmsmith.spec.formula import Term, maximum, minimum, named, sigmoid, tanh, where
 
-PARAMETERS = {"slope": 0.01, "ceiling": 6.0, "low": -1.0, "high": 1.0}
+PARAMETERS = {
+    **{"slope": 0.01, "ceiling": 6.0, "low": -1.0, "high": 1.0},
+    **{"threshold": 0.0, "steepness": 1.0, "gain": 1.0},
+}
 """Kernel arguments that some activations take, and their defaults."""
 
 _GELU_SCALE = 2 * math.sqrt(2 / math.pi)
@@ -34,6 +37,13 @@ ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
     "tanh": tanh,
     "silu": lambda x: x * sigmoid(x),
     "clamp": lambda x: minimum(maximum(x, named("low")), named("high")),
+}
+"""Those that `activation=runtime` holds."""
+
+SELECTABLE: dict[str, Callable[[Term], Term]] = ACTIVATIONS | {
+    "thresholded_relu": lambda x: where(x > named("threshold"), minimum(x, named("ceiling")), 0),
+    "scaled_tanh": lambda x: tanh(x * named("steepness")) * named("gain"),
+    "scaled_gelu": lambda x: x * _gelu_gate(x) * named("gain"),
 }
 """A kernel that chooses at run time takes the position in this table."""
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.spec.activations import SELECTABLE
 from gemmsmith.spec.formats import Format, find_format
 from gemmsmith.spec.formula import Formula, inputs_of, require_valid
 
@@ -23,10 +24,24 @@ class Tensor:
     strided: bool = False
     """A matrix whose elements along M are `inc<name>` apart."""
     default: float | None = None
+    optional: bool = False
+    """Its pointer may be null. A scalar is then 1, and a stage of its name is left out."""
+    types: tuple[tuple[str, int], ...] = ()
+    """What it may hold in place of `type`, each with its code in the argument `<name>_type`."""
 
     @property
     def format(self) -> Format:
         return find_format(self.type)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One formula of a `choose` stage."""
+
+    name: str
+    code: int
+    parameters: tuple[tuple[str, str], ...] = ()
+    """Where choices share their values: each one's name, and the parameter that it is here."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +50,8 @@ class Stage:
 
     - `apply`: x becomes the formula, unless the value `name` equals `idle`. The formula's inputs
       are then not read.
-    - `choose`: x becomes the formula that the value `name` numbers.
+    - `choose`: x becomes the formula that the value `name` numbers, or with `choices`, the one
+      that has it as its code.
     - `dither`: x moves to one of its two neighbours in D's format, at random by the seed `name`.
     - `store`: x is written to the matrix `name`.
     - `sum`: x is added, over N, to the vector `name`.
@@ -47,6 +63,7 @@ class Stage:
     name: str = ""
     formulas: tuple[Formula, ...] = ()
     idle: float | None = None
+    choices: tuple[Choice, ...] = ()
 
 
 _SHAPES_NAMED = {
@@ -68,18 +85,23 @@ class Epilogue:
 
     def __post_init__(self) -> None:
         shapes = {tensor.name: tensor.shape for tensor in self.tensors}
+        optional = [tensor.name for tensor in self.tensors if tensor.optional]
         for tensor in self.tensors:
-            if tensor.format.scaled:
-                raise GemmsmithError(f"{tensor.name} cannot be {tensor.type}: it has no scales.")
+            for held in (tensor.type, *dict(tensor.types)):
+                if find_format(held).scaled:
+                    raise GemmsmithError(f"{tensor.name} cannot be {held}: it has no scales.")
         for stage in self.stages:
             for formula in stage.formulas:
                 require_valid(formula)
             read = {name for formula in stage.formulas for name in inputs_of(formula)}
-            is_named = stage.name or stage.kind != "apply" or stage.idle is not None
+            is_named = (
+                stage.kind != "apply" or stage.idle is not None or stage.name not in {"", *optional}
+            )
             if (
                 not read <= shapes.keys()
                 or (is_named and shapes.get(stage.name) != _SHAPES_NAMED[stage.kind])
                 or bool(stage.formulas) != (stage.kind in ("apply", "choose"))
+                or len(stage.choices) not in (0, len(stage.formulas))
             ):
                 raise GemmsmithError(
                     f"the epilogue's `{stage.kind}` stage does not fit its tensors."
@@ -93,6 +115,15 @@ class Epilogue:
     @property
     def outputs(self) -> list[str]:
         return [stage.name for stage in self.stages if _SHAPES_NAMED[stage.kind] != "value"]
+
+    @property
+    def activations(self) -> tuple[Choice, ...]:
+        """Those that a call can choose between."""
+        for stage in self.stages:
+            if stage.kind == "choose":
+                named = zip(SELECTABLE, range(len(stage.formulas)), strict=False)
+                return stage.choices or tuple(Choice(name, code) for name, code in named)
+        return ()
 
     @property
     def inputs(self) -> list[Tensor]:

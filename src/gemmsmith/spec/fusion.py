@@ -16,8 +16,8 @@ from typing import Any, cast, get_args
 
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.spec import formula
-from gemmsmith.spec.activations import ACTIVATIONS, GRADIENTS, PARAMETERS
-from gemmsmith.spec.epilogue import Epilogue, Shape, Stage, Tensor
+from gemmsmith.spec.activations import ACTIVATIONS, GRADIENTS, PARAMETERS, SELECTABLE
+from gemmsmith.spec.epilogue import Choice, Epilogue, Shape, Stage, Tensor
 from gemmsmith.spec.formats import F32, I32, Format, find_format
 from gemmsmith.spec.formula import Term, X, named
 
@@ -44,6 +44,13 @@ class Fusion:
     rounding: str = "nearest"
     strided: bool = False
     function: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True)
+class Fused(Epilogue):
+    """An epilogue that remembers what was asked for, so that an ABI can spell it another way."""
+
+    fusion: Fusion = field(compare=False)
 
 
 @dataclass
@@ -78,12 +85,7 @@ class _Builder:
                 default = PARAMETERS[name]
                 whole = not self.scalars.is_integer or default.is_integer()
                 self.tensor(name, "value", default=default if whole else None)
-        fractions = self.scalars.is_integer and any(
-            node[0] == "constant" and not float(node[1]).is_integer() for node in nodes
-        )
-        if self.scalars != F32 and (
-            fractions or any(node[0] in formula.F32_ONLY for node in nodes)
-        ):
+        if not is_computable(nodes, self.scalars):
             way_out = "--out-type f32" if self.scalars == I32 else "relu, clamp or abs"
             raise GemmsmithError(
                 f"that activation or function is computed in f32, and with {self.out} output the "
@@ -148,15 +150,28 @@ class _Builder:
             yield self.apply(X + self.tensor("bias", fusion.bias, form))
 
     def _activation(self) -> Iterator[Stage]:
-        name, known = self.fusion.activation, ACTIVATIONS | GRADIENTS
-        if name == RUN_TIME:
-            self.tensors["activation"] = Tensor("activation", "value", I32.name, default=0)
-            formulas = tuple(self._recorded(activation(X)) for activation in ACTIVATIONS.values())
-            yield Stage("choose", "activation", formulas)
-        elif name not in (None, *known):
-            raise unknown_name("activation", str(name), [*known, RUN_TIME])
-        elif name not in (None, "none"):
-            yield self.apply(known[str(name)](X))
+        asked = self.fusion.activation or "none"
+        if asked == RUN_TIME:
+            names = [
+                name
+                for name, activation in ACTIVATIONS.items()
+                if is_computable(formula.record(activation(X)), self.scalars)
+            ]
+        else:
+            names = list(dict.fromkeys(name.strip() for name in asked.split(",")))
+        known = SELECTABLE if len(names) > 1 else SELECTABLE | GRADIENTS
+        for name in names:
+            if name not in known:
+                raise unknown_name("activation", name, [*known, *[RUN_TIME] * (len(names) == 1)])
+        if len(names) > 1:
+            choices = tuple(Choice(name, [*SELECTABLE].index(name)) for name in names)
+            selector = Tensor("activation", "value", I32.name, default=choices[0].code)
+            self.tensors["activation"] = selector
+            formulas = tuple(self._recorded(known[name](X)) for name in names)
+            by_position = [choice.code for choice in choices] == [*range(len(names))]
+            yield Stage("choose", "activation", formulas, choices=() if by_position else choices)
+        elif names != ["none"]:
+            yield self.apply(known[names[0]](X))
 
     def _traced(self, function: Callable[..., Any]) -> Term:
         """Each parameter after the first is annotated with its shape, and perhaps `:type`."""
@@ -188,6 +203,13 @@ class _Builder:
             ) from error
 
 
+def is_computable(nodes: formula.Formula, scalars: Format) -> bool:
+    fractions = scalars.is_integer and any(
+        node[0] == "constant" and not float(node[1]).is_integer() for node in nodes
+    )
+    return scalars == F32 or not (fractions or any(node[0] in formula.F32_ONLY for node in nodes))
+
+
 _RESERVED = {
     *("m", "n", "k", "a", "b", "d", "e", "batch", "amax", "gate", "seed", "scale_d"),
     *("bias_gradient", "splits", "groups", "partials", "flags", "group_sizes"),
@@ -199,7 +221,7 @@ def _is_taken(name: str) -> bool:
     return name in _RESERVED or name.startswith(prefixes) or not name.isascii()
 
 
-def epilogue_of(fusion: Fusion, out: Format, scalars: Format) -> Epilogue:
+def epilogue_of(fusion: Fusion, out: Format, scalars: Format) -> Fused:
     builder = _Builder(fusion, out, scalars)
     stages = tuple(builder.stages())
-    return Epilogue(tuple(builder.tensors.values()), stages)
+    return Fused(tuple(builder.tensors.values()), stages, fusion)

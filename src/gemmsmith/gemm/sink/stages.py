@@ -1,15 +1,18 @@
 """The epilogue's stages, on one window of sums."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 from gemmsmith.gemm.job import equals, size_of
-from gemmsmith.gemm.sink import access, arithmetic
+from gemmsmith.gemm.sink import access, arithmetic, optional
 from gemmsmith.gemm.sink.totals import RowTotals
 from gemmsmith.gemm.sink.window import Lanes
 from gemmsmith.lang import Kind, Lds, Value, convert
 from gemmsmith.spec.epilogue import Epilogue, Stage, Tensor
-from gemmsmith.spec.formula import Formula, inputs_of
+from gemmsmith.spec.formula import Formula, X, inputs_of, record
 from gemmsmith.spec.problem import Problem
+
+_UNCHANGED = record(X)
 
 
 class Stages:
@@ -51,6 +54,8 @@ class Stages:
 
     def _access(self, tensor: Tensor, staged: Lds | None) -> access.Access:
         lanes = self.lanes
+        if tensor.optional and tensor.shape != "mn":
+            return optional.access_to(lanes, tensor, staged)
         if tensor.shape in ("value", "scalar"):
             return access.Argument(lanes, tensor)
         if tensor.shape == "m":
@@ -71,23 +76,23 @@ class Stages:
             for number in numbers:
                 number.set(number.view(Kind.I32).to(kind))
         for stage in self.epilogue.stages:
-            with k.scope():
+            with k.scope(), self._if_needed(stage):
                 self._stage(stage, column, window, numbers)
 
+    def _if_needed(self, stage: Stage) -> AbstractContextManager[None]:
+        k, name = self.k, stage.name
+        if stage.idle is not None:
+            return k.when(~equals(self._value(name), stage.idle), f"without_{name}")
+        if name and self.epilogue[name].optional:
+            return k.when(optional.is_given(k, name), f"without_{name}")
+        return nullcontext()
+
     def _stage(self, stage: Stage, column: Value, window: Value, numbers: list[Value]) -> None:
-        k = self.k
         if stage.kind == "apply":
-            needed = (
-                nullcontext()
-                if stage.idle is None
-                else k.when(~equals(self._value(stage.name), stage.idle), f"without_{stage.name}")
-            )
-            with needed:
-                self._apply(stage.formulas[0], column, numbers)
+            self._apply(stage.formulas[0], column, numbers)
         elif stage.kind == "choose":
-            selector = self._value(stage.name).view(Kind.U32)
-            for choice in k.switch(selector, len(stage.formulas), stage.name):
-                self._apply(stage.formulas[choice], column, numbers)
+            for formula in self._each_choice(stage):
+                self._apply(formula, column, numbers)
         elif stage.kind == "dither":
             self._dither(self._value(stage.name), column, numbers)
         elif stage.kind == "store":
@@ -96,6 +101,17 @@ class Stages:
             matrix.write(column, window, numbers)
         elif stage.name in self.totals:
             self.totals[stage.name].include(column, numbers)
+
+    def _each_choice(self, stage: Stage) -> Iterator[Formula]:
+        k, selector = self.k, self._value(stage.name).view(Kind.U32)
+        if not stage.choices:
+            for number in k.switch(selector, len(stage.formulas), stage.name):
+                yield stage.formulas[number]
+            return
+        for choice, formula in zip(stage.choices, stage.formulas, strict=True):
+            if formula != _UNCHANGED:
+                with k.when(selector == choice.code, f"not_{choice.name}"):
+                    yield formula
 
     def _value(self, name: str) -> Value:
         argument = self.tensors[name]

@@ -1,0 +1,1 @@
+"""How a host hands a kernel its arguments and its workgroups."""
