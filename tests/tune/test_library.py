@@ -21,7 +21,7 @@ from gemmsmith.runtime.record import WorkRecord
 from gemmsmith.spec.problem import Size
 
 PLAIN = {"work": "tiles", "splits": 1, "groups": None, "units": 304, "resident": 1}
-BY_STEPS = (tuple(float(term == 4) for term in range(TERMS)),)
+BY_STEPS = tuple(float(term == 4) for term in range(TERMS))
 
 
 @pytest.fixture(scope="module")

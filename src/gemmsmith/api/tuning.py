@@ -1,5 +1,199 @@
 """Tuning kernels for a list of sizes, and opening the library that results."""
 
-from gemmsmith.runtime.library import open_library
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-__all__ = ["open_library"]
+from gemmsmith.devices import Device, find_device
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.request import Request, as_text
+from gemmsmith.runtime.cache import cache_folder
+from gemmsmith.runtime.library import (
+    Library,
+    LibraryIndex,
+    LibraryKernel,
+    LibraryProblem,
+    TunedSize,
+    folder_for,
+    open_library,
+    require_writable,
+    write_library,
+)
+from gemmsmith.tune.reading import Skipped, Source, read_demands
+
+if TYPE_CHECKING:
+    from gemmsmith.emu import Finding
+    from gemmsmith.tune.search import Chosen, Measure, Search
+    from gemmsmith.tune.workshop import Workshop
+
+__all__ = ["open_library", "tune"]
+
+CANDIDATES = 10
+MOST_CANDIDATES = 1000
+
+
+@dataclass(frozen=True)
+class TunedShape:
+    """Sizes are BLAS's."""
+
+    m: int
+    n: int
+    k: int
+    batch: int
+    calls: int
+    problem: str
+    """The types, the layout and the epilogue."""
+    kernel: str
+    """A folder, relative to the library's."""
+    time_us: float
+    best_us: float
+    """Of any kernel that was timed at this size."""
+    default_us: float | None
+    """Of the planner's own choice."""
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    library: Library
+    device: Device
+    shapes: list[TunedShape]
+    skipped: list[Skipped]
+    findings: "list[Finding]"
+    """Of kernels that failed the checker, and were left out."""
+    work: dict[str, int]
+    """The plans, kernels, estimates and checks that the cache did not have."""
+
+
+def tune(
+    shapes: Source | Iterable[Source],
+    device: Device | str | PathLike[str],
+    *,
+    output: str | PathLike[str],
+    type: str = "bf16",
+    layout: str = "TN",
+    type_b: str | None = None,
+    out_type: str | None = None,
+    block_scales: bool = False,
+    sparse: bool = False,
+    bias: bool = False,
+    activation: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    max_kernels: int | None = None,
+    candidates: int = CANDIDATES,
+    measure: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    cache: bool = True,
+) -> TuneResult:
+    """Find few kernels that are close to the best at each size, and write them as a library.
+
+    `shapes` are sizes in BLAS order (`"4096x512x1024"` or a tuple), tables and logs. The types,
+    layout and epilogue given here apply wherever a file names none.
+    """
+    # The emulator is slow to import, and opening a library does not need it.
+    from gemmsmith.tune.pool import Pool
+    from gemmsmith.tune.search import Search
+    from gemmsmith.tune.store import Store
+    from gemmsmith.tune.workshop import Workshop
+
+    if not isinstance(device, Device):
+        device = find_device(device if isinstance(device, str) else Path(device))
+    if not 1 <= candidates <= MOST_CANDIDATES:
+        raise GemmsmithError(f"--candidates is {candidates}. Give 1 to {MOST_CANDIDATES:,}.")
+    defaults = Request(device.arch, type, layout, type_b, out_type, None, sparse, block_scales)
+    defaults = defaults.with_settings(_settings(settings or {}, bias, activation))
+    demands, skipped = read_demands(shapes, defaults)
+    problems = len({each.request for each in demands})
+    if max_kernels is not None and max_kernels < problems:
+        raise GemmsmithError(
+            f"--max-kernels is {max_kernels}, and each combination of types, layout and epilogue "
+            f"needs a kernel of its own. Give {problems} or more."
+        )
+    on_gpu = _measurer(device) if measure else None
+    require_writable(Path(output))
+    with (
+        Pool(workers, scheduler) as pool,
+        closing(Store(cache_folder() / "tune" if cache else None)) as store,
+    ):
+        shop = Workshop(device, store, pool)
+        search = Search(shop)
+        chosen = search.run(demands, candidates, max_kernels, on_gpu)
+        index, tuned = _listed(shop, search, chosen, measure)
+        library = write_library(Path(output), index, lambda kernel: shop.kernel(kernel.request))
+    findings = [
+        replace(each, message=f"{describe(kernel)}: {each.message}")
+        for kernel, found in search.findings.items()
+        for each in found
+    ]
+    return TuneResult(library, device, tuned, skipped + search.skipped, findings, dict(shop.done))
+
+
+def describe(request: Request) -> str:
+    types = "*".join(filter(None, (request.type, request.type_b)))
+    flags = [name for name in ("sparse", "block_scales") if getattr(request, name)]
+    settings = [f"{name}={value}" for name, value in request.settings]
+    words = [f"{types}->{request.out_type}", request.layout, request.tile, *flags, *settings]
+    return " ".join(filter(None, words))
+
+
+def _settings(settings: Mapping[str, object], bias: bool, activation: str | None) -> dict[str, str]:
+    given = {name.lower(): as_text(value) for name, value in settings.items()}
+    if activation and given.setdefault("activation", as_text(activation)) != as_text(activation):
+        raise GemmsmithError(
+            f"activation is given as both {activation} and {given['activation']}. Keep one."
+        )
+    return {"bias": "m"} | given if bias else given
+
+
+def _measurer(device: Device) -> "Measure":
+    from gemmsmith.gpu.device import open_gpu
+    from gemmsmith.gpu.timing import time_kernel
+
+    gpu = open_gpu()
+    gpu.require_arch(device.arch, f"a library for {device.name}")
+    return lambda kernel, size: time_kernel(kernel, size, gpu).time_us
+
+
+def _listed(
+    shop: "Workshop", search: "Search", chosen: "Chosen", measured: bool
+) -> tuple[LibraryIndex, list[TunedShape]]:
+    folders = {each: folder_for(shop.kernel(each)) for own in chosen.values() for each in own}
+    sizes: dict[Request, list[TunedSize]] = {problem: [] for problem in chosen}
+    shapes = []
+    for entry in search.entries:
+        problem, calls = entry.demand.request, entry.demand.calls
+        kernel = entry.fastest(chosen[problem])
+        time_us, default_us = entry.times[kernel], entry.times.get(entry.default)
+        sizes[problem].append(
+            TunedSize(
+                **entry.demand.size._asdict(),
+                calls=calls,
+                kernel=chosen[problem].index(kernel),
+                time_us=time_us,
+                measured=measured,
+            )
+        )
+        times = time_us, entry.best_us, default_us
+        shapes.append(
+            TunedShape(*entry.demand.size, calls, describe(problem), folders[kernel], *times)
+        )
+    problems = [
+        LibraryProblem(
+            request=problem,
+            kernels=[
+                LibraryKernel(folder=folders[each], request=each, cost=search.ledger.cost(each))
+                for each in kernels
+            ],
+            sizes=sizes[problem],
+        )
+        for problem, kernels in chosen.items()
+    ]
+    device = shop.device
+    units = device.constants.compute_units
+    index = LibraryIndex(
+        arch=device.arch, device=device.name, compute_units=units, problems=problems
+    )
+    return index, shapes

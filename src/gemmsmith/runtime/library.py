@@ -1,8 +1,9 @@
 """A library folder: `library.json`, and the kernel folders that it lists. See docs/tune.md."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+import os
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -19,14 +20,13 @@ from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import build
 from gemmsmith.runtime.folder import GemmKernel, read_record
 from gemmsmith.runtime.pick import Cost
-from gemmsmith.runtime.record import _spelled
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
 VERSION = 1
 INDEX = "library.json"
 LARGEST_INDEX = 64 << 20
 _LARGEST_KERNEL = 128 << 20
-_ANY_SIZE = Size(4096, 4096, 4096)
+ANY_SIZE = Size(4096, 4096, 4096)
 _KERNEL_FILES = ("kernel.s", "kernel.co", "kernel.json")
 
 _Extent = Annotated[int, Field(ge=1, lt=SIZE_LIMIT)]
@@ -121,14 +121,14 @@ class Library:
 
 def purpose(request: Request) -> Hashable:
     """Equal for requests whose kernels can stand in for each other."""
-    planner = request.planner(_ANY_SIZE)
+    planner = request.planner(ANY_SIZE)
     shuffled = [feed == "shuffled" for feed in (planner.settings.feed_a, planner.settings.feed_b)]
     return planner.target.name, planner.problem, planner.epilogue, *shuffled
 
 
 def build_pinned(request: Request) -> GemmKernel:
     """The kernel of a request that leaves no choice to the size."""
-    return build(*generate(request.planner(_ANY_SIZE)))
+    return build(*generate(request.planner(ANY_SIZE)))
 
 
 def folder_for(kernel: GemmKernel) -> str:
@@ -167,24 +167,47 @@ def write_library(
     folder: Path, index: LibraryIndex, kernel_of: Callable[[LibraryKernel], GemmKernel]
 ) -> Library:
     """Replace the library in `folder`. At every moment its index lists only whole kernels."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(_inside(folder, ".lock")):
-            stale: set[str] = set()
-            with suppress(GemmsmithError):
-                stale = set(open_library(folder).index.folders) - set(index.folders)
+    with _locked(folder):
+        before = _listed_in(folder)
+        try:
             for problem in index.problems:
                 for kernel in problem.kernels:
                     kernel_of(kernel).save(_inside(folder, kernel.folder))
-            text = _spelled(index.model_dump(mode="json"), "") + "\n"
-            write_files({folder / INDEX: text.encode()})
-            for name in stale:
+            write_files({folder / INDEX: f"{index.model_dump_json(indent=1)}\n".encode()})
+        finally:
+            # The old kernels, or after a failure the new ones.
+            for name in (before | set(index.folders)) - _listed_in(folder):
                 _remove_kernel(folder, name)
+    return Library(folder, index)
+
+
+def require_writable(folder: Path) -> None:
+    """Refuse now what `write_library` would refuse after a long search. It makes nothing."""
+    existing = next(
+        each for each in (folder, *folder.absolute().parents) if os.access(each, os.F_OK)
+    )
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        fault = "is read-only" if existing.is_dir() else "is not a folder"
+        raise GemmsmithError(f"cannot write {folder}: {existing} {fault}. Choose another place.")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(_inside(folder, ".lock")):
+            yield
     except OSError as error:
         raise GemmsmithError(
             f"cannot write {folder}: {error.strerror or error}. Choose another place."
         ) from error
-    return Library(folder, index)
+
+
+def _listed_in(folder: Path) -> set[str]:
+    try:
+        return set(open_library(folder).index.folders)
+    except GemmsmithError:
+        return set()
 
 
 def _remove_kernel(library: Path, name: str) -> None:

@@ -5,7 +5,6 @@ with numbers that were fitted to the timing model for each kernel. It is plain a
 a C header can repeat it. docs/tune.md states it; a change here needs a new library version.
 """
 
-from operator import mul
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,7 +15,6 @@ TERMS = 10
 
 _Count = Annotated[int, Field(ge=1, le=1 << 24)]
 _Weight = Annotated[float, Field(ge=0, le=1e12)]
-_Row = Annotated[tuple[_Weight, ...], Field(min_length=TERMS, max_length=TERMS)]
 
 
 class Cost(BaseModel):
@@ -33,8 +31,10 @@ class Cost(BaseModel):
     """The device's compute units."""
     resident: _Count
     """Workgroups that one unit holds at once."""
-    weights: Annotated[tuple[_Row, ...], Field(max_length=8)] = ()
-    """A row for each thing that can bound the kernel."""
+    weights: Annotated[tuple[_Weight, ...], Field(min_length=TERMS, max_length=TERMS)] = (
+        0,
+    ) * TERMS
+    """Microseconds for one of each term."""
 
     def terms(self, size: Size) -> tuple[float, ...]:
         m, n, k, batch = (max(extent, 1) for extent in size)
@@ -61,8 +61,11 @@ class Cost(BaseModel):
         )
 
     def time_us(self, size: Size) -> float:
-        terms = self.terms(size)
-        return max((sum(map(mul, row, terms)) for row in self.weights), default=0.0)
+        total = 0.0
+        # Not `sum`, whose rounding differs between versions of Python, and from C's.
+        for weight, term in zip(self.weights, self.terms(size), strict=True):
+            total += weight * term
+        return total
 
     def _workgroups(self, tiles: int, iterations: int) -> int:
         if self.work == "stream":

@@ -1,0 +1,90 @@
+"""What workers do. Each job is pure, and its result is plain data that JSON can hold."""
+
+import base64
+import zlib
+from dataclasses import astuple
+from itertools import islice
+from typing import Any, NamedTuple
+
+from gemmsmith.collector import collector_paused
+from gemmsmith.devices import Device
+from gemmsmith.emu import load_code_object
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.candidates import candidates
+from gemmsmith.gemm.generate import generate
+from gemmsmith.gemm.request import Request
+from gemmsmith.runtime.binding import blank_launches
+from gemmsmith.runtime.folder import GemmKernel
+from gemmsmith.runtime.library import build_pinned
+from gemmsmith.runtime.record import parse_record
+from gemmsmith.runtime.sweep import cases, sweep
+from gemmsmith.spec.problem import Size
+from gemmsmith.timing.estimate import estimate
+
+
+class Packed(NamedTuple):
+    """A kernel, small enough to store and to send."""
+
+    record: str
+    assembly: str
+    code_object: str
+
+    @classmethod
+    def of(cls, kernel: GemmKernel) -> "Packed":
+        parts = kernel.record.to_json().encode(), kernel.assembly.encode(), kernel.code_object
+        return cls(*(base64.b64encode(zlib.compress(part, 1)).decode() for part in parts))
+
+    def kernel(self) -> GemmKernel:
+        record, assembly, code_object = (zlib.decompress(base64.b64decode(part)) for part in self)
+        return GemmKernel(
+            parse_record(record.decode(), "kernel.json"), assembly.decode(), code_object
+        )
+
+
+class Timing(NamedTuple):
+    time_us: float
+    resident: int
+    """Workgroups that a compute unit holds at once."""
+
+
+def plan(job: tuple[Request, Size, int]) -> list[dict[str, Any]] | str:
+    """The first candidates, or why there are none."""
+    request, size, count = job
+    try:
+        found = [vars(each) for each in islice(candidates(request, size), count)]
+        if not found:
+            generate(request.planner(size))  # for its reason
+    except GemmsmithError as error:
+        return str(error)
+    return found
+
+
+@collector_paused()
+def build(request: Request) -> Packed | str:
+    try:
+        return Packed.of(build_pinned(request))
+    except GemmsmithError as error:
+        return str(error)
+
+
+def time(device: Device, job: tuple[Request, Packed, list[Size]]) -> list[Timing | str]:
+    """One kernel at several sizes, since decoding it costs more than timing it."""
+    _, packed, sizes = job
+    kernel = packed.kernel()
+    code = load_code_object(kernel.code_object)
+    timings: list[Timing | str] = []
+    for size in sizes:
+        try:
+            found = estimate(code, blank_launches(kernel.record, size), device)
+            timings.append(Timing(float(f"{found.time_us:.9g}"), found.occupancy.workgroups))
+        except GemmsmithError as error:
+            timings.append(str(error))
+    return timings
+
+
+def check(job: tuple[Request, Packed]) -> list[tuple[Any, ...]]:
+    """The fields of each finding."""
+    kernel = job[1].kernel()
+    listed = cases(kernel.record, brief=True)
+    findings, _ = sweep(load_code_object(kernel.code_object), kernel.record, listed)
+    return [astuple(finding) for finding in findings]

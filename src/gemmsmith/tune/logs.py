@@ -1,0 +1,93 @@
+"""The lines that libraries log for a GEMM. Each may stand after a time stamp or a rank's prefix."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.tune.fields import Fields, field_name, whole_number
+
+_FLAG = re.compile(r"(?<!\S)--?([a-z_]\w*)(?:(?:=|\s+(?!--?[a-z_]))([^\s,;]+))?")
+_ENTRY = re.compile(r"[{,]\s*[\"']?(\w+)[\"']?\s*:([^,{}]*)")
+_GEMM = re.compile(r"matmul|(?:(?:roc|hip)blas_)?([hsdcz]?)gemm(?:_strided)?(?:_batched)?(?:_ex)?")
+_SIGNS_OF_A_PROFILE = r"rocblas_function\W|function\W{1,6}matmul|transa[\"']?:"
+_TUNABLE = re.compile(
+    r"(?P<op>[a-z]+)tunableop_(?P<types>[\w:<>]+)_[nt]{2}\W+"
+    r"(?P<layout>[nt]{2})_(?P<m>\d+)_(?P<n>\d+)_(?P<k>\d+)(?:_b_(?P<batch>\d+))?"
+    r"(?:_ld_\d+_\d+_\d+)?(?:_rw_(?P<rows>[01]))?(?:_bias_(?P<bias_type>\w+))?(?!\w)"
+)
+_TORCH_TYPE = re.compile(r"float[48]_[^_]+(?:_x2)?|[^_]+")
+_TUNABLE_OPS = ("gemm", "gemmandbias", "gemmstridedbatched", "scaledgemm")
+
+
+def logged_calls(line: str) -> list[Fields]:
+    """Of a line in lower case. Other output has none, and writes that ran together several."""
+    for start, read in _FORMATS:
+        if marks := [each.start() for each in start.finditer(line)]:
+            return [read(line[a:b]) for a, b in zip(marks, [*marks[1:], None], strict=True)]
+    return []
+
+
+def _bench(text: str) -> Fields:
+    """hipblaslt-bench and rocblas-bench."""
+    given = defaultdict(list)
+    for flag, value in _FLAG.findall(text.partition("#")[0]):
+        if name := field_name(flag):
+            given[name].append(value.strip("\"'") or ("true" if name not in "mnk" else ""))
+    fields = {name: values[-1] for name, values in given.items()}
+    if "grouped" in fields and given["n"]:
+        if len(set(given["m"])) > 1 or len(set(given["k"])) > 1:
+            raise GemmsmithError("its groups differ in m or k, and ours differ only in n.")
+        columns = sum(whole_number("n", each) for each in given["n"])
+        fields |= {"n": str(columns), "batch": str(len(given["n"]))}
+    return _of_a_gemm(fields)
+
+
+def _profile(text: str) -> Fields:
+    """One YAML flow map of hipBLASLt's or rocBLAS's profile."""
+    body, closed, _ = text.partition("}")
+    if not closed:
+        raise GemmsmithError("it ends before its closing brace.")
+    return _of_a_gemm(_entries(body))
+
+
+def _entries(text: str) -> dict[str, str]:
+    entries = ((field_name(key), value.strip(" \t\"'")) for key, value in _ENTRY.findall(text))
+    return {name: value for name, value in entries if name and value}
+
+
+def _of_a_gemm(fields: dict[str, str]) -> Fields:
+    function = fields.get("function", "matmul")
+    if not (match := _GEMM.fullmatch(function.removesuffix("_64"))):
+        raise GemmsmithError(f"{function[:40]} is not a GEMM.")
+    return ({"precision": match[1]} if match[1] else {}) | fields
+
+
+def _tunable(text: str) -> Fields:
+    """PyTorch's TunableOp: a line of its untuned file or of its results."""
+    match = _TUNABLE.match(text)
+    if not match or match["op"] not in _TUNABLE_OPS:
+        raise GemmsmithError("it is not of the form GemmTunableOp_Half_TN,tn_M_N_K.")
+    names = ("layout", "m", "n", "k", "batch", "bias_type")
+    fields = {name: match[name] for name in names if match[name]}
+    types = _TORCH_TYPE.findall(match["types"])
+    if len(types) != (3 if match["op"] == "scaledgemm" else 1):
+        raise GemmsmithError(f"{match['types'][:60]} is not the types that this operation names.")
+    fields |= zip(("type_a", "type_b", "type_d"), types * 3, strict=False)
+    if match["op"] == "scaledgemm":
+        fields["scale_ab"] = "vector" if match["rows"] == "1" else "scalar"
+    fields["bias"] = str(
+        int(match["op"] == "gemmandbias" or match["bias_type"] not in (None, "none"))
+    )
+    # Only the map that PYTORCH_TUNABLEOP_BLAS_LOG adds names the activation.
+    if activation := _entries(text).get("activation"):
+        fields["activation"] = activation
+    return fields
+
+
+_FORMATS: list[tuple[re.Pattern[str], Callable[[str], Fields]]] = [
+    (re.compile(r"(?<![a-z])[a-z]+tunableop_"), _tunable),
+    (re.compile(r"(?:hipblaslt|rocblas|hipblas)[-_]bench(?:\.exe)?[\"']?\s+-"), _bench),
+    (re.compile(rf"\{{(?=[^{{}}]*?\b(?:{_SIGNS_OF_A_PROFILE}))"), _profile),
+]
+"""How each begins, and its reader. A TunableOp line can hold a profile's map, so it is first."""

@@ -1,0 +1,193 @@
+"""From sizes, tables and logs to one list of what to tune, with repeats merged.
+
+Files are read a line at a time, since a log has a line for every call. The format is told line by
+line, so one file may mix them.
+"""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from numbers import Integral
+from os import PathLike, fspath
+from typing import Any, NamedTuple
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.request import Request, as_text
+from gemmsmith.runtime.library import ANY_SIZE, purpose
+from gemmsmith.spec.problem import Size, parse_size
+from gemmsmith.tune.fields import Call, call_of
+from gemmsmith.tune.lines import LONGEST_LINE, numbered_lines
+from gemmsmith.tune.logs import logged_calls
+from gemmsmith.tune.tables import Table, table_of
+
+Source = str | PathLike[str] | Sequence[int]
+"""A size as MxNxK or as numbers, a file, or `-` for standard input."""
+
+MOST_SIZES = 20_000
+MOST_PROBLEMS = 256
+MOST_REPORTS = 1000
+_OTHER_LINES_NAMED = 8
+_SIZE = re.compile(r"\s*[0-9]+(\s*x\s*[0-9]+)+\s*", re.IGNORECASE)
+_NO_CONTENT = re.compile(r"\W*$|\s*#|validator\W")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+class Skipped(NamedTuple):
+    """A line, or a size, that could not be used."""
+
+    file: str
+    line: int | None
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}{f':{self.line}' if self.line else ''}: {self.reason}"
+
+
+@dataclass
+class Demand:
+    request: Request
+    size: Size
+    calls: int
+    file: str
+    line: int | None
+    """Where it first stands."""
+
+
+@dataclass
+class Demands:
+    """What to tune, in the order in which it first appears."""
+
+    defaults: Request
+    merged: dict[tuple[Request, Size], Demand] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    _spellings: dict[Hashable, Request] = field(default_factory=dict)
+
+    def read(self, source: Source) -> None:
+        text = fspath(source) if isinstance(source, str | PathLike) else as_text(tuple(source))
+        is_file = isinstance(source, PathLike) or (
+            isinstance(source, str) and not _SIZE.fullmatch(source)
+        )
+        if is_file:
+            self._read_file(text)
+            return
+        try:
+            size = parse_size(text)
+            self._add(_call(self.defaults, **size._asdict()), text, None)
+        except GemmsmithError as error:
+            reason = str(error).replace("--size ", "")
+            raise GemmsmithError(f"cannot tune {text}: {reason}") from None
+
+    def _read_file(self, name: str) -> None:
+        table: Table | None = None
+        used = unusable = others = 0
+        named: list[str] = []
+        for number, line in numbered_lines(name):
+            try:
+                table, calls = _understood(line, table, self.defaults)
+                for call in calls or ():
+                    self._add(call, name, number)
+                    used += 1
+            except _TooMany:
+                raise
+            except GemmsmithError as error:
+                calls, unusable = (), unusable + 1
+                if unusable <= MOST_REPORTS:
+                    self.skipped.append(Skipped(name, number, str(error)))
+            if calls is None and (others := others + 1) <= _OTHER_LINES_NAMED:
+                named.append(str(number))
+        if not used:
+            first = next((f" {each}" for each in self.skipped if each.file == name), _FORMS)
+            raise GemmsmithError(f"{name} holds no size that can be tuned.{first}")
+        if unusable > MOST_REPORTS:
+            more = f"{unusable - MOST_REPORTS:,} more lines cannot be used."
+            self.skipped.append(Skipped(name, None, more))
+        if others:
+            rest = f" and {others - len(named):,} more" if others > len(named) else ""
+            reason = f"no GEMM in line{'s' * (others > 1)} {', '.join(named)}{rest}."
+            self.skipped.append(Skipped(name, None, reason))
+
+    def _add(self, call: Call, file: str, line: int | None) -> None:
+        request = self._spellings.setdefault(_purpose(call.request), call.request)
+        demand = Demand(request, call.size, 0, file, line)
+        self.merged.setdefault((request, call.size), demand).calls += call.calls
+        for count, most, noun in (
+            (len(self.merged), MOST_SIZES, "different sizes"),
+            (len(self._spellings), MOST_PROBLEMS, "combinations of types, layout and epilogue"),
+        ):
+            if count > most:
+                raise _TooMany(
+                    f"{Skipped(file, line, 'that')} makes more than {most:,} {noun}, the limit for "
+                    "one library. Keep the most frequent: a library picks a kernel for any size."
+                )
+
+
+class _TooMany(GemmsmithError):
+    pass
+
+
+_FORMS = (
+    " Give a table with a header that names M, N and K, a log of hipBLASLt or rocBLAS, or a "
+    "TunableOp file."
+)
+
+
+def read_demands(
+    sources: Source | Iterable[Source], defaults: Request
+) -> tuple[list[Demand], list[Skipped]]:
+    """One source, or several."""
+    _canonical(defaults)
+    demands = Demands(defaults)
+    listed: list[Any] = [sources] if isinstance(sources, str | PathLike) else list(sources)
+    for source in [listed] if listed and isinstance(listed[0], Integral) else listed:
+        demands.read(source)
+    if not demands.merged:
+        raise GemmsmithError(
+            "there is nothing to tune. Give sizes such as 4096x512x1024, or files."
+        )
+    return list(demands.merged.values()), demands.skipped
+
+
+@lru_cache(maxsize=1024)
+def _understood(
+    line: str, table: Table | None, defaults: Request
+) -> tuple[Table | None, Sequence[Call] | None]:
+    """The table that later lines belong to, and this line's calls: None if it is other output."""
+    if len(line) > LONGEST_LINE:
+        raise GemmsmithError(f"it is longer than {LONGEST_LINE:,} characters.")
+    line = _COLOUR.sub("", line).lower().replace("\ufeff", "")
+    if not line.lstrip().startswith("#") and (logged := logged_calls(line)):
+        return table, [_call(defaults, **fields) for fields in logged]
+    # A header may be written as a comment, and a comment may name M, N and K in passing.
+    header = table_of(line.lstrip(" #") if line.startswith("#") else line)
+    if header and (table is None or not line.startswith("#")):
+        return header, []
+    if _NO_CONTENT.match(line):
+        return table, []
+    if _SIZE.fullmatch(line):
+        return table, [_call(defaults, **parse_size(line)._asdict())]
+    if table and (row := table.row(line)):
+        return table, [_call(defaults, **row)]
+    return table, None
+
+
+def _call(defaults: Request, /, **fields: object) -> Call:
+    request, size, calls = call_of({name: str(each) for name, each in fields.items()}, defaults)
+    return Call(_canonical(request), size, calls)
+
+
+_purpose = lru_cache(maxsize=1024)(purpose)
+
+
+@lru_cache(maxsize=1024)
+def _canonical(request: Request) -> Request:
+    """Checked, and with one spelling for its types and layout."""
+    problem = request.planner(ANY_SIZE).problem
+    type_b = None if problem.b == problem.a else problem.b.name
+    return replace(
+        request,
+        type=problem.a.name,
+        type_b=type_b,
+        out_type=problem.out.name,
+        layout=problem.layout,
+    )

@@ -1,0 +1,229 @@
+"""From sizes to the few kernels that serve them.
+
+Each size first times its own candidates. The fewest kernels that are close to the best everywhere
+are then fitted with a formula, which shows where else they are worth timing; that finds better
+kernels for some sizes and lets others share. A kernel goes in a library only once it is checked.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import nsmallest
+
+import numpy as np
+
+from gemmsmith.emu import Finding
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.request import Request
+from gemmsmith.runtime.folder import GemmKernel
+from gemmsmith.spec.problem import Size
+from gemmsmith.tune.cover import cheapest_few, smallest_cover
+from gemmsmith.tune.ledger import Ledger
+from gemmsmith.tune.pool import Pool
+from gemmsmith.tune.reading import Demand, Skipped
+from gemmsmith.tune.workshop import Workshop
+
+CLOSE_ENOUGH = 1.02
+FINALISTS = 5
+_SHARING_ROUNDS = 3
+_GUESTS = 2
+"""Other sizes' kernels that a size times in one round."""
+_PROMISING = 1.08
+"""How far the formula may put a guest above a size's best, given the formula's error."""
+
+Measure = Callable[[GemmKernel, Size], float]
+
+
+@dataclass(eq=False)
+class Entry:
+    """A size, and the kernels that have been timed on it."""
+
+    demand: Demand
+    default: Request
+    """The planner's own choice."""
+    times: dict[Request, float] = field(default_factory=dict)
+    """Microseconds: estimates, until the finalists are measured."""
+
+    @property
+    def best_us(self) -> float:
+        return min(self.times.values())
+
+    def fastest(self, among: Iterable[Request]) -> Request:
+        return min(among, key=lambda kernel: self.times.get(kernel, math.inf))
+
+    def good(self) -> dict[Request, float]:
+        """The kernels that are close to the best, with the time of all the calls."""
+        limit = CLOSE_ENOUGH * self.best_us
+        return {each: us * self.demand.calls for each, us in self.times.items() if us <= limit}
+
+
+Chosen = dict[Request, list[Request]]
+"""Kernels by problem."""
+
+
+class Search:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop = shop
+        self.ledger = Ledger(shop)
+        self.entries: list[Entry] = []
+        self.skipped: list[Skipped] = []
+        self.findings: dict[Request, list[Finding]] = {}
+        self._measure: Measure | None = None
+
+    def run(
+        self,
+        demands: Sequence[Demand],
+        candidates: int,
+        max_kernels: int | None,
+        measure: Measure | None,
+    ) -> Chosen:
+        self._time_candidates(demands, candidates)
+        for _ in range(_SHARING_ROUNDS):
+            self._time(list(self._guests(self._cover())), "Sharing kernels")
+        if measure:
+            self._measure_finalists(measure)
+        while True:
+            chosen = self._cover()
+            if max_kernels is not None and sum(map(len, chosen.values())) > max_kernels:
+                chosen = self._few(chosen, max_kernels)
+            if self._pass_checks([each for kernels in chosen.values() for each in kernels]):
+                self._probe(chosen)
+                return chosen
+
+    def _time_candidates(self, demands: Sequence[Demand], count: int) -> None:
+        plans = self._shop.candidates([(each.request, each.size) for each in demands], count)
+        listed = list(zip(demands, plans, strict=True))
+        self.ledger.estimate(
+            (
+                (each, demand.size)
+                for demand, plan in listed
+                if not isinstance(plan, str)
+                for each in plan
+            ),
+            "Timing candidates",
+        )
+        for demand, plan in listed:
+            if isinstance(plan, str):
+                self._skip(demand, plan)
+            elif times := dict(self._estimated(plan, demand.size)):
+                self.entries.append(Entry(demand, next(iter(times)), times))
+            else:
+                self._skip(demand, self.ledger.refusals[plan[0], demand.size])
+        self._require_entries()
+
+    def _estimated(self, kernels: Iterable[Request], size: Size) -> Iterator[tuple[Request, float]]:
+        known = self.ledger.estimates
+        return ((each, known[each][size]) for each in kernels if size in known[each])
+
+    def _skip(self, demand: Demand, reason: str) -> None:
+        self.skipped.append(Skipped(demand.file, demand.line, reason))
+
+    def _require_entries(self) -> None:
+        if not self.entries:
+            raise GemmsmithError(f"no size can be tuned. {self.skipped[0]}")
+
+    def _cover(self) -> Chosen:
+        good = defaultdict(list)
+        for entry in self.entries:
+            good[entry.demand.request].append(entry.good())
+        return {problem: smallest_cover(sizes) for problem, sizes in good.items()}
+
+    def _probe(self, chosen: Chosen) -> None:
+        """A problem's only kernel is never compared with another, and needs no good formula."""
+        self.ledger.probe([each for rivals in chosen.values() if rivals[1:] for each in rivals])
+
+    def _guests(self, chosen: Chosen) -> Iterator[tuple[Entry, Request]]:
+        self._probe(chosen)
+        costs = {each: self.ledger.cost(each) for kernels in chosen.values() for each in kernels}
+        for entry in self.entries:
+            kernels, size = chosen[entry.demand.request], entry.demand.size
+            guesses = {
+                each: costs[each].time_us(size) for each in kernels if each not in entry.times
+            }
+            for kernel in nsmallest(_GUESTS, guesses, key=guesses.__getitem__):
+                if guesses[kernel] <= _PROMISING * entry.best_us:
+                    yield entry, kernel
+
+    def _time(self, pairs: Sequence[tuple[Entry, Request]], label: str) -> None:
+        """A kernel that cannot run at a size takes for ever there."""
+        self.ledger.estimate(((kernel, entry.demand.size) for entry, kernel in pairs), label)
+
+        def time(pair: tuple[Entry, Request]) -> float:
+            kernel, size = pair[1], pair[0].demand.size
+            estimate = self.ledger.estimates[kernel].get(size, math.inf)
+            if self._measure and estimate < math.inf:
+                return self._measure(self._shop.kernel(kernel), size)
+            return estimate
+
+        # In this process, one at a time: there is one GPU.
+        shown = "Measuring" if self._measure else ""
+        for (entry, kernel), time_us in Pool(1).as_completed(time, pairs, shown):
+            entry.times[kernel] = time_us
+
+    def _measure_finalists(self, measure: Measure) -> None:
+        """From here on, choices go by measurements alone."""
+        while True:
+            chosen, pairs = self._cover(), []
+            for entry in self.entries:
+                shared = entry.fastest(chosen[entry.demand.request])
+                best = nsmallest(FINALISTS, entry.times, key=entry.times.__getitem__)
+                finalists = dict.fromkeys([*best, shared, entry.default])
+                pairs += [(entry, each) for each in finalists if each in entry.times]
+            if self._pass_checks(list(dict.fromkeys(kernel for _, kernel in pairs))):
+                break
+        self._measure = measure
+        for entry in self.entries:
+            entry.times = {}
+        self._time(pairs, "")
+
+    def _few(self, cover: Chosen, most: int) -> Chosen:
+        """The kernels of the cover with the least time over all calls.
+
+        The formulas stand in for times that are not known, until every size's choice is timed.
+        """
+        self._probe(cover)
+        problems = [problem for problem, kernels in cover.items() for _ in kernels]
+        pool = [each for kernels in cover.values() for each in kernels]
+        # Nothing unchecked runs on a GPU.
+        if self._measure and not self._pass_checks(pool):
+            return self._few(self._cover(), most)
+        while True:
+            costs = np.array(list(map(self._weighed, problems, pool)))
+            rows = cheapest_few(costs, most)
+            if np.isinf(costs[rows].min(axis=0)).any():
+                raise GemmsmithError(f"no {most} of the kernels take all sizes. Allow more.")
+            picks = [rows[at] for at in costs[rows].argmin(axis=0)]
+            pairs = zip(self.entries, (pool[row] for row in picks), strict=True)
+            if not (untimed := [pair for pair in pairs if pair[1] not in pair[0].times]):
+                used = sorted(set(picks))
+                return {
+                    each: [pool[row] for row in used if problems[row] == each] for each in cover
+                }
+            self._time(untimed, "Sharing kernels")
+
+    def _weighed(self, problem: Request, kernel: Request) -> list[float]:
+        """The time of all of each entry's calls."""
+        cost, row = self.ledger.cost(kernel), []
+        for entry in self.entries:
+            size, time_us = entry.demand.size, entry.times.get(kernel)
+            if time_us is None and entry.demand.request == problem:
+                # Measurements are not on the model's scale.
+                best = entry.fastest(entry.times)
+                time_us = cost.time_us(size) * entry.best_us / self.ledger.estimates[best][size]
+            row.append((time_us or math.inf) * entry.demand.calls)
+        return row
+
+    def _pass_checks(self, kernels: Sequence[Request]) -> bool:
+        """Those that fail are struck from every entry."""
+        failed = self._shop.findings(kernels)
+        self.findings |= failed
+        for entry in self.entries if failed else ():
+            entry.times = {each: us for each, us in entry.times.items() if each not in failed}
+            if min(entry.times.values(), default=math.inf) >= math.inf:
+                self._skip(entry.demand, "all its candidates fail the checker. Please report this.")
+                entry.times = {}
+        if failed:
+            self.entries = [entry for entry in self.entries if entry.times]
+            self._require_entries()
+        return not failed

@@ -1,0 +1,84 @@
+"""Results kept between runs, in SQLite: each is written whole, and processes can share the file."""
+
+import hashlib
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from gemmsmith.asm import llvm
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.runtime.cache import CACHE_VARIABLE, code_fingerprint
+
+_SECONDS_TO_WAIT = 120
+_SECONDS_KEPT = 14 * 24 * 3600
+"""For the unused file of another build of gemmsmith."""
+
+
+class Store:
+    """A file in `folder` for this code and these tools. With no folder, a temporary one."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._path = folder and folder / f"{_key(_build()).hex()}.sqlite"
+        with self._reported():
+            if self._path:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                _forget_old(self._path.parent)
+            self._base = sqlite3.connect(self._path or "", timeout=_SECONDS_TO_WAIT)
+            self._base.execute("pragma synchronous = normal")
+            self._base.execute("create table if not exists results (key blob primary key, value)")
+
+    def get(self, key: object) -> Any:
+        """None if it is not there. Keys go by their `repr`."""
+        with self._reported():
+            query = "select value from results where key = ?"
+            rows = self._base.execute(query, [_key(key)]).fetchall()
+            return json.loads(rows[0][0]) if rows else None
+
+    def put(self, results: Iterable[tuple[object, object]]) -> None:
+        rows = [(_key(key), json.dumps(value)) for key, value in results]
+        with self._reported(), self._base:
+            self._base.executemany("replace into results values (?, ?)", rows)
+
+    def close(self) -> None:
+        self._base.close()
+
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, sqlite3.Error) as error:
+            reason = getattr(error, "strerror", None) or error
+            if not self._path:
+                raise GemmsmithError(
+                    f"cannot write a temporary file: {reason}. Free some space."
+                ) from error
+            raise GemmsmithError(
+                f"cannot use the cache {self._path}: {reason}. If it is damaged, delete it. "
+                f"Or set {CACHE_VARIABLE} to another folder, or give --no-cache."
+            ) from error
+
+
+def _key(value: object) -> bytes:
+    return hashlib.sha256(repr(value).encode()).digest()[:16]
+
+
+def _build() -> list[object]:
+    """All that results depend on, besides their keys."""
+    assembler = Path(llvm.tool("clang")[0]).stat()
+    versions = map(version, ("numpy", "numba", "ziglang"))
+    return [code_fingerprint(), *versions, assembler.st_size, int(assembler.st_mtime)]
+
+
+def _forget_old(folder: Path) -> None:
+    for path in folder.glob("*.sqlite"):
+        with suppress(OSError):
+            if (
+                path.stem != _key(_build()).hex()
+                and time.time() - path.stat().st_mtime > _SECONDS_KEPT
+            ):
+                path.unlink()

@@ -1,0 +1,241 @@
+import csv
+import io
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gemmsmith.api.tuning import describe
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.request import Request
+from gemmsmith.tune import reading
+from gemmsmith.tune.reading import read_demands
+
+SHARED = Path(__file__).parents[3] / "shared"
+PLAIN = Request("gfx942")
+BENCH = "hipblaslt-bench -m 96 -n 8 -k 64 --transA T --transB N"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, defaults=PLAIN, encoding="utf-8"):
+        (tmp_path / "sizes").write_bytes(text.encode(encoding))
+        demands, skipped = read_demands(tmp_path / "sizes", defaults)
+        found = [f"{each.calls} of {each.size} {describe(each.request)}" for each in demands]
+        return found, [(each.line, each.reason) for each in skipped]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "M,N,K\n8,1280,64\n",
+        "m;n;k\r\n8;1280;64\r\n;;\r\n",
+        "K\tM\tN\r64\t8\t1280",
+        "sep=;\nLlama's sizes;;\n\n M ; N ; K \n8,0; 1.280 ;64\n",
+        '"M","N","K","note"\n"8","1,280","64.0","a, b"\n',
+        "| M | N | K |\n|---|---|---|\n| 8 | 1 280 | 64 |\n",
+        "M    N  K\n8 1280 64\n",
+        "# M,N,K\n# 1,2,3\n8,1280,64,,\n",
+        ",M,N,K,bias,dtype,outdtype,scaleAB\n0,8,1280,64,FALSE,torch.bfloat16,BF16,false\n",
+        "The sizes M N K of a model\nM,N,K\n8,1280,64\n",
+        "1280 X 8 x 64\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_tables_as_people_save_them(read, text, encoding):
+    found, skipped = read(text, encoding=encoding)
+    assert found == ["1 of 1280x8x64 bf16->bf16 TN"]
+    assert [line for line, _ in skipped if line] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "M,N,K,bias,dtype,outdtype,scaleAB,bpreshuffle\n"
+            "8,96,64,True,torch.float8_e4m3fnuz,torch.float16,True,True",
+            "96x8x64 fp8fnuz->f16 TN bias=m feed_a=shuffled scale_a=scalar scale_b=scalar",
+        ),
+        ("B,M,N,K,q_dtype_w\n3,8,96,64,torch.int8", "96x8x64x3 i8->i32 TN"),
+        (
+            "[0]:transA,transB,batch_count,m,n,k,a_type,b_type,d_type,us\n"
+            "    N,T,1,96,8,64,f16_r,f16_r,f32_r,4.5",
+            "96x8x64 f16->f32 NT",
+        ),
+        (
+            f"[rank 3] 12:00:01 ./{BENCH}  --alpha -1.0 --batch_count 2 --scaleA 0 --bias_vector "
+            "--bias_source d --a_type f16_r --b_type f16_r --c_type f16_r --d_type f16_r "
+            "--bias_type f32_r --solution_index -7 --activation_type gelu --new_flag 5",
+            "96x8x64x2 f16->f16 TN activation=gelu bias=m bias_type=f32",
+        ),
+        (f"{BENCH} --bias_type f32_r --activation_type none", "96x8x64 bf16->bf16 TN"),
+        (
+            f"{BENCH} -r f8_r --d_type bf16_r --scaleA s --scaleB 2 --scaleD --scaleAlpha_vector",
+            "96x8x64 fp8fnuz->bf16 TN alpha_vector=m scale_a=scalar scale_b=vector scale_d=scalar",
+        ),
+        (f"{BENCH} -r f4_r --d_type f16_r --scaleA 3 --scaleB 3", "96x8x64 mxfp4->f16 TN"),
+        (f"{BENCH} \\\n -r f32_r \\\n --compute_type=xf32_r", "96x8x64 xf32->f32 TN"),
+        (
+            f"{BENCH} --gradient --use_e --activation_type gelu --bias_vector --bias_source b",
+            "96x8x64 bf16->bf16 TN activation=dgelu aux=bf16 bias_gradient=b",
+        ),
+        (
+            f"{BENCH} --grouped_gemm -m 96 -n 5 -k 64",
+            "96x13x64x2 bf16->bf16 TN batching=grouped",
+        ),
+        (
+            "rocblas-bench -f gemm_batched -r h --transposeA C -m 96 -n 8 -k 64 "
+            "--batch_count 4 # -m 1",
+            "96x8x64x4 f16->f16 TN batching=pointers",
+        ),
+        (
+            "- { function: matmul, M: 96, N: 8, K: 64, transA: N, transB: N, scaleA: 0, "
+            "bias_vector: true, a_type: bf16_r, b_type: bf16_r, d_type: bf16_r, bias_type: bf16_r, "
+            "compute_type: c_f32_r, activation_type: swish, call_count: 1 }",
+            "96x8x64 bf16->bf16 NN activation=silu bias=m bias_type=bf16",
+        ),
+        (
+            "- { rocblas_function: \"rocblas_dgemm\", transB: 'T', M: 96, N: 8, K: 64 }",
+            "96x8x64 f64->f64 NT",
+        ),
+        ("- {K: 64, M: 96, N: 8, function: matmul,\n  transB: T}", "96x8x64 bf16->bf16 NT"),
+        (
+            "---\n- K: 64\n  M: 96\n  N: 8\n  function: matmul\n  transB: T\n",
+            "96x8x64 bf16->bf16 NT",
+        ),
+        (
+            "Validator,PT_VERSION,2.6\nGemmTunableOp_tf32_NN,nn_96_8_64,Default,0.1",
+            "96x8x64 xf32->f32 NN",
+        ),
+        (
+            "GemmStridedBatchedTunableOp_Half_NT;nt_96_8_64_B_5_ld_96_8_96",
+            "96x8x64x5 f16->f16 NT",
+        ),
+        (
+            "GemmAndBiasTunableOp_float_TN,tn_96_8_64_ld_64_64_96,BLAS_PARAMS: "
+            "- { function: matmul, M: 96, N: 8, K: 64, activation: RELU }",
+            "96x8x64 f32->f32 TN activation=relu bias=m",
+        ),
+        (
+            "ScaledGemmTunableOp_Float8_e4m3fnuz_Float8_e5m2fnuz_BFloat16_TN,"
+            "tn_96_8_64_ld_64_64_96_rw_1_bias_Half",
+            "96x8x64 fp8fnuz*bf8fnuz->bf16 TN bias=m bias_type=f16 scale_a=vector scale_b=vector",
+        ),
+    ],
+)
+def test_what_a_line_asks_for(read, text, expected):
+    assert read(text) == read(text.upper()) == ([f"1 of {expected}"], [])
+
+
+def test_repeats_are_merged_across_formats_and_spellings(read):
+    found, _ = read(
+        f"{BENCH} --bias_vector\n"
+        f"{BENCH} --bias_vector --bias_type bf16_r{' ' + BENCH}\n"
+        "- { function: matmul, M: 96, N: 8, K: 64, transA: T, transB: N, call_count: 40 }\n"
+        "GemmAndBiasTunableOp_BFloat16_TN,tn_96_8_64\n"
+        "M,N,K,calls\n8,96,64,500\nN,M,K\n96,8,64\n"
+    )
+    assert found == ["3 of 96x8x64 bf16->bf16 TN bias=m", "542 of 96x8x64 bf16->bf16 TN"]
+
+
+def test_options_apply_where_a_line_is_silent(read):
+    defaults = Request("gfx942", "f16", "NN").with_settings({"bias": "m", "split_k": 1})
+    found, _ = read("M,N,K,dtype,bias\n1,2,3,,\n1,2,3,f32,no\n", defaults)
+    assert found == ["1 of 2x1x3 f16->f16 NN bias=m split_k=1", "1 of 2x1x3 f32->f32 NN split_k=1"]
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("8,abc,64,bf16", "'abc', not a whole number"),
+        ("8,1.5,64,bf16", "'1.5', not a whole number"),
+        ("8,8.000,64,bf16", "reads two ways"),
+        ("8,,64,bf16", "not a whole number"),
+        ("0,8,64,bf16", "must be from 1"),
+        ("8,2147483648,64,bf16", "must be from 1"),
+        ("8,96,6", "3 cells"),
+        ("8,1,280,64,bf16", "5 cells"),
+        ("8,96,64,bf17", "unknown type 'bf17'"),
+        ("hipblaslt-bench -m 96 -n 8", "gives no k"),
+        (f"{BENCH} --transA X", "unknown layout"),
+        (f"{BENCH} --c_type f16_r --d_type f32_r", "different types"),
+        (f"{BENCH} --scaleA 5", "scaling"),
+        (f"{BENCH} --activation_type mish", "unknown activation"),
+        ("rocblas-bench -f gemv -r s -m 96 -n 8", "gemv is not a GEMM"),
+        ("rocblas-bench -f gemm -r f32_c -m 96 -n 8 -k 4", "complex"),
+        ("- { function: matmul, M: 96, N: 8, K: 64, call_count: 1", "closing brace"),
+        ("GemmTunableOp_Half_TN,tn_96_8", "not of the form"),
+        ("8" * 200_000, "longer than"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_a_line_that_cannot_be_used_is_reported_with_its_number(read, line, reason):
+    found, skipped = read(f"M,N,K,dtype\n\n{line}\n1,2,3,bf16\n")
+    assert found == ["1 of 2x1x3 bf16->bf16 TN"]
+    [(number, said)] = skipped
+    assert number == 3 and reason in said
+
+
+def test_other_output_is_named_once(read):
+    assert read(f"loading\n\x1b[32m{BENCH}\x1b[0m\n\nloss 0.3\n")[1] == [
+        (None, "no GEMM in lines 1, 4.")
+    ]
+
+
+def test_sizes_and_standard_input(monkeypatch):
+    piped = io.TextIOWrapper(io.BufferedReader(io.BytesIO(BENCH.encode())))
+    monkeypatch.setattr(sys, "stdin", piped)
+    demands, _ = read_demands(["96X8x64", (96, 8, 64), "-", [1, 2, 3, 4]], PLAIN)
+    assert [(each.size, each.calls) for each in demands] == [((96, 8, 64, 1), 3), ((1, 2, 3, 4), 1)]
+    assert read_demands((1, 2, 3), PLAIN)[0][0].size == (1, 2, 3, 1)
+    assert not piped.closed
+
+
+@pytest.mark.parametrize(
+    ("sources", "message"),
+    [
+        ([], "nothing to tune"),
+        (["96x8"], "not of the form"),
+        (["96x0x8"], "must be from 1"),
+        (["absent.csv"], "cannot read absent.csv"),
+        ([__file__.replace("test_reading", "conftest")], "holds no size"),
+    ],
+)
+def test_refusals(sources, message):
+    with pytest.raises(GemmsmithError, match=message):
+        read_demands(sources, PLAIN)
+
+
+def test_limits(read, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_SIZES", 2)
+    monkeypatch.setattr(reading, "MOST_REPORTS", 1)
+    assert read("M,N,K\n1,1,1\nx\ny\nz")[1][1:] == [(None, "2 more lines cannot be used.")]
+    with pytest.raises(GemmsmithError, match="sizes:3: that makes more than 2 different sizes"):
+        read("1x1x1\n1x1x2\n1x1x3\n")
+
+
+PIECES = [*BENCH.split(), *'{},:;|"\\\n\0 ', "function: matmul", "M", "N", "K", "GemmTunableOp_"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30), st.sampled_from(" ,"))
+def test_no_line_gives_a_traceback(pieces, separator):
+    for table in (None, reading.table_of("m,n,k")):
+        with suppress(GemmsmithError):
+            calls = reading._understood(separator.join(pieces), table, PLAIN)[1]
+            assert all(min(call.size) >= 1 for call in calls or ())
+
+
+@pytest.mark.parametrize("path", sorted(SHARED.glob("shapes/*.csv")), ids=lambda path: path.name)
+def test_published_lists(path):
+    rows = [row for row in csv.DictReader(path.read_text().splitlines()) if row["M"].strip()]
+    demands, skipped = read_demands(path, PLAIN)
+    assert skipped == []
+    assert sum(each.calls for each in demands) == len(rows)
+    assert {(*each.size[:3], "bias" in dict(each.request.settings)) for each in demands} == {
+        (int(row["N"]), int(row["M"]), int(row["K"]), row.get("bias") == "True") for row in rows
+    }

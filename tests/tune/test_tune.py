@@ -1,0 +1,150 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from gemmsmith import api
+from gemmsmith.cli import main
+from gemmsmith.devices import find_device
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.runtime.library import build_pinned
+from gemmsmith.tune import jobs, store
+from tests.support.hip import stand_in  # noqa: F401
+
+QUICK = {"candidates": 2, "workers": 1, "settings": {"split_k": 1}}
+SIZE = (128, 32, 256)
+
+
+def files_of(folder):
+    return {
+        each.relative_to(folder): each.read_bytes() for each in folder.rglob("*") if each.is_file()
+    }
+
+
+def command(capsys, *arguments):
+    with pytest.raises(SystemExit) as status:
+        main(["tune", "--device", "MI300X", *map(str, arguments)])
+    return status.value.code, *capsys.readouterr()
+
+
+def test_the_command_writes_a_library(tmp_path, capsys):
+    table, out = tmp_path / "sizes.csv", tmp_path / "library"
+    table.write_text("M,N,K,bias\n32,128,256,True\n32,128,256,True\n32,many,256,True\n")
+    arguments = (table, "512x64x128", "-o", out, "--candidates", 2, "--workers", 1)
+    status, printed, warned = command(capsys, *arguments, "--json")
+    assert status == 0 and f"{table}:4: " in warned
+    shapes = json.loads(printed)["shapes"]
+    assert [[each[key] for key in ("m", "n", "k", "calls")] for each in shapes] == [
+        [128, 32, 256, 2],
+        [512, 64, 128, 1],
+    ]
+    library = api.open_library(out)
+    for shape, problem, bias in zip(shapes, library.index.problems, (True, False), strict=True):
+        size, [kernel] = (shape["m"], shape["n"], shape["k"]), problem.kernels
+        assert kernel.folder == shape["kernel"]
+        assert library.load(kernel) == build_pinned(kernel.request)
+        estimate = api.profile(out / shape["kernel"], "mi300x", size=size)
+        assert shape["time_us"] == pytest.approx(estimate.time_us)
+        untuned = api.gemm("gfx942", size=size, bias=bias, check=False).kernel
+        assert shape["default_us"] == pytest.approx(api.profile(untuned, size=size).time_us, 0.02)
+        assert shape["time_us"] <= shape["default_us"]
+
+    status, printed, _ = command(capsys, *arguments)
+    assert status == 0 and "Wrote 2 kernels for 2 sizes" in printed and "estimates" in printed
+
+
+def test_an_interrupt_loses_nothing_and_changes_nothing(tmp_path, monkeypatch):
+    whole = api.tune(SIZE, "mi300x", output=tmp_path / "whole", cache=False, **QUICK)
+    assert not (tmp_path / "cache").exists()
+    time, calls = jobs.time, []
+
+    def interrupted(*job):
+        if calls:
+            raise KeyboardInterrupt
+        calls.append(job)
+        return time(*job)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(jobs, "time", interrupted)
+        api.tune(SIZE, "mi300x", output=tmp_path / "resumed", **QUICK)
+    assert not (tmp_path / "resumed").exists()
+    resumed = api.tune(SIZE, "mi300x", output=tmp_path / "resumed", **QUICK)
+    assert resumed.work == {"estimates": whole.work["estimates"] - 1, "checks": 1}
+    assert files_of(tmp_path / "resumed") == files_of(tmp_path / "whole")
+
+
+def test_the_cache_goes_by_the_device_and_the_code(tmp_path, monkeypatch):
+    def tune(device="mi300x"):
+        return api.tune(SIZE, device, output=tmp_path / "library", **QUICK | {"candidates": 1})
+
+    first, usual = tune(), find_device("mi300x")
+    assert tune().work == {}
+    slower = replace(usual.constants, launch_us=usual.constants.launch_us + 50)
+    again = tune(replace(usual, constants=slower))
+    assert again.work == {"estimates": 1}
+    assert again.shapes[0].time_us == pytest.approx(first.shapes[0].time_us + 50, 0.02)
+    monkeypatch.setattr(store, "code_fingerprint", lambda: "another")
+    assert tune().work == first.work
+
+    for path in (tmp_path / "cache" / "tune").iterdir():
+        path.write_bytes(b"damaged" * 99)
+    with pytest.raises(GemmsmithError, match="delete it"):
+        tune()
+
+
+def test_the_checker_turns_down_a_faulty_kernel(tmp_path, monkeypatch, capsys):
+    from gemmsmith.asm.llvm import assemble
+
+    built = []
+
+    def without_waits_at_first(request):
+        kernel = build_pinned(request)
+        built.append(request)
+        lines = [line for line in kernel.assembly.split("\n") if "vmcnt" not in line]
+        broken = replace(kernel, code_object=assemble("\n".join(lines), "gfx942"))
+        return broken if len(built) == 1 else kernel
+
+    monkeypatch.setattr(jobs, "build_pinned", without_waits_at_first)
+    arguments = ("32x16x2048", "-o", tmp_path / "library", "--candidates", 2, "--workers", 1)
+    status, printed, _ = command(capsys, *arguments, "--set", "split_k=1", "--json")
+    assert status == 1 and "wait" in {each["kind"] for each in json.loads(printed)["findings"]}
+    [problem] = api.open_library(tmp_path / "library").index.problems
+    assert [each.request for each in problem.kernels] == built[1:]
+
+
+def test_measured_times_choose_the_kernel(tmp_path, monkeypatch, stand_in):  # noqa: F811
+    from gemmsmith.gpu import timing
+
+    time_kernel, times = timing.time_kernel, iter([900, 300])
+
+    def the_runner_up_is_faster(*arguments):
+        microseconds = next(times)
+        stand_in.microseconds = lambda launched: microseconds
+        return time_kernel(*arguments)
+
+    monkeypatch.setattr(timing, "time_kernel", the_runner_up_is_faster)
+    estimated = api.tune(SIZE, "mi300x", output=tmp_path / "estimated", **QUICK)
+    measured = api.tune(SIZE, "mi300x", output=tmp_path / "measured", measure=True, **QUICK)
+    assert measured.shapes[0].time_us == pytest.approx(300, 0.01)
+    assert measured.shapes[0].kernel != estimated.shapes[0].kernel
+    assert measured.library.index.problems[0].sizes[0].measured
+    with pytest.raises(GemmsmithError, match="wrong GPU"):
+        api.tune(SIZE, "gfx950", output=tmp_path / "other", measure=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--max-kernels", 0], "Give 1 or more"),
+        (["--candidates", 0], "Give 1 to"),
+        (["--type", "bf17"], "unknown type"),
+        (["--set", "wavs=2x2"], "Did you mean waves"),
+        (["--type", "mxfp4", "--candidates", 1], "blocks of 32"),
+        (["--device", "mi999"], "unknown device"),
+        (["-o", __file__], "is not a folder"),
+    ],
+)
+def test_refusals(tmp_path, capsys, arguments, message):
+    status, printed, said = command(capsys, "64x16x40", "-o", tmp_path / "library", *arguments)
+    assert (status, printed) == (2, "") and message in said
+    assert not (tmp_path / "library").exists()
