@@ -5,6 +5,7 @@ from gemmsmith.ir.registers import File, Reg
 from gemmsmith.isa.targets import Generation
 from gemmsmith.passes.banks import switch_banks
 from gemmsmith.passes.delays import place_delays
+from gemmsmith.passes.errata import avoid_errata
 from gemmsmith.passes.hazards import insert_nops
 from gemmsmith.passes.interlocks import insert_interlocks
 from gemmsmith.passes.waits import insert_waits
@@ -12,6 +13,7 @@ from gemmsmith.passes.waits import insert_waits
 
 def finish(program: Program) -> None:
     """Waits that the code already has are kept, so a release or an acquire can be written out."""
+    avoid_errata(program)
     if program.target.generation is Generation.GFX125:
         _set_up_wave(program)
     insert_waits(program)

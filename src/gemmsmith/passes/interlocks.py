@@ -218,7 +218,7 @@ def _step_scalar_read(state: Masks, found: Effects) -> Masks:
     if found.is_alu:
         read = found.read_mask & _NAMED_SCALARS
         watched |= ((read | read >> 1) & _EVEN) * 3
-    elif read := found.read_mask & watched:
+    elif found.unit in (Unit.SALU, Unit.BRANCH) and (read := found.read_mask & watched):
         # The scalar ALU waits for vector results itself, those in VCC apart from the rest.
         settled = (_VCC if read & _VCC else 0) | (~_VCC if read & ~_VCC else 0)
         state = (watched, state[1], state[2] & ~settled)

@@ -155,6 +155,13 @@ SEQUENCES = [
         "v_mov_b32 v0, s4",
         "s_mov_b32 s0, s20",
     ),
+    (  # AMDGPUWaitSGPRHazards counts on a buffer access, but not on a global one.
+        "gfx1201",
+        32,
+        "v_mov_b32 v0, s4; s_mov_b32 s4, 0; global_load_b32 v2, v[0:1], off",
+        "s_mov_b32 s0, s4",
+        "buffer_load_b32 v3, v1, s[8:11], null offen",
+    ),
     (
         "gfx1201",
         32,

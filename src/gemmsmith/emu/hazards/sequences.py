@@ -15,6 +15,11 @@ _Write = tuple[Traits, int, str]
 _Rewrites = tuple[int, tuple[_Write, ...]]
 
 
+def _is_flat(t: Traits) -> bool:
+    """Unlike other memory instructions, LLVM does not count on these to settle scalar writes."""
+    return t.inst.encoding in ("flat", "global", "scratch")
+
+
 class ScalarRewrites:
     """A scalar register that the vector ALU has read is written, and read again too soon.
 
@@ -32,7 +37,7 @@ class ScalarRewrites:
         marked, writes = state
         if self.masks_only and later.name in _CALLS:  # LLVM does not follow it across functions
             return self.start
-        if later.unit in ("vmem", "smem"):
+        if later.unit in ("vmem", "smem") and (self.masks_only or not _is_flat(later)):
             return marked, ()
         if later.unit != "salu" and not later.is_valu:
             return state
