@@ -51,6 +51,7 @@ class Kernel:
     preloaded: range  # words of the arguments that follow the user values
     first_system_register: int
     system_values: tuple[str, ...]
+    group_id_axes: int
     thread_id_axes: int
     mode: int
     arguments: tuple[Parameter, ...]
@@ -89,6 +90,7 @@ def read_kernel(
         preloaded=preloaded,
         first_system_register=rsrc2 >> 1 & (63 if machine.family == "gfx1250" else 31),
         system_values=tuple(system_values),
+        group_id_axes=(rsrc2 >> 7 & 7).bit_length(),
         thread_id_axes=min((rsrc2 >> 11 & 3) + 1, 3),
         mode=_initial_mode(rsrc1, machine),
         arguments=tuple(_parameter(entry) for entry in metadata.get(".args") or ()),

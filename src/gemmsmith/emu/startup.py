@@ -80,9 +80,11 @@ def _trap_values(cohort: Cohort) -> dict[int, Array]:
     cluster = cohort.dispatch.cluster
     (x, y, z), within = (part.T for part in np.divmod(cohort.coordinates[cohort.group], cluster))
     nibbles = [*within, *(size - 1 for size in cluster), cohort.dispatch.cluster_size - 1]
-    return {
+    axes = cohort.dispatch.kernel.group_id_axes
+    values = {
         TTMP + 6: np.asarray(sum(nibble << 4 * place for place, nibble in enumerate(nibbles))),
-        TTMP + 7: z << 16 | y,
-        TTMP + 8: 1 << 30 | cohort.rank << 25,
+        TTMP + 8: (axes > 1) << 30 | cohort.rank << 25,
         TTMP + 9: x,
     }
+    # Compilers leave y unmasked where the descriptor does not ask for z.
+    return values | {TTMP + 7: z << 16 | y if axes == 3 else y} if axes > 1 else values

@@ -44,6 +44,19 @@ def test_every_target_gives_each_lane_its_place(arch, wave_size):
     assert out.read(0, out.size).view(np.uint32).tolist() == list(range(24 * 70))
 
 
+@pytest.mark.parametrize("arch", ["gfx1201", "gfx1250"])
+@pytest.mark.parametrize(("axes", "expected"), [("", None), ("y", 1), ("yz", 2 << 16 | 1)])
+def test_ttmp7_holds_only_the_ids_that_the_descriptor_asks_for(arch, axes, expected):
+    """The RDNA 4 and CDNA 5 manuals, "SGPR Initialization"."""
+    ids = {f"system_sgpr_workgroup_id_{axis}": 1 for axis in axes}
+    code = build(arch, "v_mov_b32 v2, ttmp7\nglobal_store_b32 v1, v2, s[8:9]", **ids)
+    out = emu.Buffer(4)
+    started = emu.Launch((1, 2, 3), (1, 1, 1), [emu.Argument(out)])
+    kinds = {each.kind for each in emu.run(code, started, workgroups=[(0, 1, 2)]).findings}
+    assert kinds - {"hazard"} == (set() if axes else {"uninitialised"})
+    assert not axes or out.read(0, 4).view(np.uint32)[0] == expected
+
+
 @pytest.mark.parametrize(
     ("arch", "fallback"), [("gfx942", "s_endpgm\n.p2align 8"), ("gfx1250", "")]
 )

@@ -237,3 +237,17 @@ def test_register_banks_follow_the_instruction_and_the_mode_register():
         global_store_dword v1, v3, s[8:9]
     """
     assert set(run(build("gfx1250", body, next_free_vgpr=528), 128).result()) == {0x221}
+
+
+@pytest.mark.parametrize(("value", "banks"), [(0x3, 0), (0x2003, 2)])
+def test_an_immediate_for_any_field_of_mode_sets_the_banks_of_gfx1250(value, banks):
+    """FeatureSetregVGPRMSBFixup in LLVM."""
+    body = f"""
+        s_set_vgpr_msb 0x40
+        s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), {value}
+        s_getreg_b32 s4, hwreg(HW_REG_WAVE_MODE, 12, 8)
+        s_set_vgpr_msb 0
+        v_mov_b32 v2, s4
+        global_store_b32 v1, v2, s[8:9]
+    """
+    assert set(run(build("gfx1250", body), 128).result()) == {banks}

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MODE, _APERTURES, _SCHEDULE_MODE, _CLUSTER_STATUS, _CYCLES = 1, 15, 26, 28, 29
 _FLAT_SCRATCH = (20, 21)  # gfx10 sets these up, but scratch instructions here know their own base
 _BANKS_SHIFT = 12  # gfx1250's MODE holds the banks too, with the destination's first
+_BANKS = 0xFF << _BANKS_SHIFT
 _DEALLOCATE_REGISTERS, _REAL_TIME = 3, 0x83
 _CYCLES_A_STEP = 4
 
@@ -35,7 +36,7 @@ def _set_mode(batch: Waves, mode: int) -> None:
     if batch.op.machine.family == "gfx1250":
         banks = mode >> _BANKS_SHIFT & 0xFF
         batch.numbering = banks >> 2 | (banks & 3) << 6
-        mode &= ~(0xFF << _BANKS_SHIFT)
+        mode &= ~_BANKS
     batch.mode = mode
 
 
@@ -83,11 +84,16 @@ def _set_register(op: Op) -> Action:
     if register != _MODE and (register, op.machine.generation) != (_SCHEDULE_MODE, 12):
         raise op.unsupported(f"hardware register {register}")
 
+    # LLVM knows gfx1250 to take the banks from an immediate, whichever field of MODE it is for.
+    spills = op.machine.family == "gfx1250" and "imm32" in op.inst.name
+    spilled = _BANKS & ~(mask << lowest) if spills else 0
+
     def step(batch: Waves) -> None:
-        bits = (batch.uniform(value(batch)) & mask) << lowest
+        whole = batch.uniform(value(batch))
+        bits = (whole & mask) << lowest
         settle_replays(batch)
         if register == _MODE:
-            _set_mode(batch, _mode(batch) & ~(mask << lowest) | bits)
+            _set_mode(batch, _mode(batch) & ~(mask << lowest | spilled) | bits | whole & spilled)
         else:
             batch.schedule_mode = batch.schedule_mode & ~(mask << lowest) | bits
 
