@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from weakref import WeakKeyDictionary
 
 from gemmsmith.emu.batch import ACCUMULATORS, FIRST_VECTOR_BIT, SCALAR_PLACES, scalar_bits
+from gemmsmith.emu.checks.polls import polling_code
 from gemmsmith.emu.codeobject import CodeObject
 from gemmsmith.emu.decode import Instruction, decoder_for
 from gemmsmith.emu.indexing import compile_relative, indexed, is_relative
@@ -48,8 +49,14 @@ class Program:
         self.wave_size = wave_size
         self.rows = self.machine.vector_registers + ACCUMULATORS * bool(self.machine.accumulators)
         self.ops: dict[int, Op] = {}  # by address | numbering << ADDRESS_BITS
+        self._spans = code.code_ranges
         self._decoder = decoder_for(code.arch, wave_size)
         self._missing = ~(scalar_bits(0, SCALAR_PLACES) | (1 << self.rows) - 1 << FIRST_VECTOR_BIT)
+
+    @cached_property
+    def polling(self) -> list[range]:
+        """The addresses of the code that waits for a flag in LDS."""
+        return polling_code(self.image, self._spans, self._decoder)
 
     def compile_at(self, address: int, numbering: int) -> Op:
         """`numbering` is the state of `s_set_vgpr_msb`, or on gfx9 of `s_set_gpr_idx_on`."""

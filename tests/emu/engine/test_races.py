@@ -138,6 +138,98 @@ def test_a_named_barrier_orders_only_its_members(other, expected):
     assert kinds_in_any_order(build("gfx1250", body, lds=512), waves=4) == expected
 
 
+def pass_by_flag(arch, signal="ds_write_b32 v4, v5", step="", data_first=True):
+    """Wave 0 fills LDS and raises a flag. Wave 1 polls it, after a first look as compilers take."""
+    look = "ds_read_b32 v6, v4\nLDS(0)\nv_readfirstlane_b32 s4, v6\ns_cmp_eq_u32 s4, 0"
+    fill = "ds_write_b32 v2, v0"
+    body = f"""
+        v_and_b32 v2, {4 * lanes(arch) - 4}, v1
+        v_mov_b32 v4, 256
+        v_mov_b32 v5, 1
+        v_mov_b32 v7, 0
+        ds_write_b32 v4, v7
+        LDS(0)
+        BARRIER
+        s_cmp_eq_u32 s3, 0
+        s_cbranch_scc0 consume
+        {fill if data_first else signal}
+        {signal if data_first else fill}
+        s_endpgm
+        consume: {look}
+        s_cbranch_scc0 ready
+        poll: s_sleep 1
+        {step}
+        {look}
+        s_cbranch_scc1 poll
+        ready: ds_read_b32 v3, v2
+        LDS(0)
+        global_store_dword v2, v3, s[8:9]
+    """
+    return build(arch, body, lds=512)
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
+@pytest.mark.parametrize("signal", ["ds_write_b32 v4, v5", "ds_add_u32 v4, v5"])
+def test_a_polled_flag_in_lds_orders_what_came_before_it(arch, signal):
+    for seed in SEEDS:
+        ran = run(pass_by_flag(arch, signal), 4 * lanes(arch), waves=2, seed=seed)
+        assert ran.result().tolist() == list(range(lanes(arch)))
+    late = pass_by_flag(arch, signal, data_first=False)
+    assert all("lds-race" in run(late, 256, waves=2, seed=seed).kinds for seed in SEEDS)
+
+
+def test_a_loop_that_walks_through_lds_polls_nothing():
+    code = pass_by_flag("gfx942", step="v_add_u32 v4, 0, v4")
+    assert "lds-race" in run(code, 256, waves=2).kinds
+
+
+def exchange_in_memory(arch, between, *, read_first=False):
+    accesses = ["global_store_dword v1, v0, s[8:9]", "global_load_dword v3, v2, s[8:9]"]
+    first, second = accesses[:: -1 if read_first else 1]
+    return build(arch, f"v_xor_b32 v2, {4 * lanes(arch)}, v1\n{first}\n{between}\n{second}")
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100", "gfx1250"])
+@pytest.mark.parametrize("read_first", [False, True])
+def test_waves_of_a_workgroup_share_memory_across_a_barrier(arch, read_first):
+    """In LLVM's memory model, only gfx9 keeps their accesses in order without a wait."""
+
+    def kinds(between):
+        code = exchange_in_memory(arch, between, read_first=read_first)
+        return kinds_in_any_order(code, 512, waves=2)
+
+    assert kinds("WAIT\nBARRIER") == []
+    assert kinds("WAIT") == ["global-race"]
+    assert kinds("BARRIER") == ([] if arch == "gfx942" else ["global-race"])
+
+
+def test_a_waves_own_read_does_not_hide_its_neighbours():
+    body = """
+        v_and_b32 v2, 0xfc, v1
+        global_load_dword v3, v2, s[8:9]
+        WAIT
+        s_cmp_eq_u32 s3, 1
+        s_cbranch_scc0 done
+        global_store_dword v2, v3, s[8:9]
+        done:
+    """
+    assert kinds_in_any_order(build("gfx942", body), 256, waves=2) == ["global-race"]
+    assert "Put a barrier between them" in run(build("gfx942", body), 256, waves=2).message
+
+
+@pytest.mark.parametrize(
+    ("access", "expected"),
+    [
+        ("global_store_b32 v2, v2, s[8:9]", []),
+        ("global_store_b32 v2, v0, s[8:9]", ["global-race"]),
+        ("global_atomic_add_u32 v2, v0, s[8:9]", []),
+    ],
+)
+def test_waves_of_a_workgroup_may_meet_with_one_value_or_atomically(access, expected):
+    code = build("gfx1201", f"v_and_b32 v2, 0x7c, v1\n{access}")
+    assert kinds_in_any_order(code, 128, waves=2) == expected
+
+
 @pytest.mark.parametrize("arch", FAMILIES)
 def test_workgroups_that_write_one_place_race(arch):
     code = build(arch, "v_mov_b32 v2, 0\nv_mov_b32 v3, s2\nglobal_store_dword v2, v3, s[8:9]")

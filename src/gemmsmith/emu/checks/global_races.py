@@ -1,23 +1,18 @@
-"""The `global-race` check: workgroups that share memory without the memory model's steps.
-
-Data passes from one workgroup to another only when the writer has seen it complete, has written it
-through or back to the shared cache, and has then set a flag; and when the reader has read that flag
-and then bypassed or invalidated its own cache. A flag is a word that a wave alone addresses, with
-one device-scope store or integer atomic.
-"""
+"""The `global-race` check: who last touched each part of a buffer. `ordering` has the rules."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gemmsmith.emu.batch import Array, Indices
 from gemmsmith.emu.buffer import Buffer, Bytes
-from gemmsmith.emu.checks.clocks import NOTHING, Clocks, Flag, Heard, Horizon
-from gemmsmith.emu.checks.report import RANK_BITS, RANK_MASK, quote
+from gemmsmith.emu.checks.clocks import Flag, Heard
+from gemmsmith.emu.checks.ordering import behind_barrier, clocks_of, conflicts, missing_step
+from gemmsmith.emu.checks.report import RANK_BITS, quote
 from gemmsmith.emu.checks.shadow import (
     ATOMIC,
     COHERENT,
@@ -30,7 +25,6 @@ from gemmsmith.emu.checks.shadow import (
 )
 from gemmsmith.emu.checks.waits import Completion
 from gemmsmith.emu.memory.access import Pieces
-from gemmsmith.emu.memory.scopes import SCOPES
 
 if TYPE_CHECKING:
     from gemmsmith.emu.waves import Waves
@@ -108,15 +102,18 @@ class BufferRaces:
         return self._shadow, *self._shadow.cells(located)
 
     def _visit(self, shadow: Shadow, cells: Indices, events: Indices) -> None:
-        """Keep the last visitor of each cell, and the last from another workgroup."""
-        wave = self._events.wave
-        displaced = shadow.visitors[cells, 0]
-        shadow.visitors[cells, 0] = events
-        winners = wave[shadow.visitors[cells, 0]] >> RANK_BITS
+        """Keep each cell's last visitor, and the last from another workgroup or else wave."""
+        wave, visitors = self._events.wave, shadow.visitors
+        displaced = visitors[cells, 0]
+        visitors[cells, 0] = events
+        winners = wave[visitors[cells, 0]]
         for others in (displaced, events):
-            elsewhere = (wave[others] >> RANK_BITS != winners) & (others != 0)
-            if elsewhere.any():
-                shadow.visitors[cells[elsewhere], 1] = others[elsewhere]
+            at = np.flatnonzero((wave[others] != winners) & (others != 0))
+            if len(at):
+                group, kept = winners[at] >> RANK_BITS, visitors[cells[at], 1]
+                has_room = (kept == 0) | (wave[kept] >> RANK_BITS == group)
+                for chosen in (at[has_room], at[wave[others[at]] >> RANK_BITS != group]):
+                    visitors[cells[chosen], 1] = others[chosen]
 
     def _unchanged(self, pieces: Pieces, values: Bytes, at: Indices) -> Array:
         stored = self._buffer.gather(pieces.places, pieces.size).reshape(values.shape)[at]
@@ -138,61 +135,27 @@ class BufferRaces:
         at = np.flatnonzero(earlier) // earlier.shape[1]
         theirs = earlier[earlier != 0]
         mine = cohort.wave_ids[batch.select][rows[at]]
-        clash = events.wave[theirs] >> RANK_BITS != mine >> RANK_BITS
-        clash &= _conflicts(kind)[events.kind[theirs]]
+        clash = (events.wave[theirs] != mine) & conflicts(kind)[events.kind[theirs]]
+        if not clash.any():
+            return
         at, theirs = at[clash], theirs[clash]
-        if same_value and len(at) and kind & FLAG and not cohort.dispatch.label:
-            # Workgroups of one launch may all raise one flag, with the same instruction.
-            real = ~(same_value(at) & events.from_instruction(theirs, batch.op))
-            at, theirs = at[real], theirs[real]
+        near = events.wave[theirs] >> RANK_BITS == mine[clash] >> RANK_BITS
+        real = ~near
+        real[near] = ~behind_barrier(events, batch, kind, rows[at[near]], theirs[near])
+        # With one instruction, a workgroup's waves may store one value and a launch's raise a flag.
+        alike = real & (near | bool(kind & FLAG and not cohort.dispatch.label))
+        if same_value and alike.any():
+            real[alike] = ~(
+                same_value(at[alike]) & events.from_instruction(theirs[alike], batch.op)
+            )
+        at, theirs = at[real], theirs[real]
         _, distinct = np.unique(theirs * np.int64(batch.count) + rows[at], return_index=True)
         for cell, event in zip(at[distinct].tolist(), theirs[distinct].tolist(), strict=True):
-            if mend := self._missing_step(batch, rows[cell], kind, event):
+            if mend := missing_step(events, batch, rows[cell], kind, event):
                 byte = cell * (pieces.places.size * pieces.size // len(rows))
                 offset = pieces.places[byte // pieces.size] + byte % pieces.size
                 self._report(batch, rows[cell], kind, event, offset, mend)
                 return
-
-    def _missing_step(self, batch: Waves, row: int, kind: int, event: int) -> str | None:
-        """What is lacking for an event to be ordered before this access, if anything."""
-        events, scopes = self._events, SCOPES[batch.op.machine.family]
-        their_kind, wave = events.kind[event], int(events.wave[event])
-        group, rank = wave >> RANK_BITS, wave & RANK_MASK
-        knowledge = _clocks(batch).knowledge.get(int(batch.waves[row]), NOTHING)
-        horizons = _horizons(knowledge.heard, group)
-
-        def done(horizon: Horizon) -> int:
-            behind_barrier = scopes.workgroup_in_order and horizon.teller != rank
-            return int((events.issued if behind_barrier else events.done)[event])
-
-        if not any(events.issued[event] <= horizon.complete[rank] for horizon in horizons):
-            if their_kind & FLAG and not kind & COHERENT:
-                return f"If that is a flag, access it with {scopes.load}."
-            if kind & their_kind & ATOMIC:
-                return f"Give both atomics {scopes.store}."
-            return (
-                "Give each workgroup its own place, or order them by a flag that is written with "
-                f"{scopes.store} and polled with {scopes.load}."
-            )
-        if not any(done(horizon) <= horizon.complete[rank] for horizon in horizons):
-            return "A flag lies between them, but a wait must cover that access before it is set."
-        if not their_kind & WRITE:
-            return None
-        cached = scopes.write_back and not their_kind & COHERENT
-        if cached and not any(done(horizon) <= horizon.written_back[rank] for horizon in horizons):
-            return (
-                f"The data may still be in the writer's cache: store it with {scopes.store}, "
-                f"or put `{scopes.write_back}` and a wait before the flag is set."
-            )
-        fresh = any(
-            done(horizon) <= horizon.complete[rank] for horizon in _horizons(knowledge.fresh, group)
-        )
-        if not kind & (WRITE | COHERENT) and not fresh:
-            return (
-                f"The reader's cache may hold an old copy: load with {scopes.load}, "
-                f"or put `{scopes.invalidate}` after the flag is read."
-            )
-        return None
 
     def _report(
         self, batch: Waves, row: int, kind: int, event: int, offset: int, mend: str
@@ -210,7 +173,7 @@ class BufferRaces:
         )
 
     def _release(self, batch: Waves, pieces: Pieces, first: int, *, is_atomic: bool) -> None:
-        clocks, waves = _clocks(batch), batch.waves
+        clocks, waves = clocks_of(batch), batch.waves
         rows, piece = np.unique(pieces.rows, return_index=True)
         # Whoever reads the flag has seen this very access, waited for or not.
         self._events.done[first + rows] = clocks.now(waves[rows])
@@ -239,7 +202,7 @@ class BufferRaces:
 
 def write_back(batch: Waves) -> None:
     """Once complete, it has written back the wave's own stores and those it was ordered after."""
-    clocks, waves = _clocks(batch), batch.waves
+    clocks, waves = clocks_of(batch), batch.waves
     covered = clocks.seen[waves]
 
     def complete(rows: Indices) -> None:
@@ -251,7 +214,7 @@ def write_back(batch: Waves) -> None:
 
 
 def _hear_on_completion(batch: Waves, heard: dict[int, list[Heard]]) -> None:
-    clocks, waves = _clocks(batch), batch.waves
+    clocks, waves = clocks_of(batch), batch.waves
 
     def complete(rows: Indices) -> None:
         for row in rows.tolist():
@@ -261,37 +224,11 @@ def _hear_on_completion(batch: Waves, heard: dict[int, list[Heard]]) -> None:
     Completion(batch, batch.op.queue, complete)
 
 
-def _need_order(mine: int, theirs: int) -> bool:
-    """Whether accesses of these kinds race if nothing orders them."""
-    either, both = mine | theirs, mine & theirs
-    if not either & WRITE:
-        return False
-    if not both & WRITE:
-        # A flag is there to be polled, and a compare-and-swap loop starts from any guess.
-        return not ((either & FLAG and both & COHERENT) or either & COMPARE)
-    return not (both & COHERENT and (both & ATOMIC or (both & FLAG and either & ATOMIC)))
-
-
-@cache
-def _conflicts(mine: int) -> Array:
-    """`_need_order` for every kind of the other access."""
-    return np.array([_need_order(mine, theirs) for theirs in range(2 * COMPARE)])
-
-
 def _equals_last(cells: Indices, values: Bytes, at: Indices) -> Array:
     """Whether these values are the ones that stay, where a store names a cell several times."""
     order = np.argsort(cells, kind="stable")
     last = order[np.searchsorted(cells[order], cells[at], "right") - 1]
     return np.asarray((values[at] == values[last]).all(axis=1))
-
-
-def _horizons(heard: Heard, group: int) -> list[Horizon]:
-    return [horizon for flag, count in heard.items() for horizon in flag.horizons(group, count)]
-
-
-def _clocks(batch: Waves) -> Clocks:
-    assert batch.cohort.checker is not None
-    return batch.cohort.checker.clocks
 
 
 def _verb(kind: int) -> str:

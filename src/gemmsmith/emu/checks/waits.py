@@ -123,9 +123,10 @@ class Waits:
                 self._complete(queue, len(entries), batch)
 
     def publish(self, batch: Waves, name: str) -> None:
-        """Let other waves be ordered after a queue's accesses, though this one has not waited."""
-        for entry in self.queues.get(self.counters.queues[name], ()):
-            for completion in entry.completions:
+        """Let other waves be ordered after this access and those in a queue, with no wait."""
+        queued = self.queues.get(self.counters.queues[name], ())
+        for completions in (batch.completions, *(entry.completions for entry in queued)):
+            for completion in completions:
                 completion.run(batch.waves)
 
     def check(self, op: Op, batch: Waves) -> None:

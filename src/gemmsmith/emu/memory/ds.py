@@ -45,8 +45,6 @@ def compile_ds(op: Op) -> Action:
 def arrive_after_copies(batch: Waves, access: Access, queue: str) -> None:
     """Arrive at barriers in LDS once the wave's earlier copies in `queue` have landed."""
     if batch.cohort.checker:
-        for completion in batch.completions:
-            completion.run(batch.waves)
         batch.waits.publish(batch, queue)
     ones = np.ones(access.addresses.shape, np.uint64).view(np.uint8)
     batch.cohort.lds.arrive(batch, access, ARRIVE, ones)

@@ -38,6 +38,7 @@ class Lds:
         self._races = LdsRaces(self, cohort.checker.clocks) if cohort.checker else None
         self._undefined: Bytes | None = None  # bits that were stored undefined
         self._barriers: set[int] = set()  # the places of words that gfx1250 uses as barriers
+        self._polling = cohort.dispatch.program.polling if cohort.checker else []
 
     def spend(self, size: int) -> None:
         """Count the checker's records against the memory limit, until the cohort ends."""
@@ -55,6 +56,9 @@ class Lds:
         if self._barriers and int(pieces.places[0]) in self._barriers:
             self._races.synchronise(batch, pieces, release=False, acquire=True)
             return Data(values)
+        if self._polling and self._polls(batch, pieces):
+            self._races.synchronise(batch, pieces, release=False, acquire=True)
+            return Data(values, self._marks(batch, pieces, self._races.unwritten(pieces)), "LDS")
         return Data(values, self._marks(batch, pieces, self._races.read(batch, pieces)), "LDS")
 
     def store(self, batch: Waves, access: Access, data: Data) -> None:
@@ -65,6 +69,9 @@ class Lds:
         values = pieces.take(data.values)
         if self._races:
             self._races.write(batch, pieces, values)
+            if self._polling and batch.op.queue == "lds" and pieces.one_word_a_wave():
+                batch.waits.publish(batch, "lds")  # LDS takes a wave's accesses in order
+                self._races.synchronise(batch, pieces, release=True, acquire=False)
             self._mark(pieces, None if data.undefined is None else pieces.take(data.undefined))
         scatter(self.storage, pieces.places, values)
         self._cohort.changes += 1
@@ -93,11 +100,17 @@ class Lds:
         self._cohort.changes += 1
         return Data(pieces.spread(old, batch.count))
 
+    def _polls(self, batch: Waves, pieces: Pieces) -> bool:
+        address = batch.op.inst.address
+        return any(address in code for code in self._polling) and pieces.one_word_a_wave()
+
     def _check_atomic(self, batch: Waves, pieces: Pieces, operands: Data) -> Bytes | None:
         assert self._races is not None
         found = self._marks(batch, pieces, self._races.unwritten(pieces))
         self._races.write(batch, pieces, None)
         if pieces.one_word_a_wave() and not batch.op.inst.name.endswith(("f16", "f32", "f64")):
+            if self._polling:
+                batch.waits.publish(batch, "lds")
             self._races.synchronise(batch, pieces, release=True, acquire=bool(batch.op.writes))
         spoiled = np.zeros(batch.count * pieces.width, np.bool_)
         for marks in (None if "xchg" in batch.op.inst.name else found, operands.undefined):
