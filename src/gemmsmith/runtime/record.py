@@ -16,7 +16,7 @@ from gemmsmith.index.layout import Layout
 from gemmsmith.runtime.host import HostRecord
 from gemmsmith.spec.contraction import parse_contraction
 from gemmsmith.spec.epilogue import Epilogue
-from gemmsmith.spec.formats import find_format
+from gemmsmith.spec.formats import F32, I32, find_format
 from gemmsmith.spec.problem import SIZE_LIMIT, Problem, Size
 
 VERSION = 1
@@ -153,9 +153,9 @@ class KernelRecord(_Model):
         formats = map(find_format, (self.a_type, self.b_type, self.out_type))
         a, b, out = formats
         contraction = None if self.einsum is None else parse_contraction(self.einsum)
-        return Problem(
-            a, b, out, self.layout, self.sparse, self.block_scales, self.batching, contraction
-        )
+        scaled_in = F32 if (out, self.epilogue["alpha"].format) == (I32, F32) else None
+        kind = self.layout, self.sparse, self.block_scales, self.batching
+        return Problem(a, b, out, *kind, contraction, scaled_in)
 
     @property
     def name(self) -> str:

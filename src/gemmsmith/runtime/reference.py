@@ -14,7 +14,7 @@ from gemmsmith.runtime.call import Call
 from gemmsmith.runtime.intervals import Interval, exactly
 from gemmsmith.runtime.numbers import Array, round_to
 from gemmsmith.spec.epilogue import Stage
-from gemmsmith.spec.formats import F16, I32, XF32, Format
+from gemmsmith.spec.formats import F16, F32, I32, XF32, Format
 from gemmsmith.spec.formula import Formula
 
 _XF32_ERROR = 2.0**-9
@@ -49,9 +49,9 @@ class _Reference:
                 array = call.exact[tensor.name].astype(self.dtype)
                 if tensor.shape == "m":
                     array = self._by_column(array)
-                self.inputs[tensor.name] = exactly(
-                    array.swapaxes(1, 2) if tensor.shape == "n" else array
-                )
+                given = exactly(array.swapaxes(1, 2) if tensor.shape == "n" else array)
+                is_rounded = tensor.format == I32 != self.form
+                self.inputs[tensor.name] = intervals.outwards(given, F32) if is_rounded else given
             elif tensor.optional:
                 self.absent.add(tensor.name)
                 self.inputs[tensor.name] = exactly(np.asarray(self.dtype(1)))

@@ -69,7 +69,8 @@ class _Builder:
                 f"with {self.out} output the epilogue works in {self.scalars}, so {name} must be "
                 f"{self.scalars}, not {form}."
             )
-        if form.bits > self.scalars.bits or (form == I32 and self.scalars != I32):
+        is_lone_integer = form == I32 and self.scalars != I32 and name not in ("c", "d")
+        if form.bits > self.scalars.bits or is_lone_integer:
             raise GemmsmithError(f"{name} cannot be {form} beside {self.out} output. Use f32.")
         strided = self.fusion.strided and shape == "mn"
         self.tensors[name] = Tensor(name, cast(Shape, shape), form.name, strided, default)
@@ -146,7 +147,7 @@ class _Builder:
             beta = beta * self.tensor("scale_c", "scalar")
         yield self.apply(self.tensor("c", "mn", self.out) * beta + X, "beta", 0)
         if fusion.bias:
-            form = fusion.bias_type or (self.out if self.out.bits >= 16 else F32)
+            form = fusion.bias_type or (self.out if self.out.bits == 16 else self.scalars)
             yield self.apply(X + self.tensor("bias", fusion.bias, form))
 
     def _activation(self) -> Iterator[Stage]:

@@ -1,6 +1,7 @@
 """The `custom.config` of a kernel's metadata, from which TensileLite derives its launch."""
 
-from math import gcd
+from itertools import product
+from math import gcd, prod
 from typing import Any
 
 from gemmsmith.errors import GemmsmithError
@@ -22,6 +23,10 @@ _OUTPUTS = {
 }
 """By the type that is multiplied."""
 _AXES = {None: 0, "m": 1, "n": 2}
+_SHAPES = ((16, 4), (16, 8), (16, 16), (16, 32), (32, 2), (32, 4), (32, 8), (32, 16))
+"""The rows and K of the matrix instructions that Tensile knows."""
+_THREAD_TILES = {*range(1, 17), *range(20, 256, 4)}
+_MOST_WAVES, _DEEPEST = 4, 1024
 
 
 def _letters(form: Format) -> str:
@@ -52,9 +57,7 @@ def type_letters(problem: Problem) -> dict[str, str]:
 def custom_config(plan: Plan, signature: Signature) -> dict[str, Any]:
     return {
         "ProblemType": _problem_type(plan.problem, signature),
-        **_geometry(plan),
-        "WavefrontSize": plan.target.wave_size,
-        "DepthU": plan.tile[2],
+        **geometry(plan),
         "GlobalSplitU": 1,
         "GlobalSplitUAlgorithm": "MultipleBuffer",
         "StreamK": signature.stream_k,
@@ -102,21 +105,43 @@ def _problem_type(problem: Problem, signature: Signature) -> dict[str, Any]:
     }
 
 
-def _geometry(plan: Plan) -> dict[str, list[int]]:
-    """Only the tile and the number of threads reach the host."""
-    (m, n, _), (down, across, along_k) = plan.tile, plan.waves
-    op = next((op for op in matrix_ops(plan.target) if op.mnemonic == plan.mac.shape.name), None)
-    threads = plan.tiling.threads
-    if op:
-        counts = [side.count for side in plan.tiling.sides]
-        lanes = down * op.rows
-        return {
-            "MatrixInstruction": [op.rows, op.rows, op.k, 1, 1, *counts, down, across],
-            "WorkGroup": [lanes, threads // along_k // lanes, along_k],
-        }
-    rows = gcd(m, threads)
-    columns = gcd(n, threads // rows)
+def geometry(plan: Plan) -> dict[str, Any]:
+    """Parameters that Tensile accepts, and from which it derives the plan's tile and threads.
+
+    Nothing else of them reaches the host, so where Tensile has no words for the plan's multiplier
+    or its grid of waves, they name the nearest.
+    """
+    target = plan.target
+    has_matrix = matrix_ops(target) and (target.agprs or plan.problem.a.bits < 32)
     return {
-        "WorkGroup": [rows, columns, threads // rows // columns],
-        "ThreadTile": [m // rows, n // columns],
+        **(_by_fragments(plan) if has_matrix else _by_threads(plan)),
+        "WavefrontSize": target.wave_size,
+        "DepthU": min(plan.tile[2], _DEEPEST),
+    }
+
+
+def _by_fragments(plan: Plan) -> dict[str, list[int]]:
+    ops = (op for op in matrix_ops(plan.target) if op.mnemonic == plan.mac.shape.name)
+    nearest = 16, 32 if plan.problem.a.bits == 8 else 16
+    rows, k = next(((op.rows, op.k) for op in ops if (op.rows, op.k) in _SHAPES), nearest)
+    fragments = [extent // rows for extent in plan.tile[:2]]
+    down, across = (gcd(*each, _MOST_WAVES) for each in zip(fragments, plan.waves, strict=False))
+    counts = fragments[0] // down, fragments[1] // across
+    lanes = down * across * plan.target.wave_size
+    return {
+        "MatrixInstruction": [rows, rows, k, 1, 1, *counts, down, across],
+        "WorkGroup": [down * rows, lanes // (down * rows), plan.tiling.threads // lanes],
+    }
+
+
+def _by_threads(plan: Plan) -> dict[str, list[int]]:
+    (m, n, _), threads = plan.tile, plan.tiling.threads
+    grids = product(*([1 << bit for bit in range(gcd(side, threads).bit_length())] for side in (m, n)))
+    down, across = min(
+        (grid for grid in grids if prod(grid) <= threads),
+        key=lambda grid: (not {m // grid[0], n // grid[1]} <= _THREAD_TILES, -prod(grid)),
+    )
+    return {
+        "WorkGroup": [down, across, threads // (down * across)],
+        "ThreadTile": [m // down, n // across],
     }
