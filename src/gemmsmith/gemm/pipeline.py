@@ -1,13 +1,7 @@
-"""The K loop. Streams say how far ahead they fetch; the prologue and the barriers follow.
+"""The K loop, as `timetable` has it: a prologue, and iterations that each multiply one tile.
 
-An iteration multiplies one tile, step by step, while each next step's fragments are read. Its
-barrier comes after the last read of this tile and before the first of the next:
-
-    step 0 | read 1 | ... | read last | (barrier) | fill | barrier | refill | last step | read 0
-
-The first barrier is there only with a single LDS buffer. Fetches past the end of K read nothing,
-so there is no drain, and the loop is unrolled until buffers and registers repeat, so every LDS
-offset is a constant.
+Fetches past the end of K read nothing, so there is no drain, and the loop is unrolled until
+buffers and registers repeat, so every LDS offset is a constant.
 
 A tile that needs careful loads (see `feed.window`) can only be the first of a sweep. K's ragged
 end is therefore summed first, and the whole tiles follow it in the same sweep. If several tiles
@@ -17,12 +11,13 @@ are ragged, each but the last is a sweep of its own.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from math import lcm
 
-from gemmsmith.gemm.feed.base import Fetch, Phase, Stream, Sweep
+from gemmsmith.gemm.feed.base import Fetch, Stream, Sweep
 from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.tiling import Tiling
+from gemmsmith.gemm.timetable import STEP, Action, Event, Timetable
 from gemmsmith.ir.program import Instruction
 from gemmsmith.lang import Condition, Value
 from gemmsmith.passes.interleave import interleave
@@ -32,13 +27,11 @@ from gemmsmith.passes.interleave import interleave
 class Pipeline:
     job: Job
     tiling: Tiling
-    a: Stream
-    b: Stream
-    others: Sequence[Stream]
+    streams: Sequence[Stream]
 
-    @property
-    def streams(self) -> list[Stream]:
-        return [*self.others, self.a, self.b]
+    @cached_property
+    def timetable(self) -> Timetable:
+        return Timetable(self.job.k.target, self.tiling, [each.supply for each in self.streams])
 
     def run(self, clear: Callable[[], None], multiply: Callable[[int, int], None]) -> None:
         """Call `clear` once, and `multiply(tile, step)` for every step of the job's K."""
@@ -50,15 +43,15 @@ class Pipeline:
             with k.loop("main_loop") as loop:
                 for tile in range(unroll):
                     block = k.start_block()
-                    spine = self._iteration(sweep, tile, multiply)
-                    sweep.beyond.set(sweep.beyond - sweep.depth)
-                    more = sweep.beyond > -sweep.depth
+                    wishes: dict[Instruction, float] = {}
+                    spine = self._iteration(sweep, tile, multiply, wishes)
                     if tile < unroll - 1:
-                        loop.exit_if(~more)
+                        loop.exit_if(sweep.beyond <= tile * sweep.depth)
                     else:
-                        loop.repeat_if(more)
+                        sweep.beyond.set(sweep.beyond - unroll * sweep.depth)
+                        loop.repeat_if(sweep.beyond > -sweep.depth)
                     block.hot = True
-                    interleave(block, spine, k.target)
+                    interleave(block, spine, wishes, k.target)
 
     def _sweeps(self) -> Iterator[tuple[Sweep, Condition | None]]:
         job, depth = self.job, self.tiling.depth
@@ -88,75 +81,60 @@ class Pipeline:
     def _prologue(
         self, sweep: Sweep, clear: Callable[[], None], is_first: Condition | None
     ) -> None:
-        k = self.job.k
-        for tile in range(max(stream.lead for stream in self.streams)):
-            k.section(f"Fetch tile {tile}")
-            for stream in self.streams:
-                if tile < stream.lead:
-                    stream.fetch(Fetch(sweep, tile, ahead=tile))
-            if tile == 0:
-                k.section("Clear the sums while it is on its way")
-                with nullcontext() if is_first is None else k.when(is_first, "sums_begun"):
-                    clear()
-        k.section("Read the first fragments")
-        self._barrier(0, comment="the first tile is in LDS")
-        self._read(0, 0)
+        k, events = self.job.k, self.timetable.prologue()
+        k.section("Fetch the first tile")
+        for stream in self.streams:
+            stream.fetch_first(sweep)
+        k.section("While it is on its way: clear the sums, and find each lane's places in LDS")
+        with nullcontext() if is_first is None else k.when(is_first, "sums_begun"):
+            clear()
+        for stream in self.streams:
+            stream.prepare(sweep)
+        k.section("Fill the pipeline")
+        for tile, event in events:
+            if event.action is Action.HAND_OVER and not tile:
+                event = event._replace(action=Action.FULL)
+            if tile or event.action is not Action.LOAD:
+                self._emit(event, Fetch(sweep, tile))
 
     def _iteration(
-        self, sweep: Sweep, tile: int, multiply: Callable[[int, int], None]
+        self,
+        sweep: Sweep,
+        tile: int,
+        multiply: Callable[[int, int], None],
+        wishes: dict[Instruction, float],
     ) -> set[Instruction]:
-        """Emit one iteration in a plain order, and return its multiplies."""
-        k, steps = self.job.k, self.tiling.b.steps
-        code = k.blocks[-1].instructions
+        """Emit each step's multiplies and then its events. Return the multiplies."""
+        code, events = self.job.k.blocks[-1].instructions, self.timetable.iteration()
         spine: set[Instruction] = set()
-
-        def fetch(phase: Phase) -> None:
-            for stream in self.streams:
-                if stream.phase is phase:
-                    stream.fetch(Fetch(sweep, tile + stream.lead, stream.lead))
-
-        def step(index: int) -> None:
+        for step in range(self.tiling.b.steps):
             start = len(code)
-            multiply(tile, index)
+            multiply(tile, step)
             spine.update(code[start:])
-
-        fetch(Phase.EARLY)
-        with k.aside() as fill:
-            fetch(Phase.FILL)
-        single_buffer = self._regions(tile) == self._regions(tile + 1)
-        for index in range(1, steps):
-            step(index - 1)
-            self._read(tile, index)
-            if not single_buffer:
-                share = len(fill) // (steps - index + 1)
-                code += fill[:share]
-                del fill[:share]
-        if single_buffer:
-            self._barrier(tile, comment="every wave has read this tile")
-        code += fill
-        self._barrier(tile, tile + 1, comment="the next tile is in LDS")
-        fetch(Phase.REFILL)
-        step(steps - 1)
-        self._read(tile + 1, 0)
+            for ahead, event in events:
+                if event.time // STEP == step:
+                    start = len(code)
+                    self._emit(event, Fetch(sweep, tile + ahead))
+                    wishes |= dict.fromkeys(code[start:], event.time / self.timetable.length)
         return spine
 
-    def _regions(self, *tiles: int) -> list[str]:
-        regions = (stream.region(tile) for tile in tiles for stream in self.streams)
-        return [region for region in regions if region]
+    def _emit(self, event: Event, tile: Fetch) -> None:
+        stream, number = self.streams[event.stream], tile.number
+        with self.job.k.scope():
+            match event.action:
+                case Action.FREE:
+                    self._barrier(number, comment="every wave has read this tile")
+                case Action.FULL:
+                    self._barrier(number, comment="the next tile is in LDS")
+                case Action.HAND_OVER:
+                    self._barrier(number - 1, number, comment="the next tile is in LDS")
+                case Action.WRITE:
+                    stream.write(number, event.piece)
+                case Action.LOAD:
+                    stream.load(tile, event.piece)
+                case Action.READ:
+                    stream.read(number, event.step, event.piece)
 
     def _barrier(self, *tiles: int, comment: str) -> None:
-        if regions := self._regions(*tiles):
-            self.job.k.barrier(*regions, comment=comment)
-
-    def _read(self, tile: int, step: int) -> None:
-        """In the order that their registers fall free, and then that they are needed."""
-        a, b = self.tiling.sides
-        order = [
-            ((b.count - 1) * a.count + i if a.sets == 1 else -1, i, 1, i) for i in range(a.count)
-        ]
-        order += [
-            ((j + 1) * a.count - 1 if b.sets == 1 else -1, j * a.count, 0, j)
-            for j in range(b.count)
-        ]
-        for _, _, is_a, fragment in sorted(order):
-            (self.a if is_a else self.b).read(tile, step, fragment)
+        regions = (stream.region(tile) for tile in tiles for stream in self.streams)
+        self.job.k.barrier(*filter(None, regions), comment=comment)

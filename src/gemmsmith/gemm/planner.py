@@ -8,9 +8,10 @@ from math import gcd, isqrt
 from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.banks import banked
 from gemmsmith.gemm.divisions import divisions, why_none
 from gemmsmith.gemm.estimate import STREAMED, Division, Estimator
-from gemmsmith.gemm.feed.kinds import KINDS, FeedKind, choose_feed
+from gemmsmith.gemm.feed.kinds import FeedKind, choose_feed
 from gemmsmith.gemm.mac.base import Mac, Shape
 from gemmsmith.gemm.mac.choose import choose_macs
 from gemmsmith.gemm.plan import Plan
@@ -23,8 +24,9 @@ from gemmsmith.gemm.work.kinds import STREAM_FORMS, SplitK, StreamK, WholeTiles,
 from gemmsmith.gemm.work.order import TileOrder
 from gemmsmith.index.layout import Layout
 from gemmsmith.ir.registers import File
-from gemmsmith.isa.targets import Target
+from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.lang.kernel import register_limits
+from gemmsmith.passes.allocate import BANK
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.formats import MX_BLOCK
 from gemmsmith.spec.problem import Problem, Size
@@ -117,11 +119,6 @@ class Planner:
             choose_feed(self.target, source, port, wanted, read_once=decoding and sharers == 1)
             for source, port, wanted, sharers in sides
         ]
-        if all(kind.bursts for kind in kinds):
-            for side, wanted in enumerate((settings.feed_a, settings.feed_b)):
-                if wanted is None and self.sources[side].k_contiguous:
-                    kinds[side] = KINDS["staged"]
-                    break
         if settings.lds_buffers and not any(kind.uses_lds for kind in kinds):
             raise GemmsmithError("lds_buffers does not apply: neither feed uses LDS. Leave it out.")
         return kinds
@@ -205,6 +202,8 @@ class Planner:
             key=lambda option: as_multiplied(option[1], problem.out).store_bytes,
         )
         self._check_sums(division, sum(map(FeedKind.least_registers, kinds, tiling.sides)))
+        if Feature.REGISTER_BANKS in self.target.features and all(k.uses_lds for k in kinds):
+            tiling = self._banked(mac, tiling)
         feed_a, feed_b = (
             kind.plan(self.target, side, variant.lds_buffers)
             for kind, side in zip(kinds, tiling.sides, strict=True)
@@ -220,6 +219,14 @@ class Planner:
         self._check_lds(plan.lds_bytes)
         self._check_registers(division, plan.loop_registers)
         return plan
+
+    def _banked(self, mac: Mac, tiling: Tiling) -> Tiling:
+        column = tiling.a.count * tiling.result_elements.size * self.problem.sums.bits // 32
+        fragments = sum(side.sets * side.count * side.port.registers for side in tiling.sides)
+        beside = sum(feed.registers for feed in mac.packed_feeds(tiling)) + mac.registers(tiling)
+        if column * tiling.b.count + fragments + beside < BANK or mac.shape.scratch_file:
+            return tiling
+        return banked(tiling, column, b_is_first=mac.shape.b_is_first, beside=beside)
 
     def _tiling(
         self, mac: Mac, division: Division, kinds: list[FeedKind], variant: Variant
@@ -243,7 +250,8 @@ class Planner:
             b.spread(a.spread(layout, M), N)
             for layout in (shape.result_lanes, shape.result_elements)
         )
-        return Tiling(a, b, grid.then(Layout.of((waves[2], SLICE, 1))), lanes, elements)
+        starts = grid.then(Layout.of((waves[2], SLICE, 1)))
+        return Tiling(a, b, starts, lanes, elements, shape.cycles)
 
     def _interleaving(self, shape: Shape, source: Source, kind: FeedKind) -> tuple[int, int]:
         """The granule, and how many fragments should take turns along a side."""

@@ -1,5 +1,6 @@
 """One job's sums: the feeds and the multiplier, joined by the K loop."""
 
+from gemmsmith.gemm.banks import column_groups
 from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.mac.base import Step, Sums
 from gemmsmith.gemm.pipeline import Pipeline
@@ -16,12 +17,13 @@ def products(plan: Plan, job: Job) -> Sums:
     b = plan.feed_b.bind(job)
     packed = {feed.argument: feed.bind(job) for feed in plan.mac_feeds}
 
-    every_sum, sums = _accumulators(k, plan, "sums", shape.file)
+    groups, sums = _accumulators(k, plan, "sums", shape.file)
     scratch = _accumulators(k, plan, "partial", shape.scratch_file)[1] if shape.scratch_file else ()
     beside = extra and extra.bind(job, plan.mac)
 
     def clear() -> None:
-        every_sum.set(0)
+        for group in groups:
+            group.set(0)
         if beside:
             beside.clear()
 
@@ -33,13 +35,14 @@ def products(plan: Plan, job: Job) -> Sums:
         if beside:
             beside.multiply(step)
 
-    Pipeline(job, plan.tiling, a, b, list(packed.values())).run(clear, multiply)
+    Pipeline(job, plan.tiling, [*packed.values(), a, b]).run(clear, multiply)
     if beside:
         beside.publish()
     return sums
 
 
-def _accumulators(k: Kernel, plan: Plan, name: str, file: File) -> tuple[Value, Sums]:
-    whole = k.registers(plan.sum_registers, name, file)
-    columns = whole.split(plan.sum_registers // plan.tiling.b.count)
-    return whole, [column.split(column.reg.size // plan.tiling.a.count) for column in columns]
+def _accumulators(k: Kernel, plan: Plan, name: str, file: File) -> tuple[list[Value], Sums]:
+    size = plan.sum_registers // plan.tiling.b.count
+    groups = [k.registers(n * size, name, file, bank) for bank, n in column_groups(plan.tiling)]
+    columns = [column for group in groups for column in group.split(size)]
+    return groups, [column.split(size // plan.tiling.a.count) for column in columns]

@@ -7,6 +7,7 @@ its rows in fragments, each the operand of one multiply, for one step along K at
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 from gemmsmith.index.layout import Layout
 from gemmsmith.spec.contraction import Contraction
@@ -57,6 +58,13 @@ class Source:
     contraction: Contraction | None = None
 
 
+class Bank(NamedTuple):
+    """A bank of registers that holds a side's fragments and some columns of sums."""
+
+    number: int
+    columns: range
+
+
 @dataclass(frozen=True)
 class Side:
     source: Source
@@ -71,7 +79,8 @@ class Side:
     """That many fragments take turns along the rows, `granule` rows at a time. A lane's
     results from them are then neighbours in D, and can be stored together."""
     sets: int
-    """With two sets of registers, a step's fragments arrive while the last step's are in use."""
+    """With more sets of registers, a step's fragments arrive while earlier steps' are in use."""
+    bank: Bank | None = None
 
     @property
     def name(self) -> str:
@@ -124,6 +133,12 @@ class Tiling:
     """From its wave's start, the M and N of each lane's first sum."""
     result_elements: Layout
     """From there, the M and N of each sum that a thread has from one pair of fragments."""
+    pair_cycles: float
+    """To multiply one pair of fragments."""
+
+    @property
+    def step_cycles(self) -> float:
+        return self.a.count * self.b.count * self.pair_cycles
 
     @cached_property
     def result_threads(self) -> Layout:

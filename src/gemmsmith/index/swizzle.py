@@ -31,6 +31,12 @@ class Swizzle:
             swizzled = swizzled ^ (address >> shift) & mask
         return swizzled
 
+    def of_sum(self, address: Index, every: Addresses, offset: int) -> Index:
+        """For an address that is one of `every`. Without carries, one XOR serves each offset."""
+        if (every & offset).any():
+            return self(address + offset)
+        return self(address) ^ self(offset)
+
     def flipping(self, source: int, target: int) -> "Swizzle":
         """With address bit `source` also flipping bit `target`."""
         terms = dict(self.terms)

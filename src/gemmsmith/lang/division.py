@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 _JUST_UNDER_2_TO_32 = 0x4F7F_FFFE
 """As f32. It keeps the estimate of 2**32 / divisor from being too high."""
 
+SMALL_DIVIDEND = 1 << 21
+"""Below this, f32 arithmetic errs by less than half a step of the remainder."""
+
 
 def magic(divisor: int, high: int) -> tuple[int, int]:
     """The least (multiplier, shift) with x * multiplier >> shift == x // divisor up to `high`.
@@ -88,6 +91,11 @@ def by_value(x: Value, divisor: Value) -> tuple[Value, Value]:
     """
     k = x.k
     inverse = k.valu("v_rcp_iflag_f32", k.valu("v_cvt_f32_u32", divisor.reg))
+    if x.high < SMALL_DIVIDEND:
+        middle = k.valu("v_add_f32", 0.5, k.valu("v_cvt_f32_u32", x.reg))
+        whole = x.result(k.valu("v_cvt_u32_f32", k.valu("v_mul_f32", middle, inverse)))
+        whole = (whole.first_lane() if x.uniform and divisor.uniform else whole).at_most(x.high)
+        return whole, (x - whole * divisor).at_most(min(x.high, divisor.high - 1))
     estimate = x.result(k.valu("v_cvt_u32_f32", k.valu("v_mul_f32", _JUST_UNDER_2_TO_32, inverse)))
     if divisor.uniform:
         estimate = estimate.first_lane()

@@ -1,51 +1,48 @@
-"""Spread a block's other instructions evenly between its multiplies.
+"""Put a block's other instructions between its multiplies, as near as can be to given times.
 
 The block is two streams, the spine (the multiplies) and the rest. Each keeps its order, so
-only dependences between the two matter: they give every other instruction a window of places.
-Through those windows the rest is pulled like a taut string, as evenly by cost as they allow.
-A load's window closes early by its latency, and a barrier keeps that distance from the LDS
-accesses that it waits for.
+only dependences between the two matter: they give every other instruction a window of places,
+which for an LDS load closes early by its latency. Within that, an instruction passes over gaps
+that are full, since a wave issues in order and the next multiply would wait.
 
 Assumes that the spine touches registers only. Works on virtual or physical registers.
 """
 
 from bisect import bisect_right
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import accumulate
 
 from gemmsmith.ir.effects import effects
 from gemmsmith.ir.program import Block, Instruction
 from gemmsmith.ir.registers import M0, Reg
 from gemmsmith.isa.targets import Feature, Target
-from gemmsmith.isa.units import Unit, issue_cycles, latency
+from gemmsmith.isa.units import Unit, issue_cycles, latency, timing, unit_of
 
-_ROOM = {Unit.LDS: 24, Unit.VMEM: 40, Unit.TENSOR: 16, Unit.VALU: 6}
-"""Cycles to leave after an instruction, when four waves share the unit. Others need little."""
-_LITTLE_ROOM = 2
+_SLOTS = {Unit.LDS: 2, Unit.VMEM: 3, Unit.BARRIER: 4}
+"""Issue slots that an instruction takes, with its share of waits. Others take one."""
+_LEEWAY = 1.25
+"""Where the gaps cannot hold everything, how much more than its share each may take."""
 _LOADS_PER_BANK_SWITCH = 4
 
 Key = tuple[object, int]
 
 
-def interleave(block: Block, spine: Container[Instruction], target: Target) -> None:
-    """Reorder `block` in place. A final branch stays last."""
+def interleave(
+    block: Block, spine: Container[Instruction], wishes: Mapping[Instruction, float], target: Target
+) -> None:
+    """Reorder `block` in place. A final branch stays last.
+
+    A wish is a share of the multiplies' time. An instruction without one follows the one before.
+    """
     code = block.instructions
     multiplies = [instruction for instruction in code if instruction in spine]
     rest = [instruction for instruction in code if instruction not in spine]
     if not multiplies or not rest:
         return
-    clock = [0, *accumulate(issue_cycles(each.mnemonic, target) for each in multiplies)]
+    clock = _clock(multiplies, target)
     earliest, latest = _windows(code, spine, clock, target)
-    times = _taut(
-        _distances(rest, target),
-        [clock[slot] for slot in earliest],
-        [clock[slot] for slot in latest],
-        clock[-1],
-    )
-    slots = [
-        min(max(bisect_right(clock, time) - 1, low), high)
-        for time, low, high in zip(times, earliest, latest, strict=True)
-    ]
+    wanted = [bisect_right(clock, wishes.get(each, 0) * clock[-1]) - 1 for each in rest]
+    slots = _uncrowded(rest, zip(wanted, earliest, latest, strict=True), clock, target)
     if Feature.REGISTER_BANKS in target.features:
         _bunch_loads(rest, slots, earliest, target)
     _lead_with_m0(rest, slots, earliest)
@@ -56,6 +53,19 @@ def interleave(block: Block, spine: Container[Instruction], target: Target) -> N
         block.instructions.append(instruction)
         placed = max(placed, slot)
     block.instructions += multiplies[placed:]
+
+
+def _clock(spine: list[Instruction], target: Target) -> list[int]:
+    """When each starts, and when the last ends. Vector work can hide under a matrix instruction."""
+    starts, now, matrix_free, issue = [], 0, 0, timing(target).issue
+    for instruction in spine:
+        cycles = issue_cycles(instruction.mnemonic, target)
+        if unit_of(instruction.mnemonic) is Unit.MATRIX:
+            now = max(now, matrix_free)
+            matrix_free, cycles = now + cycles, issue
+        starts.append(now)
+        now += cycles
+    return [*starts, max(now, matrix_free)]
 
 
 def _keys(registers: tuple[Reg, ...]) -> Iterator[Key]:
@@ -108,37 +118,24 @@ def _windows(
     return earliest, list(map(max, earliest, latest))
 
 
-def _distances(rest: list[Instruction], target: Target) -> list[int]:
-    """Where each instruction would stand, and last where the block would end, if all had room."""
-    distances, at, lds_done = [], _LITTLE_ROOM, 0
-    for instruction in rest:
-        unit = effects(instruction, target).unit
-        if unit is Unit.BARRIER:
-            at = max(at, lds_done)
-        elif unit is Unit.LDS:
-            lds_done = at + latency(instruction.mnemonic, target)
-        distances.append(at)
-        at += _ROOM.get(unit, _LITTLE_ROOM)
-    return [*distances, at]
-
-
-def _taut(distances: list[int], low: list[int], high: list[int], end: int) -> list[float]:
-    """Times within [low, high], proportional to `distances` between the bounds they touch."""
-    times = [0.0] * len(low)
-    stretches = [(-1, 0, 0.0, len(low), float(end))]
-    while stretches:
-        left, origin, begins, right, ends = stretches.pop()
-        rate = (ends - begins) / (distances[right] - origin)
-        worst, miss = None, 0.0
-        for index in range(left + 1, right):
-            free = begins + rate * (distances[index] - origin)
-            times[index] = min(max(free, low[index]), high[index])
-            if abs(times[index] - free) > miss:
-                worst, miss = index, abs(times[index] - free)
-        if worst is not None:
-            stretches.append((left, origin, begins, worst, times[worst]))
-            stretches.append((worst, distances[worst], times[worst], right, ends))
-    return times
+def _uncrowded(
+    rest: list[Instruction],
+    places: Iterable[tuple[int, int, int]],
+    clock: list[int],
+    target: Target,
+) -> list[int]:
+    """From each instruction's wanted, earliest and latest place."""
+    issue = timing(target).issue
+    costs = [issue * _SLOTS.get(effects(each, target).unit, 1) for each in rest]
+    share = _LEEWAY * sum(costs) / clock[-1]
+    slots, slot, used = [], 0, 0
+    for cost, (wanted, earliest, latest) in zip(costs, places, strict=True):
+        cycles = clock[slot] - clock[slot - 1] if slot else 0
+        is_full = used + cost > max(cycles - issue, share * cycles) and (used or not slot)
+        chosen = max(slot, earliest, min(max(wanted, slot + bool(is_full)), latest))
+        slot, used = chosen, cost + (used if chosen == slot else 0)
+        slots.append(slot)
+    return slots
 
 
 def _lead_with_m0(rest: list[Instruction], slots: list[int], earliest: list[int]) -> None:

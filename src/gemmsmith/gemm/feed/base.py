@@ -1,29 +1,20 @@
 """What the K loop asks of a feed.
 
-A `Feed` is part of the plan. Bound to a kernel it becomes a `Stream`, which says when in an
-iteration it fetches and how many iterations ahead. The loop derives its prologue from that.
+A `Feed` is part of the plan. Bound to a kernel it becomes a `Stream`, which says by what route and
+in how many pieces a tile travels. The timetable decides when each piece goes.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import TYPE_CHECKING, ClassVar
 
 from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.tiling import Side
+from gemmsmith.gemm.timetable import Supply
 from gemmsmith.lang import Condition, Value
 
 if TYPE_CHECKING:
     from gemmsmith.gemm.feed.packed import PackedFeed
-
-
-class Phase(Enum):
-    EARLY = auto()
-    """Fetches into registers only, so it goes first."""
-    FILL = auto()
-    """Writes an LDS buffer before the barrier that hands the next one over."""
-    REFILL = auto()
-    """Writes the LDS buffer that this iteration's barrier has just freed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +26,7 @@ class Sweep:
     """Whether the first tile needs careful loads. None if no stream has such a thing."""
     next: Value
     beyond: Value
-    """How much of K is still to come after the tile being multiplied, as i32."""
+    """How much of K is still to come after the first tile of this lap of the loop, as i32."""
     depth: int
 
 
@@ -45,23 +36,20 @@ class Fetch:
 
     sweep: Sweep
     number: int
-    """Counts from the sweep's first tile, modulo how often the loop is unrolled if not 0."""
-    ahead: int
-    """Of the tile being multiplied. Only the sweep's first tile is 0 ahead."""
+    """Counts from the first tile of the loop's lap, or in the prologue of the sweep."""
 
     @property
     def exists(self) -> Condition:
-        return self.sweep.beyond > (self.ahead - 1) * self.sweep.depth
+        return self.sweep.beyond > (self.number - 1) * self.sweep.depth
 
     @property
     def k_left(self) -> Value:
         """From this tile's start to the end of the range, as i32."""
-        return self.sweep.beyond - (self.ahead - 1) * self.sweep.depth
+        return self.sweep.beyond - (self.number - 1) * self.sweep.depth
 
 
 class Stream(ABC):
-    phase: Phase
-    lead: int
+    supply: Supply
     period: int
     """After how many iterations its registers and buffers repeat."""
 
@@ -70,7 +58,20 @@ class Stream(ABC):
         return None
 
     @abstractmethod
-    def fetch(self, tile: Fetch) -> None: ...
+    def fetch_first(self, sweep: Sweep) -> None:
+        """Load all pieces of the sweep's first tile."""
+
+    @abstractmethod
+    def prepare(self, sweep: Sweep) -> None:
+        """Emit what only later events need, so that the first loads do not wait for it."""
+
+    @abstractmethod
+    def load(self, tile: Fetch, piece: int) -> None:
+        """Tiles come in order, and so do their pieces."""
+
+    def write(self, tile: int, piece: int) -> None:
+        """Pass a staged piece to LDS."""
+        raise NotImplementedError
 
     def region(self, tile: int) -> str | None:
         """The LDS buffer that holds a tile."""

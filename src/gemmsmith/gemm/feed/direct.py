@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from gemmsmith.gemm.feed.base import Feed, Fetch, Phase, Stream, fragments_of_step
+from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep, fragments_of_step
 from gemmsmith.gemm.feed.window import Window, chunks_of
 from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.tiling import Side
+from gemmsmith.gemm.timetable import Route, Supply
 from gemmsmith.index.layout import Layout
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Value
@@ -39,10 +40,11 @@ def plan_direct(target: Target, side: Side, buffers: int) -> DirectFeed:
 
 
 class _DirectStream(Stream):
-    phase, lead, period = Phase.EARLY, 1, 2
+    period = 2
 
     def __init__(self, feed: DirectFeed, job: Job) -> None:
         self.side = side = feed.side
+        self.supply = Supply(Route.HELD, feed.loads.size, by_step=True)
         self._width = feed.elements * side.port.format.bits // 8
         self._window = Window(
             job, side, self._width, lambda: chunks_of(job, side, side.threads, feed.loads)
@@ -53,14 +55,16 @@ class _DirectStream(Stream):
     def wide_end(self) -> Value:
         return self._window.wide_end()
 
-    def fetch(self, tile: Fetch) -> None:
-        into = self._copies[tile.number % 2].split(self._width // 4)
-        if tile.ahead == 0:
-            self._window.load_first_tile(tile, into)
-            return
-        with self._window.next_tile(tile) as places:
-            for place, registers in zip(places, into, strict=True):
-                place.load(self._width, into=registers)
+    def fetch_first(self, sweep: Sweep) -> None:
+        self._window.load_first_tile(sweep, self._copies[0].split(self._width // 4))
+
+    def prepare(self, sweep: Sweep) -> None:
+        self._window.prepare(sweep)
+
+    def load(self, tile: Fetch, piece: int) -> None:
+        words = self._width // 4
+        with self._window.place(tile, piece) as place:
+            place.load(self._width, into=self._copies[tile.number % 2].part(piece * words, words))
 
     def fragments(self, tile: int, step: int) -> list[Value]:
         return fragments_of_step(self._copies[tile % 2], self.side, step)

@@ -7,10 +7,11 @@ unlike the other feeds this one does vector arithmetic in the loop.
 from dataclasses import dataclass
 
 from gemmsmith.gemm.contraction import PackedAxis
-from gemmsmith.gemm.feed.base import Feed, Fetch, Phase, Stream
+from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep
 from gemmsmith.gemm.feed.image import Image, LdsStream, Pattern
 from gemmsmith.gemm.job import Job, as_value
 from gemmsmith.gemm.tiling import ROW, K, Side
+from gemmsmith.gemm.timetable import Route
 from gemmsmith.index.layout import Layout
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Buffer, Value, convert
@@ -62,18 +63,14 @@ def plan_gather(target: Target, side: Side, buffers: int) -> GatherFeed:
 
 
 class _GatherStream(LdsStream):
-    phase = Phase.FILL
-
-    _next: Value
-    """Set by the first fetch of a sweep."""
-
     def __init__(self, feed: GatherFeed, job: Job) -> None:
-        super().__init__(job.k, feed.image)
+        # A piece is the loads at one K.
+        self._in_piece = len(set(feed.loads.coordinates(ROW)))
+        super().__init__(job.k, feed.image, Route.STAGED, feed.loads.size // self._in_piece)
         k, side = job.k, feed.side
         contraction = side.source.contraction
         assert contraction is not None
         self.feed, self.job = feed, job
-        self.lead = max(2, feed.image.buffers)
         self._size = side.source.format.bits // 8
         batch, rows, self._along_k = (
             PackedAxis(k, contraction, side.name, axis)
@@ -87,7 +84,6 @@ class _GatherStream(LdsStream):
             for row in dict.fromkeys(feed.loads.coordinates(ROW))
         }
         self._lane_k = as_value(k, feed.threads(k.thread, K)).per_lane()
-        self._writes = self.places(feed.writes, "write")
         words = -(-self._size // 4)
         self._staged = k.registers(feed.loads.size * words, f"{side.name}_staged").split(words)
 
@@ -95,27 +91,36 @@ class _GatherStream(LdsStream):
         offset: Value = axis.offset(packed) * self._size
         return offset.per_lane().where(within.signed < limit.signed, LARGEST)
 
-    def fetch(self, tile: Fetch) -> None:
-        k, sweep, loads = self.k, tile.sweep, self.feed.loads
-        if tile.ahead:
-            left = tile.k_left
-            self._next.set(self._next + sweep.depth)
-            start = self._next
-        else:
-            start, left = sweep.first, self.job.k_end - sweep.first
-            self._next = k.variable(sweep.next - sweep.depth, name=f"{self.side.name}_k")
-        columns: dict[int, Value] = {}
-        for number, staged in enumerate(self._staged):
-            if tile.ahead:
-                self._write(tile.number - 1, number)
-            along_k = loads(number, K)
-            if along_k not in columns:
-                within = self._lane_k + along_k
-                columns[along_k] = self._in_range(self._along_k, within + start, within, left)
+    def fetch_first(self, sweep: Sweep) -> None:
+        for piece in range(self.supply.pieces):
+            self._load(piece, sweep.first, self.job.k_end - sweep.first)
+
+    def prepare(self, sweep: Sweep) -> None:
+        super().prepare(sweep)
+        self._writes = self.places(self.feed.writes, "write")
+        self._next = self.k.variable(sweep.next - sweep.depth, name=f"{self.side.name}_k")
+
+    def load(self, tile: Fetch, piece: int) -> None:
+        if piece == 0:
+            self._next.set(self._next + tile.sweep.depth)
+        self._load(piece, self._next, tile.k_left)
+
+    def write(self, tile: int, piece: int) -> None:
+        for number in self._numbers(piece):
+            self._write(tile, number)
+
+    def _numbers(self, piece: int) -> range:
+        return range(piece * self._in_piece, (piece + 1) * self._in_piece)
+
+    def _load(self, piece: int, start: Value, left: Value) -> None:
+        k, loads, numbers = self.k, self.feed.loads, self._numbers(piece)
+        within = self._lane_k + loads(numbers[0], K)
+        column = self._in_range(self._along_k, within + start, within, left)
+        for number in numbers:
             row = self._rows[loads(number, ROW)]
             # The sum saturates, so that two offsets out of range do not wrap into it.
-            offset = k.valu("v_add_nc_u32", row.reg, columns[along_k].reg, modifiers=("clamp",))
-            self._buffer.at(Value(k, offset)).load(self._size, into=staged)
+            offset = k.valu("v_add_nc_u32", row.reg, column.reg, modifiers=("clamp",))
+            self._buffer.at(Value(k, offset)).load(self._size, into=self._staged[number])
 
     def _write(self, tile: int, number: int) -> None:
         stored, wanted = self.side.source.format, self.side.port.format

@@ -7,13 +7,15 @@ registers: accesses whose lane addresses differ by a constant share one.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import gcd, lcm
 from typing import NamedTuple
 
 import numpy as np
 
-from gemmsmith.gemm.feed.base import Stream
+from gemmsmith.gemm.feed.base import Stream, Sweep
 from gemmsmith.gemm.job import as_value
 from gemmsmith.gemm.tiling import ROW, K, Port, Side
+from gemmsmith.gemm.timetable import Route, Supply
 from gemmsmith.index.layout import Layout
 from gemmsmith.index.swizzle import Access, Swizzle, best_swizzle, conflicts
 from gemmsmith.isa import lds
@@ -103,7 +105,7 @@ class Image:
         """All of a pattern's instructions in every wave, or a sample that has its conflicts."""
         target = self.target
         phases = np.array(lds.phases(target, pattern.width, write=pattern.write))
-        threads = self._thread_addresses(pattern).reshape(-1, target.wave_size)
+        threads = self.thread_addresses(pattern).reshape(-1, target.wave_size)
         offsets = pattern.offsets
         if not every:
             threads = threads[:1]
@@ -127,14 +129,14 @@ class Image:
         return replace(self, swizzle=best_swizzle(accesses, self._bank_line, granule))
 
     @staticmethod
-    def _thread_addresses(pattern: Pattern) -> np.ndarray:
+    def thread_addresses(pattern: Pattern) -> np.ndarray:
         numbers = np.arange(pattern.threads.size)
         return np.broadcast_to(pattern.threads(numbers, BYTE), numbers.shape)
 
     def bases(self, pattern: Pattern) -> list[tuple[int, int]]:
         """For each instruction: the offset whose address register it uses, and its own distance."""
         addresses = self.swizzle(
-            self._thread_addresses(pattern)[None, :] + np.array(pattern.offsets)[:, None]
+            self.thread_addresses(pattern)[None, :] + np.array(pattern.offsets)[:, None]
         )
         shapes = [row.tobytes() for row in addresses - addresses[:, :1]]
         firsts = addresses[:, 0].tolist()
@@ -181,27 +183,31 @@ def unchanged_image(target: Target, side: Side, buffers: int) -> Image:
 class LdsStream(Stream):
     """The half of a feed that takes fragments from LDS. Subclasses fill the buffers."""
 
-    def __init__(self, k: Kernel, image: Image) -> None:
+    def __init__(self, k: Kernel, image: Image, route: Route, pieces: int) -> None:
         self.k, self.image = k, image
         self.side = side = image.side
-        self.period = image.buffers * (2 if side.steps * image.buffers % side.sets else 1)
+        self.supply = Supply(route, pieces, image.buffers, side)
+        self.period = lcm(image.buffers, side.sets // gcd(side.sets, side.steps))
         self.buffers = [k.shared(image.size, f"{side.name}{n}") for n in range(image.buffers)]
-        self._reads = self.places(image.reads, "read")
         size = side.port.registers
-        every = k.registers(side.sets * side.count * size, f"{side.name}_fragments")
+        bank = side.bank.number if side.bank else None
+        every = k.registers(side.sets * side.count * size, f"{side.name}_fragments", bank=bank)
         self._fragments = every.split(size)
+
+    def prepare(self, sweep: Sweep) -> None:
+        self._reads = self.places(self.image.reads, "read")
 
     def places(self, pattern: Pattern, purpose: str) -> list[Sequence[Lds]]:
         """For each buffer, each instruction's address. This emits all the arithmetic for them."""
         k, image = self.k, self.image
         thread_part = as_value(k, pattern.threads(k.thread, BYTE))
-        start = self.buffers[0].offset
+        start, every = self.buffers[0].offset, image.thread_addresses(pattern)
         registers: dict[tuple[int, int], Value] = {}
 
         def place(buffer: Lds, base: int, distance: int) -> Lds:
             page, offset = divmod(buffer.offset - start + distance, _REACH)
             if (base, page) not in registers:
-                address = image.swizzle(thread_part + base) + (start + page * _REACH)
+                address = image.swizzle.of_sum(thread_part, every, base) + (start + page * _REACH)
                 registers[base, page] = address.per_lane().named(f"{self.side.name}_{purpose}")
             return Lds(k, registers[base, page], offset, buffer.region, pattern.width)
 

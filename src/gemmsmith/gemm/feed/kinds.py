@@ -29,8 +29,6 @@ class FeedKind:
     uses_lds: bool = True
     swizzles: bool = True
     """Rows far apart can be read together without bank conflicts."""
-    bursts: bool = False
-    """Its loads all follow the barrier, so two such feeds would overfill the memory queue."""
     contracts: bool = False
 
     def obstacle(self, target: Target, source: Source, port: Port) -> str | None:
@@ -72,13 +70,7 @@ KINDS = {
     kind.name: kind
     for kind in (
         FeedKind("tensor", plan_tensor, Feature.TENSOR_MOVER, Feature.TENSOR_MOVER, swizzles=False),
-        FeedKind(
-            "lds",
-            plan_direct_to_lds,
-            Feature.DIRECT_TO_LDS_4,
-            Feature.DIRECT_TO_LDS_16,
-            bursts=True,
-        ),
+        FeedKind("lds", plan_direct_to_lds, Feature.DIRECT_TO_LDS_4, Feature.DIRECT_TO_LDS_16),
         FeedKind("staged", plan_staged, widens=True, transposes=True),
         FeedKind("direct", plan_direct, uses_lds=False),
         FeedKind("gather", plan_gather, widens=True, transposes=True, contracts=True),

@@ -7,9 +7,10 @@ edges, so every load is whole and neighbouring lanes read neighbouring bytes.
 
 from dataclasses import dataclass, field
 
-from gemmsmith.gemm.feed.base import Feed, Fetch, Phase, Stream, fragments_of_step
+from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep, fragments_of_step
 from gemmsmith.gemm.job import Job, as_value, size_of
 from gemmsmith.gemm.tiling import K, Port, Side
+from gemmsmith.gemm.timetable import Route, Supply
 from gemmsmith.index.layout import Layout
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Buffer, Value
@@ -58,7 +59,7 @@ class PackedFeed(Feed):
         return (self,)
 
     def bind(self, job: Job) -> "PackedStream":
-        return PackedStream(self, job, copies=2)
+        return PackedStream(self, job)
 
 
 def plan_shuffled(target: Target, side: Side, buffers: int) -> PackedFeed:
@@ -76,13 +77,11 @@ def sparse_indices(side: Side, port: Port) -> PackedFeed:
 
 
 class PackedStream(Stream):
-    phase, lead = Phase.EARLY, 1
+    period = 2
 
-    _buffer: Buffer
-    """Set by the first fetch of a sweep."""
-
-    def __init__(self, feed: PackedFeed, job: Job, copies: int) -> None:
-        self.feed, self.job, self.period = feed, job, copies
+    def __init__(self, feed: PackedFeed, job: Job) -> None:
+        self.feed, self.job = feed, job
+        self.supply = Supply(Route.HELD, feed.repeats.size, by_step=feed.holds == VALUES)
         k = job.k
         lanes = as_value(k, feed.threads.rank(k.thread) * feed.vector_bytes).per_lane()
         per_repeat = feed.chunk_bytes // feed.repeats.size
@@ -95,7 +94,7 @@ class PackedStream(Stream):
             offset = (lanes + excess).named(f"{feed.argument}_offset")
             self._loads.append((offset, repeat * per_repeat - excess))
         name = f"{feed.argument}_packed"
-        self._copies = [k.registers(feed.words, name, bank=feed.bank) for _ in range(copies)]
+        self._copies = [k.registers(feed.words, name, bank=feed.bank) for _ in range(self.period)]
 
     def registers(self, tile: int) -> Value:
         return self._copies[tile % self.period]
@@ -103,30 +102,33 @@ class PackedStream(Stream):
     def fragments(self, tile: int, step: int) -> list[Value]:
         return fragments_of_step(self.registers(tile), self.feed.side, step)
 
-    def fetch(self, tile: Fetch) -> None:
-        sweep = tile.sweep
-        if tile.ahead:
-            self._buffer.empty_unless(tile.exists)
-            self._load(self._buffer, tile.number)
-            self._buffer.advance(self.feed.chunk_bytes)
-            return
+    def fetch_first(self, sweep: Sweep) -> None:
+        job, feed = self.job, self.feed
+        k = job.k
+        chunk = job.spans[feed.side.name].index.times_wide(size_of(k, "k").ceil_div(sweep.depth))
+        start = k.fetch(feed.argument) + k.fetch(f"stride_{feed.argument}") * job.batch
+        self._start = start + chunk * feed.chunk_bytes
         first = Buffer(self._address(sweep.first, sweep.depth))
-        first.empty_unless(sweep.first < self.job.k_end)
-        self._load(first, 0)
+        first.empty_unless(sweep.first < job.k_end)
+        for piece in range(self.supply.pieces):
+            self._load(first, 0, piece)
+
+    def prepare(self, sweep: Sweep) -> None:
         name = f"{self.feed.argument}_buffer"
         self._buffer = Buffer(self._address(sweep.next, sweep.depth), name=name)
 
-    def _load(self, buffer: Buffer, tile: int) -> None:
-        size = self.feed.vector_bytes
-        vectors = self.registers(tile).split(size // 4)
-        for (lanes, offset), into in zip(self._loads, vectors, strict=True):
-            (buffer.at(lanes) + offset).load(size, into=into)
+    def load(self, tile: Fetch, piece: int) -> None:
+        if piece == 0:
+            self._buffer.empty_unless(tile.exists)
+        self._load(self._buffer, tile.number, piece)
+        if piece == self.supply.pieces - 1:
+            self._buffer.advance(self.feed.chunk_bytes)
+
+    def _load(self, buffer: Buffer, tile: int, piece: int) -> None:
+        size, (lanes, offset) = self.feed.vector_bytes, self._loads[piece]
+        into = self.registers(tile).part(piece * size // 4, size // 4)
+        (buffer.at(lanes) + offset).load(size, into=into)
 
     def _address(self, k_index: Value, depth: int) -> Value:
-        job, feed = self.job, self.feed
-        k = job.k
-        iterations = size_of(k, "k").ceil_div(depth)
-        chunk = job.spans[feed.side.name].index.times_wide(iterations) + k_index // depth
-        start = k.fetch(feed.argument) + k.fetch(f"stride_{feed.argument}") * job.batch
-        address: Value = start + chunk * feed.chunk_bytes
-        return address
+        chunk = as_value(self.job.k, k_index // depth)
+        return chunk.times_wide(self.feed.chunk_bytes, plus=self._start)

@@ -5,14 +5,16 @@ format that the multiplier lacks, and transposes an operand that is not contiguo
 """
 
 from dataclasses import dataclass
+from math import lcm
 from typing import NamedTuple
 
-from gemmsmith.gemm.feed.base import Feed, Fetch, Phase, Stream
+from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep
 from gemmsmith.gemm.feed.image import Image, LdsStream, Pattern
-from gemmsmith.gemm.feed.packed import PackedFeed, PackedStream
+from gemmsmith.gemm.feed.packed import PackedFeed
 from gemmsmith.gemm.feed.window import Window, chunks_of
 from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.tiling import ROW, K, Side
+from gemmsmith.gemm.timetable import Route
 from gemmsmith.index.layout import Layout
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Value, convert, transpose
@@ -59,7 +61,7 @@ class StagedFeed(Feed):
         passing = 0 if side.source.k_contiguous else 8
         if side.source.format != side.port.format:
             passing += deal.elements + deal.lines * deal.elements * side.port.format.bits // 32
-        scales = self.scales.words + 1 if self.scales else 0
+        scales = self.scales.registers if self.scales else 0
         return held + passing + scales + self.image.reader_registers
 
     @property
@@ -157,60 +159,66 @@ def _writes(image: Image, deal: Deal) -> Pattern:
 
 
 class _StagedStream(LdsStream):
-    phase = Phase.FILL
-
     def __init__(self, feed: StagedFeed, job: Job) -> None:
-        super().__init__(job.k, feed.image)
+        super().__init__(job.k, feed.image, Route.STAGED, feed.deal.blocks.size)
         k, side, deal = job.k, feed.side, feed.deal
         self.feed = feed
-        self.lead = max(2, feed.image.buffers)
         self._window = Window(
             job, side, feed.width, lambda: chunks_of(job, side, deal.threads, feed.loads)
         )
         self._write_width = feed.writes.width
-        self._writes = self.places(feed.writes, "write")
         words = feed.width // 4
         # Each load has an even start, which a run of three would break.
         spacing = words + words % 2 if words > 1 else 1
         every = k.registers(feed.loads.size * spacing, f"{side.name}_staged")
         self._staged = [every.part(n * spacing, words) for n in range(feed.loads.size)]
-        self._scales = PackedStream(feed.scales, job, copies=1) if feed.scales else None
+        self._scales = feed.scales and feed.scales.bind(job)
+        if self._scales:
+            self.period = lcm(self.period, self._scales.period)
 
     def wide_end(self) -> Value:
         return self._window.wide_end()
 
-    def fetch(self, tile: Fetch) -> None:
-        if tile.ahead == 0:
-            self._window.load_first_tile(tile, self._staged)
-        else:
-            lines = self.feed.deal.lines
-            with self._window.next_tile(tile) as places:
-                for block in range(self.feed.deal.blocks.size):
-                    self._write(tile.number - 1, block)
-                    for load in range(block * lines, (block + 1) * lines):
-                        places[load].load(self.feed.width, into=self._staged[load])
+    def fetch_first(self, sweep: Sweep) -> None:
+        self._window.load_first_tile(sweep, self._staged)
         if self._scales:
-            self._scales.fetch(tile)
+            self._scales.fetch_first(sweep)
 
-    def _write(self, tile: int, block: int) -> None:
+    def prepare(self, sweep: Sweep) -> None:
+        super().prepare(sweep)
+        self._writes = self.places(self.feed.writes, "write")
+        self._window.prepare(sweep)
+        if self._scales:
+            self._scales.prepare(sweep)
+
+    def load(self, tile: Fetch, piece: int) -> None:
+        if self._scales and piece == 0:
+            for part in range(self._scales.supply.pieces):
+                self._scales.load(tile, part)
+        lines = self.feed.deal.lines
+        for load in range(piece * lines, (piece + 1) * lines):
+            with self._window.place(tile, load) as place:
+                place.load(self.feed.width, into=self._staged[load])
+
+    def write(self, tile: int, piece: int) -> None:
         deal, side = self.feed.deal, self.side
-        loaded = self._staged[block * deal.lines : (block + 1) * deal.lines]
+        loaded = self._staged[piece * deal.lines : (piece + 1) * deal.lines]
         if side.source.format != side.port.format:
-            scales = self._block_scales(block)
+            scales = self._block_scales(tile, piece)
             loaded = [self._widened(line, scales) for line in loaded]
         if side.source.k_contiguous:
-            pieces = iter(loaded[0].split(self._write_width // 4))
+            runs = iter(loaded[0].split(self._write_width // 4))
         else:
-            pieces = transpose.columns(loaded, side.port.format.bits)
+            runs = transpose.columns(loaded, side.port.format.bits)
         places = self._writes[self.buffer_index(tile)]
-        for number, piece in enumerate(pieces, block * len(places) // deal.blocks.size):
-            places[number].store(piece)
+        for number, run in enumerate(runs, piece * len(places) // deal.blocks.size):
+            places[number].store(run)
 
-    def _block_scales(self, block: int) -> list[Value]:
+    def _block_scales(self, tile: int, block: int) -> list[Value]:
         """One for each element of a line."""
         if not self._scales:
             return []
-        packed, count = self._scales.registers(0), self.feed.deal.elements
+        packed, count = self._scales.registers(tile), self.feed.deal.elements
         if self.side.source.k_contiguous:
             return [convert.mx_scale(packed, block)] * count
         return [convert.mx_scale(packed, block * count + index) for index in range(count)]

@@ -5,11 +5,12 @@ The mover takes 64-bit strides and fills with zero past the matrix's edges, so n
 
 from dataclasses import dataclass, replace
 
-from gemmsmith.gemm.feed.base import Feed, Fetch, Phase, Stream
+from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep
 from gemmsmith.gemm.feed.image import Image, LdsStream, unchanged_image
-from gemmsmith.gemm.feed.window import tile_address
+from gemmsmith.gemm.feed.window import Origin
 from gemmsmith.gemm.job import Job, as_value, in_bytes, line_address
 from gemmsmith.gemm.tiling import Side
+from gemmsmith.gemm.timetable import Route
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import TensorCopy, Value
 from gemmsmith.lang.tensor import PAD_INTERVALS
@@ -52,31 +53,35 @@ def plan_tensor(target: Target, side: Side, buffers: int) -> TensorFeed:
 
 class _TensorStream(LdsStream):
     def __init__(self, feed: TensorFeed, job: Job) -> None:
-        super().__init__(job.k, feed.image)
+        super().__init__(job.k, feed.image, Route.COPIED, pieces=1)
         k, side = job.k, feed.side
         self.feed, self.job = feed, job
-        self.lead = feed.image.buffers
-        self.phase = Phase.REFILL if feed.image.buffers > 1 else Phase.FILL
         self._lines = feed.image.lines // side.waves.size
         self._first_line = as_value(k, k.wave * self._lines).named(f"{side.name}_first_line")
         self._lds_start = (self._first_line * feed.image.pitch).named(f"{side.name}_lds_start")
-        self._leading = k.fetch(f"ld{side.name}")
+        self._origin = Origin(job, side)
+        self._leading = self._origin.leading
 
-    def fetch(self, tile: Fetch) -> None:
-        sweep, source = tile.sweep, self.side.source
-        if tile.ahead == 0:
-            self._describe(sweep.first)
-        left = tile.k_left if tile.ahead else (self.job.k_end - sweep.first).signed
-        left >>= source.k_per_element - 1
+    def fetch_first(self, sweep: Sweep) -> None:
+        self._describe(sweep.first)
+        self._load(0, (self.job.k_end - sweep.first).signed)
+
+    def prepare(self, sweep: Sweep) -> None:
+        super().prepare(sweep)
+        self._copy.move_to(self._address(sweep.next))
+
+    def load(self, tile: Fetch, piece: int) -> None:
+        self._load(tile.number, tile.k_left)
+        self._copy.advance(self._stride)
+
+    def _load(self, tile: int, k_left: Value) -> None:
+        source = self.side.source
+        left = k_left >> source.k_per_element - 1
         if source.k_contiguous:
             self._copy.limit(columns=self._in_units(left.max(0).min(self.side.depth)))
         else:
             self._copy.limit(rows=self._own_lines(left.min(self.side.depth)))
-        self._copy.load(self.buffers[self.buffer_index(tile.number)].at(self._lds_start))
-        if tile.ahead:
-            self._copy.advance(self._stride)
-        else:
-            self._copy.move_to(self._address(sweep.next))
+        self._copy.load(self.buffers[self.buffer_index(tile)].at(self._lds_start))
 
     def _describe(self, k_index: Value) -> None:
         side, form, pitch = self.side, self.side.source.format, self.image.pitch
@@ -102,7 +107,7 @@ class _TensorStream(LdsStream):
             self._stride = self._leading.times_wide(self._stride).named(f"{side.name}_stride")
 
     def _address(self, k_index: Value) -> Value:
-        start = tile_address(self.job, self.side, k_index)
+        start = self._origin.at(k_index)
         return line_address(start, self._first_line, self._leading, self.side.source.format)
 
     def _own_lines(self, lines: Value) -> Value:

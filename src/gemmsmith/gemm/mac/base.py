@@ -47,6 +47,8 @@ class Shape:
     least_depth: int = 1
     row_block: int | None = None
     """A wave's rows of A must lie within one block of this many."""
+    b_is_first: bool = False
+    """Among the instruction's inputs."""
 
 
 class Mac(ABC):

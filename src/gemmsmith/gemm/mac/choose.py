@@ -11,7 +11,7 @@ from gemmsmith.ir.registers import File
 from gemmsmith.isa.matrix import MatrixOp, matrix_ops
 from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.spec.formats import F64, Format
-from gemmsmith.spec.problem import Problem
+from gemmsmith.spec.problem import SCALE_BLOCK, Problem
 
 KINDS = ("matrix", "dot2c", "dot2", "fma")
 _ANY_DEPTH = 1 << 16
@@ -87,12 +87,14 @@ def _matrix_macs(problem: Problem, target: Target, settings: Settings, kind: str
     in_vectors = problem.block_scales and Feature.ACCUMULATORS_ONLY not in target.features
     file = File.AGPR if target.agprs and not in_vectors else File.VGPR
     deepest = (settings.depth or _ANY_DEPTH) // (settings.k_waves or 1)
-    macs: list[Mac] = [MatrixMac(op, target.wave_size, file, False, deepest)]
+    # A step of a whole scale block spares a second set of sums, if its fragments stay small.
+    passes = SCALE_BLOCK // op.k if in_vectors and 4 * op.k >= SCALE_BLOCK else 1
+    macs: list[Mac] = [MatrixMac(op, target.wave_size, file, False, deepest, passes)]
     if op.index_selector:
         return macs
     for mirror in matrix_ops(target):
         if (mirror.inputs[::-1], mirror.rows, mirror.index_selector) == (op.inputs, op.rows, None):
-            macs.insert(0, MatrixMac(mirror, target.wave_size, file, True, deepest))
+            macs.insert(0, MatrixMac(mirror, target.wave_size, file, True, deepest, passes))
     return [ExpandingMac(mac) for mac in macs] if problem.sparse else macs
 
 

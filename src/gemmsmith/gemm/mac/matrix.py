@@ -6,6 +6,7 @@ LDS read is of full width.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from gemmsmith.gemm.feed.packed import PackedFeed, sparse_indices
 from gemmsmith.gemm.mac.base import Mac, Shape, Step, Sums, clear
@@ -26,6 +27,7 @@ class MatrixMac(Mac):
     exchanged: bool
     """B is the instruction's first input. Neighbouring lanes then hold neighbouring rows of D."""
     deepest_step: int
+    least_passes: int = 1
 
     @property
     def _groups(self) -> int:
@@ -40,7 +42,11 @@ class MatrixMac(Mac):
     @cached_property
     def passes(self) -> int:
         filling = 128 // (self._elements[0] * self.op.inputs[0].bits)
-        return 1 if self.op.runs else max(1, min(filling, self.deepest_step // self.op.k))
+        return (
+            1
+            if self.op.runs
+            else max(self.least_passes, min(filling, self.deepest_step // self.op.k))
+        )
 
     @cached_property
     def shape(self) -> Shape:
@@ -67,6 +73,7 @@ class MatrixMac(Mac):
             self.passes,
             op.cycles * self.passes,
             self.file,
+            b_is_first=self.exchanged,
         )
 
     def packed_feeds(self, tiling: Tiling) -> tuple[PackedFeed, ...]:
@@ -96,25 +103,22 @@ class MatrixMac(Mac):
             # Its addend cannot be a constant.
             clear(k, sums)
             fresh = False
-        for number in range(self.passes):
-            a_parts, b_parts = (
-                [fragment.split(fragment.reg.size // self.passes)[number].reg for fragment in side]
-                for side in (step.a, step.b)
-            )
-            for j, (column, b) in enumerate(zip(sums, b_parts, strict=True)):
-                for i, (tile, a) in enumerate(zip(column, a_parts, strict=True)):
-                    addend: Reg | int = 0 if fresh and number == 0 else tile.reg
-                    inputs = (b, a) if self.exchanged else (a, b)
-                    if op.index_selector:
-                        rest, selectors = self._index(step, i, number)
-                    elif op.scales_per_lane:
-                        scales, selectors = self._scale_operands(step, i, j)
-                        rest = (addend, *scales)
-                    else:
-                        rest, selectors = (addend,), ()
-                    k.emit(
-                        op.mnemonic, tile.reg, *inputs, *rest, modifiers=selectors + op.modifiers
-                    )
+        a_parts, b_parts = (
+            [fragment.split(fragment.reg.size // self.passes) for fragment in side]
+            for side in (step.a, step.b)
+        )
+        for j, number, i in product(range(len(sums)), range(self.passes), range(len(step.a))):
+            tile, a, b = sums[j][i].reg, a_parts[i][number].reg, b_parts[j][number].reg
+            addend: Reg | int = 0 if fresh and number == 0 else tile
+            inputs = (b, a) if self.exchanged else (a, b)
+            if op.index_selector:
+                rest, selectors = self._index(step, i, number)
+            elif op.scales_per_lane:
+                scales, selectors = self._scale_operands(step, i, j)
+                rest = (addend, *scales)
+            else:
+                rest, selectors = (addend,), ()
+            k.emit(op.mnemonic, tile, *inputs, *rest, modifiers=selectors + op.modifiers)
 
     def _index(
         self, step: Step, i: int, number: int

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from gemmsmith.gemm.job import Job, Share, as_value, size_of
-from gemmsmith.gemm.work.order import TileOrder, k_to_sum
+from gemmsmith.gemm.work.order import TileOrder, k_to_sum, quick_divmod
 from gemmsmith.lang import Kernel, Value
 from gemmsmith.spec.problem import SIZE_LIMIT
 
@@ -62,8 +62,8 @@ class SplitK(Work):
         k.section("Find this workgroup's tile and its part of K")
         tiles, splits = self.order.tiles(k), k.fetch("splits")
         # Neighbours take the same part of K, and so share their inputs.
-        part, tile = divmod(self.order.workgroup(k, tiles * splits), tiles)
-        each, spare = divmod(self._iterations(k), splits)
+        part, tile = quick_divmod(k, self.order.workgroup(k, tiles * splits), tiles)
+        each, spare = quick_divmod(k, self._iterations(k), splits)
         first, end = (n * each + n.min(spare) for n in (part, part + 1))
         yield self._job(k, tile, first, end, self._share(k, tile, part))
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from gemmsmith.gemm.job import Job, Share, Span, equals, size_of
 from gemmsmith.lang import Kernel, Kind, Scalar, Value
+from gemmsmith.lang.division import SMALL_DIVIDEND
 
 GRID_WIDTH = 1 << 21
 """Workgroups along x before the grid wraps to y. Work-items along an axis must fit 32 bits."""
@@ -59,9 +60,16 @@ class TileOrder:
                 whole, rest = divmod(tile, tiles_m * tiles_n)
                 batch.set(whole)
                 tile.set(rest)
-        band, in_band = divmod(tile, tiles_n * self.band)
+        column, down = divmod(tile, self.band)
+        band, across = quick_divmod(k, column, tiles_n)
         top = band * self.band
-        across, down = divmod(in_band, (tiles_m - top).min(self.band))
+        if self.band > 1:
+            in_band = across * self.band + down
+            across, down = k.variable(across), k.variable(down)
+            with k.when(tiles_m - top < self.band, "whole_band"):
+                whole, rest = divmod(in_band, tiles_m - top)
+                across.set(whole)
+                down.set(rest)
         rows = _span(k, "m", top + down, self.tile_m)
         if self.batching == "grouped":
             columns = self._in_group(k, across, batch)
@@ -90,6 +98,15 @@ class TileOrder:
             group.set(group + 1)
             loop.repeat()
         return Span(index, first, columns.at_most(self.tile_n))
+
+
+def quick_divmod(k: Kernel, x: Value, divisor: Value) -> tuple[Value, Value]:
+    """Every workgroup's first load waits for these, and its numbers are nearly always small."""
+    whole = k.variable(x.min(SMALL_DIVIDEND - 1) // divisor)
+    with k.when(x >= SMALL_DIVIDEND, "small"):
+        whole.set(x // divisor)
+    quotient = whole.now().at_most(x.high)
+    return quotient, (x - quotient * divisor).at_most(x.high)
 
 
 def _span(k: Kernel, axis: str, index: Value, extent: int) -> Span:
