@@ -209,7 +209,11 @@ class Planner:
             for kind, side in zip(kinds, tiling.sides, strict=True)
         )
         shared = division.splits != 1
-        partials = Partials(tiling, problem.sums, settings.reduction or "fused") if shared else None
+        partials = (
+            Partials(tiling, problem.sums, settings.reduction or "fused", division.splits or 2)
+            if shared
+            else None
+        )
         through_lds, described = settings.stores == "lds", settings.addressing != "global"
         sink = Sink(problem, self.epilogue, tiling, partials, through_lds, described)
         work = self._work(division, variant.depth)

@@ -9,6 +9,9 @@ resident, and the count, which wraps, leaves the flag at zero for the next launc
 """
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from gemmsmith.gemm.job import Job, Share, as_value
 from gemmsmith.gemm.mac.base import Sums
@@ -23,7 +26,12 @@ from gemmsmith.spec.formats import Format
 
 REDUCTIONS = ("fused", "workspace", "atomic")
 _REGISTERS_IN_FLIGHT = 64
-_MOST_PARTS_IN_FLIGHT = 8
+
+
+def parts_in_flight(parts: Any, column_words: Any) -> Any:
+    """How many the last wave loads at once."""
+    trips = -(-parts // np.maximum(_REGISTERS_IN_FLIGHT // column_words, 1))
+    return -(-parts // trips)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class Partials:
     sums: Format
     reduction: str
     """One of `REDUCTIONS`. All but `fused` leave the epilogue to a second kernel."""
+    parts: int
+    """How many a tile is expected to have. Any number works."""
 
     @property
     def _threads(self) -> Layout:
@@ -95,23 +105,26 @@ class Partials:
                     number = run.part(word, kind.size, kind).per_lane()
                     atomic_add(job.k, Global(lanes + offset) + 4 * word, number)
 
-    def finishes(self, job: Job, sums: Sums) -> Condition:
-        """Whether this wave is the one to finish its part of the tile."""
-        k, share = job.k, _share(job)
-        k.section("If the tile is shared, hand these sums over and count this wave in")
-        before = k.variable(0, name="arrived_before")
-        with k.when(share.parts > 1, "alone"):
+    def share_out(self, job: Job, sums: Sums) -> None:
+        job.k.section("If the tile is shared, hand these sums over")
+        with job.k.when(_share(job).parts > 1, "alone"):
             self.hand_over(job, sums)
-            wait_for_stores(k)
+
+    def finishes(self, job: Job) -> Condition:
+        """After `share_out`: whether this wave is the one to finish its part of the tile."""
+        k, share = job.k, _share(job)
+        before = k.variable(0, name="arrived_before")
+        with k.when(share.parts > 1, "uncounted"):
             flag = share.flag * self.tiling.wave_starts.size + k.wave
             place = Global(flag.times_wide(4, plus=k.fetch("flags")))
+            wait_for_stores(k)
             before.set(count_arrival(k, place, share.parts - 1))
         return before + 1 == share.parts
 
     def add_up(self, job: Job, column: Value, totals: list[Value]) -> None:
         """Set `totals`, in the accumulators' order, to the sum of all parts of a column."""
         k, share, kind = job.k, _share(job), kind_of(self.sums)
-        together = max(1, min(_MOST_PARTS_IN_FLIGHT, _REGISTERS_IN_FLIGHT // self._column_words))
+        together = int(parts_in_flight(self.parts, self._column_words))
         if self.reduction == "atomic":
             together = 1
         for total in totals:

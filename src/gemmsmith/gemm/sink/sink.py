@@ -23,6 +23,8 @@ from gemmsmith.spec.epilogue import Epilogue, Tensor
 from gemmsmith.spec.problem import Problem
 
 _SLICES, _REMAP = "slices", "remap"
+_FETCHED_TOGETHER = ("beta", "c", "stride_c", "ldc", "d", "stride_d", "ldd", "partials", "flags")
+"""Arguments that nearly every epilogue needs, so that one wait covers them."""
 
 
 @dataclass(frozen=True)
@@ -85,14 +87,18 @@ class Sink:
             partials.hand_over(job, sums)
             return
         self._stage_vectors(job, scratch)
-        with k.when(partials.finishes(job, sums), "not_last") if partials else nullcontext():
-            self._finish(job, sums, scratch)
+        if partials:
+            partials.share_out(job, sums)
+        # While the partial sums are on their way.
+        stages = self._stages(job, scratch)
+        with k.when(partials.finishes(job), "not_last") if partials else nullcontext():
+            self._finish(job, sums, stages, scratch)
 
     def complete(self, job: Job) -> None:
         """In the second kernel."""
         scratch = self._scratch(job.k)
         self._stage_vectors(job, scratch)
-        self._finish(job, None, scratch)
+        self._finish(job, None, self._stages(job, scratch), scratch)
 
     def _scratch(self, k: Kernel) -> dict[str, Lds]:
         places, start = {}, 0
@@ -116,13 +122,18 @@ class Sink:
                 comment="vectors along N are in LDS",
             )
 
-    def _finish(self, job: Job, sums: Sums | None, scratch: dict[str, Lds]) -> None:
-        k = job.k
+    def _stages(self, job: Job, scratch: dict[str, Lds]) -> Stages:
+        k, tiling = job.k, self.tiling
         k.section("Epilogue, a column of fragments at a time")
-        tiling = self.tiling
+        for parameter in k.parameters:
+            if parameter.name in _FETCHED_TOGETHER:
+                k.fetch(parameter.name)
         described = self.descriptors and not self.shape.wave_rows
         tile = (tiling.a.extent, tiling.b.extent) if described else None
-        stages = Stages(self.problem, self.epilogue, Lanes(job, tiling, self.shape), scratch, tile)
+        return Stages(self.problem, self.epilogue, Lanes(job, tiling, self.shape), scratch, tile)
+
+    def _finish(self, job: Job, sums: Sums | None, stages: Stages, scratch: dict[str, Lds]) -> None:
+        k = job.k
         window = k.registers(len(self.multiplied.results) * self.problem.sums.bits // 32, "window")
         for column in self._each_column(job, sums, window):
             stages.run(
