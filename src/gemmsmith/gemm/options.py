@@ -95,16 +95,20 @@ class Options(NamedTuple):
     scalars: Format | None
 
 
+def parse_values(given: Mapping[str, str], find_format: Callable[[str], Format]) -> dict[str, Any]:
+    """Each setting by itself, whatever the others are."""
+    parsers = _parsers(find_format)
+    for name in given:
+        if name not in parsers:
+            raise unknown_name("setting", name, parsers)
+    return {name: parsers[name](name, text) for name, text in given.items()}
+
+
 def parse_options(
     tile: str | None, given: Mapping[str, str], find_format: Callable[[str], Format]
 ) -> Options:
     """From `--tile` and `--set`."""
-    parsers = _parsers(find_format)
-    values: dict[str, Any] = {}
-    for name, text in given.items():
-        if name not in parsers:
-            raise unknown_name("setting", name, parsers)
-        values[name] = parsers[name](name, text)
+    values = parse_values(given, find_format)
     if tile is not None:
         m, n, *depth = parse_extents(tile, "--tile", "MxN[xK], as in 256x128x64", range(2, 4))
         if 0 in (m, n, *depth):

@@ -1,8 +1,19 @@
-"""Tensile's names for a target."""
+"""Tensile's names for a target, and which target a file is meant for."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from gemmsmith.isa.targets import Target
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.isa.targets import Target, find_target
+from gemmsmith.tensile.document import Node
+
+_PROTOTYPES = {"gfx940": "gfx942", "gfx941": "gfx942"}
+"""Never sold, and LLVM has dropped them."""
+_PREFERRED = (
+    *("gfx942", "gfx90a", "gfx908", "gfx1100", "gfx1101", "gfx1102"),
+    *("gfx1201", "gfx1200", "gfx1030"),
+)
+"""Those that marks speak of."""
 
 
 class Schedule(NamedTuple):
@@ -37,3 +48,31 @@ def schedule_for(target: Target) -> Schedule:
 def isa_of(target: Target) -> list[int]:
     digits = target.name.removeprefix("gfx")
     return [int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)]
+
+
+def named_arch(node: Node, compute_units: int | None = None) -> tuple[str, str]:
+    """The architecture or device for a name in a file, and how that was decided."""
+    name = node.text().strip().lower().partition(":")[0]
+    try:
+        target = find_target(_PROTOTYPES.get(name, name))
+    except GemmsmithError as error:
+        raise node.error(f"{error} Or build this file for one of them, with --arch.") from None
+    if name in _PROTOTYPES:
+        return target.name, f"the file names {name}, a prototype of it"
+    devices = (each.name for each in target.devices if each.compute_units == compute_units)
+    return next(devices, target.name), "the file names it"
+
+
+def marked_arch(marks: Collection[str], file_name: str, wave32: bool) -> tuple[str, str]:
+    """A test's marks list the architectures that it does not run on."""
+    hinted = [each for each in _PREFERRED if each[:5] in file_name.lower() and each[3] == "1"]
+    fitting = [each for each in _PREFERRED if not wave32 or 32 in find_target(each).wave_sizes]
+    runs_on = {
+        _PROTOTYPES.get(name, name)
+        for name in (*_PREFERRED, *_PROTOTYPES)
+        if f"skip-{name}" not in marks
+    }
+    allowed = [each for each in (*hinted, *fitting) if each in runs_on]
+    if allowed and any(mark.startswith("skip-gfx") for mark in marks):
+        return allowed[0], "the file's marks allow it"
+    return (hinted or fitting)[0], "a guess, as the file names none; --arch picks another"

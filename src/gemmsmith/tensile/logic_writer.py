@@ -14,6 +14,7 @@ from gemmsmith.tensile.architecture import Schedule, isa_of, schedule_for
 from gemmsmith.tensile.problem import ProblemType
 
 TENSILE_VERSION = "4.33.0"
+LIBRARY_TYPES = ("Equality", "GridBased", "FreeSize")
 ALGORITHMS = {
     "MultipleBuffer": "workspace",
     "SingleBuffer": "atomic",
@@ -84,7 +85,7 @@ def logic_text(
     library_type: str = "Equality",
     schedule: Schedule | None = None,
 ) -> str:
-    """`library_type` is `Equality`, `GridBased` or `FreeSize`, which has no table of sizes."""
+    """Of `LIBRARY_TYPES`, `FreeSize` has no table of sizes."""
     name, devices = schedule or schedule_for(target)
     has_table = library_type != "FreeSize"
     summed, batch = problem.indices("k"), problem.indices("batch")

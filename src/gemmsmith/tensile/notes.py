@@ -1,5 +1,8 @@
 """What became of a value in a Tensile file."""
 
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -15,3 +18,16 @@ class Note(NamedTuple):
 
     key: str
     reason: str
+
+
+@dataclass
+class Tally:
+    """Counts of candidates."""
+
+    parameters: Counter[tuple[Verdict, str, str]] = field(default_factory=Counter)
+    """By verdict, reason and key."""
+    rejected: Counter[str] = field(default_factory=Counter)
+
+    def supersede(self, notes: Iterable[Note], count: int) -> None:
+        for key, reason in dict.fromkeys(notes):
+            self.parameters[Verdict.SUPERSEDED, reason, key] += count

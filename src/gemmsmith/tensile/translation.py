@@ -1,6 +1,6 @@
 """Between a Tensile problem type and a request for a kernel, both ways."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,14 @@ from gemmsmith.tensile.notes import Note
 from gemmsmith.tensile.problem import INDEX_LETTERS, ProblemType, completed
 
 _AXES = ("m", "n")
+_EITHER_AXIS = 3
 _ANY_SIZE = Size(1, 1, 1)
+_ACTIVATIONS = {
+    "hipblaslt_all": "none gelu relu",
+    "all": "none abs thresholded_relu gelu leaky_relu relu sigmoid scaled_tanh scaled_gelu silu",
+}
+_CURVED = ("gelu", "sigmoid", "scaled_tanh", "scaled_gelu", "silu")
+"""Only an epilogue in f32 has these, in Tensile as here."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +31,6 @@ class Usage:
 
     bias_type: DataType | None = None
     factor_axis: int = 0
-    activations: tuple[str, ...] = ()
-    """Tensile's names for those that a benchmark tries."""
 
 
 class Translation(NamedTuple):
@@ -71,14 +76,26 @@ _DIFFERENCES: tuple[tuple[Callable[[ProblemType], object], Note], ...] = (
         Note("StochasticRounding", "it concerns narrowing the inputs, which are not narrowed"),
     ),
     (
+        lambda p: p.gradient and p.activated,
+        Note("ActivationType", "the gradient is always dgelu; --set activation=none leaves it out"),
+    ),
+    (
         lambda p: p.multiplied == PACKED_I8,
         Note("DataType", "4xi8 is i8 with one more summed index, of extent 4"),
     ),
 )
 
 
-def request_for(problem: ProblemType, arch: str, usage: Usage | None = None) -> Translation:
-    """With no choice of tile. It raises the reason if gemmsmith cannot compute the problem."""
+def request_for(
+    problem: ProblemType,
+    arch: str,
+    usage: Usage | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Translation:
+    """With no choice of tile. It raises the reason if gemmsmith cannot compute the problem.
+
+    The user's `settings` outrank the problem type.
+    """
     for applies, reason in _REFUSALS:
         if applies(problem):
             raise GemmsmithError(reason)
@@ -95,15 +112,20 @@ def request_for(problem: ProblemType, arch: str, usage: Usage | None = None) -> 
         sparse=problem.sparse == 1,
         einsum=einsum,
     )
+    if (problem.dest, problem.compute) == (TYPES["I"], SINGLE):
+        request = request.with_settings({"scalars": F32})
     scalars = request.planner(_ANY_SIZE).problem.scalars
     if scalars.name != problem.compute.format():
         notes.append(Note("ComputeDataType", f"sums are scaled in {scalars}, the type of alpha"))
-    settings = dict(_epilogue(problem, usage or Usage(), scalars, notes))
+    own = dict(_epilogue(problem, usage or Usage(), scalars, notes))
     if problem.grouped or not problem.strided_batched:
-        settings["batching"] = "grouped" if problem.grouped else "pointers"
+        own["batching"] = "grouped" if problem.grouped else "pointers"
     if problem.strides_cd and not einsum:
-        settings["strided"] = "true"
-    return Translation(request.with_settings(settings), tuple(dict.fromkeys(notes)))
+        own["strided"] = "true"
+    request = request.with_settings(own).with_settings(settings or {})
+    notes += _one_of_several(problem, dict(request.settings))
+    request.planner(_ANY_SIZE)
+    return Translation(request, tuple(dict.fromkeys(notes)))
 
 
 def _input_format(problem: ProblemType, side: str, notes: list[Note]) -> str:
@@ -131,20 +153,23 @@ def _einsum(problem: ProblemType) -> str | None:
 def _epilogue(
     problem: ProblemType, usage: Usage, scalars: Format, notes: list[Note]
 ) -> Iterator[tuple[str, str]]:
-    vectors = {"UseScaleAlphaVec": ("alpha_vector", problem.alpha_vector)}
+    def require_scalars(key: str, what: str, *types: DataType) -> None:
+        if any(each.format() != scalars.name for each in types):
+            notes.append(Note(key, f"{what} is in {scalars}"))
+
+    vectors = {"alpha_vector": problem.alpha_vector}
     if problem.bias and problem.gradient:
         yield "bias_gradient", problem.bias_source
-        if any(each.format() != scalars.name for each in problem.bias_types):
-            notes.append(Note("BiasDataTypeList", f"a bias gradient is written in {scalars}"))
+        require_scalars("BiasDataTypeList", "a bias gradient", *problem.bias_types)
     elif problem.bias:
-        vectors["UseBias"] = "bias", problem.bias
-        yield "bias_type", _bias_type(problem, usage, scalars, notes)
-    for key, (name, axes) in vectors.items():
+        vectors["bias"] = problem.bias
+        listed = problem.bias_types or (problem.compute,)
+        chosen = usage.bias_type or (problem.dest if problem.dest in listed else listed[0])
+        converts = scalars == F32 and chosen != TYPES["I"]
+        yield "bias_type", chosen.format() if converts else scalars.name
+    for name, axes in vectors.items():
         if axes:
-            yield name, (axis := _AXES[usage.factor_axis if axes == 3 else axes - 1])
-        if axes == 3:
-            other = f"--set {name}={'n' if axis == 'm' else 'm'}"
-            notes.append(Note(key, f"a kernel has one axis, here {axis}; {other} builds the other"))
+            yield name, _AXES[usage.factor_axis if axes == _EITHER_AXIS else axes - 1]
     if problem.scale_ab:
         yield from (("scale_a", problem.scale_ab), ("scale_b", problem.scale_ab))
     if problem.scale_cd:
@@ -153,28 +178,29 @@ def _epilogue(
         yield "aux", problem.e.format()
     if problem.amax:
         yield "amax", "true"
-        if problem.amax_type.format() != scalars.name:
-            notes.append(Note("DataTypeAmaxD", f"amax is written in {scalars}"))
+        require_scalars("DataTypeAmaxD", "amax", problem.amax_type)
     if problem.activated:
-        yield "activation", _activation(problem, usage, scalars, notes)
+        require_scalars("ActivationComputeDataType", "the activation", problem.activation_compute)
+        offered = _ACTIVATIONS[problem.activations].split()
+        possible = [name for name in offered if scalars == F32 or name not in _CURVED]
+        yield "activation", "dgelu" if problem.gradient else ",".join(possible)
 
 
-def _bias_type(problem: ProblemType, usage: Usage, scalars: Format, notes: list[Note]) -> str:
-    listed = problem.bias_types or (problem.compute,)
-    chosen = usage.bias_type or (problem.dest if problem.dest in listed else listed[0])
-    name = chosen.format() if scalars == F32 else scalars.name
-    if {each.format() for each in listed} != {name}:
-        reason = f"a kernel has one bias type, here {name}; --set bias_type=T builds another"
-        notes.append(Note("BiasDataTypeList", reason))
-    return name
-
-
-def _activation(problem: ProblemType, usage: Usage, scalars: Format, notes: list[Note]) -> str:
-    if problem.activation_compute.format() != scalars.name:
-        notes.append(Note("ActivationComputeDataType", f"activations are computed in {scalars}"))
-    if problem.gradient:
-        return "dgelu"
-    return "runtime" if scalars == F32 else "relu"
+def _one_of_several(problem: ProblemType, settings: Mapping[str, str]) -> Iterator[Note]:
+    """Tensile's kernels choose these at run time."""
+    bias_type = settings.get("bias_type")
+    listed = {each.format() for each in problem.bias_types}
+    if bias_type and listed != {bias_type} and "abi" not in settings:
+        reason = f"a kernel has one bias type, here {bias_type}; --set bias_type=T builds another"
+        yield Note("BiasDataTypeList", reason)
+    vectors = (
+        ("UseBias", "bias", problem.bias),
+        ("UseScaleAlphaVec", "alpha_vector", problem.alpha_vector),
+    )
+    for key, name, axes in vectors:
+        if axes == _EITHER_AXIS and (axis := settings.get(name)):
+            other = f"--set {name}={'n' if axis == 'm' else 'm'}"
+            yield Note(key, f"a kernel has one axis, here {axis}; {other} builds the other")
 
 
 def problem_for(request: Request) -> ProblemType:
@@ -211,7 +237,7 @@ def problem_for(request: Request) -> ProblemType:
         "alpha_vector": axes.get("alpha_vector", 0),
         "scale_ab": settings.get("scale_a", "").capitalize(),
         "scale_cd": "scale_c" in tensors,
-        "activated": activation != "none" or "e" in tensors,
+        "activations": _activation_type(activation, "e" in tensors),
         "use_e": "e" in tensors,
         "e": _type(tensors["e" if "e" in tensors else "d"].format),
         "gradient": "bias_gradient" in tensors or activation in GRADIENTS,
@@ -219,6 +245,14 @@ def problem_for(request: Request) -> ProblemType:
         "strides_cd": tensors["d"].strided,
     }
     return completed(given)
+
+
+def _activation_type(activation: str, has_e: bool) -> str:
+    """Tensile writes E only beside an activation."""
+    if activation == "none" and not has_e:
+        return "none"
+    few = set(activation.split(",")) <= {*_ACTIVATIONS["hipblaslt_all"].split(), "dgelu"}
+    return "hipblaslt_all" if few else "all"
 
 
 def _type(form: Format) -> DataType:

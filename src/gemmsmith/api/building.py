@@ -1,0 +1,67 @@
+"""Building the kernels of Tensile's configurations and logic files."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+
+from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.gemm.abi.kinds import ABIS
+from gemmsmith.gemm.options import parse_values
+from gemmsmith.gemm.request import as_text
+from gemmsmith.isa.targets import find_target
+from gemmsmith.spec.formats import find_format
+from gemmsmith.tensile.builder import Builder
+from gemmsmith.tensile.planning import read_source
+from gemmsmith.tensile.result import BuildResult
+from gemmsmith.tune.pool import Pool
+
+_Path = str | PathLike[str]
+CHECKED_SAMPLE = 4
+
+
+def build(
+    files: _Path | Sequence[_Path],
+    output: _Path,
+    *,
+    arch: str | None = None,
+    max_kernels: int | None = None,
+    abi: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    check: bool = True,
+    check_all: bool = False,
+    seed: int = 0,
+    timed_sizes: int = 16,
+    finalists: int = 8,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> BuildResult:
+    """Write a kernel folder for each distinct candidate, and a logic file for each configuration's
+    problem type, under `output`.
+
+    A seeded sample of the kernels runs on the emulator, and one with a finding is not written.
+    """
+    paths = [Path(files)] if isinstance(files, str | PathLike) else list(map(Path, files))
+    if not paths:
+        raise GemmsmithError("there is no file to build. Give a configuration or a logic file.")
+    counts = {"max-kernels": max_kernels, "timed-sizes": timed_sizes, "finalists": finalists}
+    for flag, count in counts.items():
+        if count is not None and count < 1:
+            raise GemmsmithError(f"--{flag} is {count}. Give 1 or more.")
+    if check_all and not check:
+        raise GemmsmithError("--check-all and --no-check contradict each other. Keep one.")
+    if (folder := Path(output)).exists() and not folder.is_dir():
+        raise GemmsmithError(f"{folder} is a file. Give a folder to write into.")
+    given = {name.lower(): as_text(value) for name, value in (settings or {}).items()}
+    if abi is not None and given.setdefault("abi", abi.lower()) != abi.lower():
+        raise GemmsmithError(f"abi is given as both {abi} and {given['abi']}. Keep one.")
+    parse_values(given, find_format)
+    if given.get("abi", ABIS[0]) not in ABIS:
+        raise unknown_name("ABI", given["abi"], ABIS)
+    if arch is not None:
+        target = find_target(arch)
+        arch = target.name if target == find_target(target.name) else target.device.name
+    sources = [read_source(path, arch) for path in dict.fromkeys(paths)]
+    checked = None if check_all else CHECKED_SAMPLE * check
+    with Pool(workers, scheduler) as pool:
+        builder = Builder(folder, pool, max_kernels, checked, seed, timed_sizes, finalists)
+        return builder.run(sources, given)

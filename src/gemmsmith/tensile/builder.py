@@ -1,0 +1,144 @@
+"""A whole build: plan, write the kernels, rank them, and write the logic files."""
+
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+
+from gemmsmith.files import write_files
+from gemmsmith.gemm.request import Request
+from gemmsmith.isa.targets import find_target
+from gemmsmith.runtime.library import folder_for
+from gemmsmith.tensile import planning
+from gemmsmith.tensile.architecture import schedule_for
+from gemmsmith.tensile.logic_writer import Row, logic_text
+from gemmsmith.tensile.making import Made, Order, make
+from gemmsmith.tensile.notes import Tally
+from gemmsmith.tensile.planning import Contest, Entrant, splits_of, with_splits
+from gemmsmith.tensile.result import BuildResult, Checked, File, Problem, Solution
+from gemmsmith.tensile.source import Source
+from gemmsmith.tune.pool import Pool
+
+_SIZES_OFFERED_TO_CHECK = 256
+
+
+@dataclass
+class Builder:
+    folder: Path
+    pool: Pool
+    max_kernels: int | None
+    checked: int | None
+    """How many kernels are run on the emulator. None is all."""
+    seed: int
+    timed_sizes: int
+    finalists: int
+    _tally: Tally = field(default_factory=Tally)
+    _folders: dict[Request, str] = field(default_factory=dict)
+    """For each request that has a kernel."""
+    _by_code: dict[bytes, str] = field(default_factory=dict)
+
+    def run(self, sources: Sequence[Source], settings: Mapping[str, object]) -> BuildResult:
+        contests = planning.contests_of(sources, settings, self._tally)
+        planning.plan(contests, self.pool, self._tally)
+        kernels = planning.kernels_of(contests)
+        result = BuildResult(list(map(_file, sources)), len(kernels))
+        result.warnings = [warning for source in sources for warning in source.warnings]
+        if self.max_kernels is not None:
+            kernels = planning.best_kernels(contests, self.max_kernels, self.pool)
+        self._make_all(list(kernels.values()), result)
+        texts: dict[str, str] = {}
+        for contest in contests:
+            if contest.source.solutions is not None:
+                result.problems.append(self._as_read(contest))
+            elif any(request in self._folders for request in contest.requests.values()):
+                result.problems.append(self._ranked(contest, texts))
+        result.logic = list(texts)
+        result.settle(self._tally)
+        if result.kernels:
+            texts["build.json"] = json.dumps(result.as_json(), indent=1) + "\n"
+            write_files({self.folder / name: text.encode() for name, text in texts.items()})
+        return result
+
+    def _orders(self, kernels: list[list[Entrant]]) -> Iterator[Order]:
+        count = len(kernels) if self.checked is None else min(self.checked, len(kernels))
+        sample = set(Random(self.seed).sample(range(len(kernels)), count))
+        for position, (first, *_) in enumerate(kernels):
+            sizes = first.contest.sample(_SIZES_OFFERED_TO_CHECK) if position in sample else None
+            yield Order(first.request, first.contest.base, first.wish, sizes)
+
+    def _make_all(self, kernels: list[list[Entrant]], result: BuildResult) -> None:
+        """Each kernel is saved as it comes and then dropped, so memory stays flat."""
+        outcomes = self.pool.map(make, self._orders(kernels), "Building", len(kernels))
+        for entrants, made in zip(kernels, outcomes, strict=True):
+            count = sum(entrant.candidates for entrant in entrants)
+            if isinstance(made, str):
+                self._tally.rejected[made] += count
+                continue
+            digest = hashlib.sha256(made.kernel.code_object).digest()
+            folder = self._by_code.get(digest) or folder_for(made.kernel)
+            if made.checked:
+                result.checked.append(Checked(folder, made.checked, made.findings))
+            if made.findings:
+                self._tally.rejected[f"{folder} failed its check, and was not written"] += count
+                continue
+            if digest not in self._by_code:
+                made.kernel.save(self.folder / folder)
+                self._by_code[digest] = folder
+                result.kernels.append(folder)
+            self._credit(entrants, made, folder)
+
+    def _credit(self, entrants: list[Entrant], made: Made, folder: str) -> None:
+        for entrant in entrants:
+            contest, wish = entrant
+            if made.refit:
+                fresh = set(made.refit.notes) - set(contest.notes[wish])
+                self._tally.supersede(sorted(fresh), entrant.candidates)
+                contest.requests[wish] = with_splits(made.refit.request, splits_of(entrant.request))
+            self._folders[entrant.request] = folder
+
+    def _solution(self, request: Request | None) -> Solution:
+        if request is None:
+            return Solution(None, 1)
+        return Solution(self._folders.get(request), splits_of(request))
+
+    def _as_read(self, contest: Contest) -> Problem:
+        source = contest.source
+        solutions = [self._solution(contest.requests.get(wish)) for wish in source.solutions or ()]
+        return Problem(
+            contest.problem.stem, source.arch, source.file, solutions, len(contest.sizes), 0
+        )
+
+    def _ranked(self, contest: Contest, texts: dict[str, str]) -> Problem:
+        """It adds the contest's logic file to `texts`."""
+        # The emulator is slow to import, and a logic file's build does without it.
+        from gemmsmith.tensile.ranking import gflops, rank
+
+        source, target = contest.source, find_target(contest.source.arch)
+        built = {self._solution(each): each for each in contest.requests.values()}
+        requests = [request for solution, request in built.items() if solution.kernel]
+        winners = rank(contest, requests, self.timed_sizes, self.finalists, self.pool)
+        solutions = {winner.request: winner.solution for winner in winners.values()}
+        positions = {request: position for position, request in enumerate(solutions)}
+        rows = [
+            Row(extents, positions[winner.request], gflops(contest, extents, winner.time_us))
+            for extents, winner in winners.items()
+        ]
+        schedule = source.schedule or schedule_for(target)
+        stem = f"logic/{re.sub(r'[^A-Za-z0-9]+', '_', schedule.name)[:60]}_{contest.problem.stem}"
+        names = (f"{stem}{f'_{number}' * (number > 1)}.yaml" for number in itertools.count(1))
+        name = next(name for name in names if name not in texts)
+        texts[name] = logic_text(
+            target, contest.problem, list(solutions.values()), rows, source.library_type, schedule
+        )
+        timed = sum(winner.time_us is not None for winner in winners.values())
+        listed = list(map(self._solution, solutions))
+        return Problem(contest.problem.stem, source.arch, name, listed, len(rows), timed)
+
+
+def _file(source: Source) -> File:
+    candidates = sum(section.wishes.total() for section in source.sections)
+    return File(source.file, source.arch, source.arch_reason, candidates)

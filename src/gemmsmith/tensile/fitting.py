@@ -1,0 +1,244 @@
+"""From a wish to the nearest request that the generator can build.
+
+A wish is a list of choices, the weightiest first. If all together do not fit, each is kept if it
+fits beside those kept before it. Otherwise it is superseded, and a note says why.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
+from math import log2
+from typing import NamedTuple
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.abi.kinds import under_abi
+from gemmsmith.gemm.candidates import pinned
+from gemmsmith.gemm.divisions import MAX_EXTENT
+from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.planner import DoesNotFitError
+from gemmsmith.gemm.request import Request, as_text
+from gemmsmith.isa.targets import find_target
+from gemmsmith.lang.kernel import MAX_THREADS
+from gemmsmith.spec.formats import find_format
+from gemmsmith.spec.problem import Size
+from gemmsmith.tensile.notes import Note
+from gemmsmith.tensile.problem import ProblemType
+from gemmsmith.tensile.solution import VECTOR_UNIT, Wish
+
+PLANNING_SIZE = Size(4096, 4096, 4096)
+"""A wish leaves little to the size. With one size for all, equal wishes give one kernel."""
+_GRANULE = 16
+_NO_ROOM = "it does not fit this tile's fragments, LDS or registers"
+
+Attempt = Callable[[Request], Request | GemmsmithError]
+"""It gives the request with every choice pinned, or why that cannot be had."""
+
+
+class Fit(NamedTuple):
+    request: Request
+    notes: tuple[Note, ...]
+
+
+class _Choice(NamedTuple):
+    key: str
+    options: list[Mapping[str, object]]
+    """Settings, and `tile` and `depth`. The first that fits is taken."""
+    exact: int = 1
+    """How many of the options honour the wish."""
+    reason: str = ""
+    """Why the others stand in, if none is exact."""
+
+
+def impossibility(wish: Wish, problem: ProblemType, arch: str) -> str | None:
+    """Why no kernel on this target could be as wished, Tensile's own included."""
+    if not (wish.tile and wish.waves):
+        return None
+    target = find_target(arch)
+    waves = max(wish.waves[0] * wish.waves[1], 1) * (wish.k_waves or 1)
+    lanes = wish.wave if wish.wave in target.wave_sizes else target.wave_size
+    if all(wish.waves) and waves * lanes > MAX_THREADS:
+        return f"WorkGroup: a workgroup has at most {MAX_THREADS:,} threads"
+    sums = wish.tile[0] * wish.tile[1] * (2 if problem.compute.letters == "D" else 1)
+    if all(wish.waves) and sums > wish.waves[0] * wish.waves[1] * lanes * (
+        target.vgprs + target.agprs
+    ):
+        return f"MacroTile: its sums alone need more registers than a wave has on {target.name}"
+    bits = 0.0
+    for side, stored in enumerate((problem.a, problem.b)):
+        narrowest = min(find_format(each.format()).bits for each in (stored, problem.multiplied))
+        kept = 0.5 if problem.sparse == side + 1 else 1
+        bits += wish.tile[side] * narrowest * kept * (wish.feeds[side] != "direct")
+    if bits * (wish.depth or 0) > 8 * target.lds_bytes:
+        return (
+            f"DepthU: one buffer of this tile needs more than the {target.lds_bytes:,} bytes of "
+            f"LDS on {target.name}"
+        )
+    return None
+
+
+@lru_cache(maxsize=4096)
+def planned(request: Request, size: Size = PLANNING_SIZE) -> Request | GemmsmithError:
+    """An `Attempt` that writes no code."""
+    reason: GemmsmithError | None = None
+    try:
+        for plan in under_abi(request.planner(size))[1].plans():
+            if isinstance(plan, Plan):
+                return pinned_as(request, plan)
+            reason = reason or plan
+    except GemmsmithError as error:
+        reason = error
+    assert reason is not None
+    return reason.with_traceback(None)
+
+
+def pinned_as(request: Request, plan: Plan) -> Request:
+    """Requests that come to one plan become equal, whether or not they spelt its choices out."""
+    exact = pinned(request, plan)
+    in_lds = plan.feed_a.lds_bytes + plan.feed_b.lds_bytes
+    return exact.with_settings({"lds_buffers": plan.lds_buffers}) if in_lds else exact
+
+
+def with_own_tile(wish: Wish, base: Request, size: Size) -> Wish:
+    """A wish that names no tile gets the planner's for `size`."""
+    if wish.tile:
+        return wish
+    request = planned(base, size)
+    if isinstance(request, GemmsmithError):
+        raise GemmsmithError(_sentence(request))
+    return wish._replace(tile=request.planner(size).settings.tile)
+
+
+def fit(base: Request, wish: Wish, attempt: Attempt = planned) -> Fit:
+    """The user's own settings in `base` outrank the wish. It raises if no tile can be built."""
+    choices, notes = [], []
+    for choice in _choices(wish):
+        if taken := sorted(_overriding(base, choice)):
+            notes.append(Note(choice.key, f"--set {taken[0]} overrides it"))
+        else:
+            choices.append(choice)
+    settled, kept, request = _longest_start(base, choices, attempt)
+    notes += [Note(each.key, each.reason) for each in choices[:settled] if not each.exact]
+    for choice in choices[settled:]:
+        refusals = []
+        for option in choice.options:
+            if isinstance(result := attempt(_with(base, {**kept, **option})), Request):
+                kept, request = {**kept, **option}, result
+                break
+            refusals.append(result)
+        if request is None:
+            raise GemmsmithError(_sentence(refusals[0]))
+        if len(refusals) >= choice.exact:
+            reason = _reason(refusals[0]) if choice.exact else choice.reason
+            notes.append(Note(choice.key, reason))
+    assert request is not None
+    return Fit(request, tuple(notes))
+
+
+def _longest_start(
+    base: Request, choices: list[_Choice], attempt: Attempt
+) -> tuple[int, dict[str, object], Request | None]:
+    """How many choices fit with their first options. From the end, since a refusal is quick."""
+    for count in range(len(choices), 0, -1):
+        firsts = (option for choice in choices[:count] for option in choice.options[:1])
+        kept = {name: value for option in firsts for name, value in option.items()}
+        if isinstance(result := attempt(_with(base, kept)), Request):
+            return count, kept, result
+    return 0, {}, None
+
+
+def _reason(refusal: GemmsmithError) -> str:
+    """One for all that do not fit, since their byte counts would make a line each."""
+    return _NO_ROOM if isinstance(refusal, DoesNotFitError) else _sentence(refusal)
+
+
+def _overriding(base: Request, choice: _Choice) -> set[str]:
+    names = {name for option in choice.options for name in option}
+    names |= {"feed"} if names & {"feed_a", "feed_b"} else set()
+    names |= {"split_k", "stream_k"} if choice.key in ("GlobalSplitU", "StreamK") else set()
+    return set() if "tile" in names else names & dict(base.settings).keys()
+
+
+def _sentence(error: GemmsmithError) -> str:
+    """Without the advice that follows, which is for `gemmsmith gemm`."""
+    return re.sub(r"^\w+=\w+ is refused: ", "", str(error).split(". ")[0].rstrip("."))
+
+
+def _with(base: Request, options: Mapping[str, object]) -> Request:
+    settings = dict(options)
+    tile, depth = settings.pop("tile"), settings.pop("depth", None)
+    # Left open, the planner would share K by its own size, which is not the file's.
+    if not {"split_k", "stream_k"} & {*settings, *dict(base.settings)}:
+        settings["split_k"] = 1
+    text = as_text(tile) + (f"x{depth}" if depth else "")
+    return replace(base.with_settings(settings), tile=text)
+
+
+def _choices(wish: Wish) -> Iterator[_Choice]:
+    assert wish.tile is not None
+    tiles = list(_tiles(wish.tile))
+    yield _Choice(
+        "MacroTile",
+        [{"tile": tile} for tile in tiles],
+        int(tiles[0] == wish.tile),
+        f"a side is a multiple of {_GRANULE} up to {MAX_EXTENT}, so the next that fits is built",
+    )
+    if wish.wave:
+        yield _Choice("WavefrontSize", [{"wave": wish.wave}])
+    if wish.stream:
+        yield _Choice("StreamK", [{"stream_k": True, "stream": wish.stream}])
+    if wish.stream and wish.splits > 1:
+        yield _Choice("GlobalSplitU", [], 0, "Stream-K shares K in its place")
+    elif wish.splits > 1:
+        split = {"split_k": wish.splits}
+        yield _Choice("GlobalSplitU", [split | {"reduction": wish.reduction}, split])
+    if wish.instruction:
+        yield _multiplier(*wish.instruction)
+    if wish.waves:
+        yield _wave_grid(wish.waves, wish.k_waves or 1)
+    if wish.depth:
+        depths = sorted((1 << n for n in range(2, 11)), key=partial(_distance, wish.depth))
+        reason = "a depth is a power of two, so the nearest that fits is built"
+        options: list[Mapping[str, object]] = [{"depth": depth} for depth in depths[:5]]
+        yield _Choice("DepthU", options, int(depths[0] == wish.depth), reason)
+    for side, feed in zip("AB", wish.feeds, strict=True):
+        if feed:
+            key = f"DirectToVgpr{side}" if feed == "direct" else "DirectToLds"
+            yield _Choice(key, [{f"feed_{side.lower()}": feed}])
+    optional = (
+        ("1LDSBuffer", "lds_buffers", None if wish.feeds == ("direct",) * 2 else wish.lds_buffers),
+        ("StoreRemapVectorWidth", "stores", wish.stores),
+        ("BufferStore", "addressing", wish.addressing),
+    )
+    yield from (_Choice(key, [{name: value}]) for key, name, value in optional if value)
+
+
+def _distance(wanted: int, depth: int) -> tuple[float, int]:
+    return abs(log2(depth / wanted)), depth
+
+
+def _tiles(wanted: tuple[int, int]) -> Iterator[tuple[int, int]]:
+    """Rounded up, then with the longer side cut to a multiple of 32, until one is left."""
+    m, n = (min(-(-side // _GRANULE) * _GRANULE, MAX_EXTENT) for side in wanted)
+    yield m, n
+    while (longer := max(m, n)) > _GRANULE:
+        shorter = max((longer - 1) // 32 * 32, _GRANULE)
+        m, n = (shorter, n) if m == longer else (m, shorter)
+        yield m, n
+
+
+def _multiplier(side: int, blocks: int) -> _Choice:
+    key = "MatrixInstruction"
+    if side == VECTOR_UNIT:
+        kinds = ("dot2c", "dot2", "fma")
+        return _Choice(key, [{"mac": kind} for kind in kinds], len(kinds))
+    if blocks > 1:
+        return _Choice(key, [], 0, "instructions of several blocks are not used; the tile is kept")
+    return _Choice(key, [{"mac": "matrix", "instruction": (side, side)}])
+
+
+def _wave_grid(waves: tuple[int, int], along_k: int) -> _Choice:
+    shared: Mapping[str, object] = {"k_waves": along_k}
+    if not all(waves):
+        return _Choice("WorkGroup", [shared], 0, "its threads are no whole grid of waves")
+    return _Choice("WorkGroup", [{**shared, "waves": waves}, shared, {"waves": waves}])

@@ -1,0 +1,85 @@
+"""A worker's part of a build: write one kernel, and check it if asked."""
+
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple
+
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.generate import generate
+from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.request import Request
+from gemmsmith.ir.program import Program
+from gemmsmith.runtime.build import build
+from gemmsmith.runtime.folder import GemmKernel
+from gemmsmith.spec.problem import Size
+from gemmsmith.tensile.fitting import PLANNING_SIZE, Fit, fit, pinned_as
+from gemmsmith.tensile.solution import Wish
+
+if TYPE_CHECKING:
+    from gemmsmith.emu import Finding
+
+_OWN_SIZES = 2
+_MOST_PRODUCTS = 1 << 24
+_MOST_TILES = 64
+"""With `_MOST_PRODUCTS`, what the emulator checks in a second or two."""
+
+
+class Order(NamedTuple):
+    request: Request
+    base: Request
+    wish: Wish
+    """What the request was made from, in case it proves too large."""
+    check_at: list[Size] | None
+    """The file's own sizes, if the kernel is to be checked."""
+
+
+class Made(NamedTuple):
+    kernel: GemmKernel
+    refit: Fit | None
+    checked: list[str]
+    findings: "list[Finding]"
+
+
+def make(order: Order) -> Made | str:
+    """The kernel, or why there is none. Only allocation can tell whether a plan really fits."""
+    written: dict[Request, tuple[Plan, list[Program]]] = {}
+
+    def attempt(request: Request) -> Request | GemmsmithError:
+        try:
+            plan, programs = generate(request.planner(PLANNING_SIZE))
+        except GemmsmithError as error:
+            return error
+        written[exact := pinned_as(request, plan)] = plan, programs
+        return exact
+
+    request, refit = attempt(order.request), None
+    try:
+        if isinstance(request, GemmsmithError):
+            tile = order.wish.tile or order.request.planner(PLANNING_SIZE).settings.tile
+            refit = fit(order.base, order.wish._replace(tile=tile), attempt)
+            request = refit.request
+        kernel = build(*written[request])
+    except GemmsmithError as reason:
+        return str(reason).rstrip(".")
+    if order.check_at is None:
+        return Made(kernel, refit, [], [])
+    return Made(kernel, refit, *_check(kernel, order.check_at))
+
+
+def _check(kernel: GemmKernel, sizes: list[Size]) -> "tuple[list[str], list[Finding]]":
+    """At one ragged size, and at the largest of the file's that are small."""
+    # The emulator is slow to import, and most workers never need it.
+    from gemmsmith.runtime.load import load_assembly
+    from gemmsmith.runtime.samples import Case
+    from gemmsmith.runtime.sweep import cases, sweep
+
+    record = kernel.record
+    small = [
+        size
+        for size in sizes
+        if prod(size) <= _MOST_PRODUCTS
+        and size.k % record.multiples.k == 0
+        and sum(record.schedule(size).workgroups) <= _MOST_TILES
+    ]
+    own = [Case(size, beta=1) for size in sorted(small, key=prod)[-_OWN_SIZES:]]
+    findings, ran = sweep(load_assembly(kernel.assembly), record, cases(record, brief=True) + own)
+    return [str(case) for case in ran], findings

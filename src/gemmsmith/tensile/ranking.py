@@ -1,0 +1,108 @@
+"""Choosing a kernel for each size of a configuration, as Tensile does by running them all.
+
+The cheap estimate picks finalists for a spread of the sizes, and the timing model ranks those.
+Any other size takes the winner of the nearest.
+"""
+
+from collections.abc import Sequence
+from math import inf, log, prod
+from typing import Any, NamedTuple
+
+from gemmsmith.devices import Device, find_device, known_devices, nearest_device
+from gemmsmith.emu import load_code_object
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.candidates import cheap_cycles
+from gemmsmith.gemm.generate import generate
+from gemmsmith.gemm.request import Request
+from gemmsmith.isa.targets import find_target
+from gemmsmith.runtime.binding import blank_launches
+from gemmsmith.runtime.build import build
+from gemmsmith.spec.problem import Size
+from gemmsmith.tensile.fitting import PLANNING_SIZE
+from gemmsmith.tensile.logic_writer import solution_for
+from gemmsmith.tensile.planning import Contest
+from gemmsmith.tensile.sizes import Extents, size_of, spread
+from gemmsmith.timing.estimate import estimate
+from gemmsmith.tune.pool import Pool
+
+
+class Winner(NamedTuple):
+    request: Request
+    solution: dict[str, Any]
+    time_us: float | None
+    """None where the size was not timed."""
+
+
+class _Timed(NamedTuple):
+    solution: dict[str, Any]
+    times_us: list[float]
+
+
+def device_for(arch: str) -> Device:
+    target = find_target(arch)
+    known = target.device.name in known_devices()
+    return find_device(target.device.name) if known else nearest_device(target.name)
+
+
+def rank(
+    contest: Contest, requests: Sequence[Request], sizes: int, finalists: int, pool: Pool
+) -> dict[Extents, Winner]:
+    """Among `requests`, for every size of the contest."""
+    timed_at = {each: size_of(contest.problem, each) for each in spread(contest.sizes, sizes)}
+    jobs = [(list(requests), size, finalists) for size in timed_at.values()]
+    shortlists = map(_shortlist, jobs) if len(requests) <= finalists else pool.map(_shortlist, jobs)
+    heats: dict[Request, list[Extents]] = {}
+    for extents, shortlist in zip(timed_at, shortlists, strict=True):
+        for request in shortlist:
+            heats.setdefault(request, []).append(extents)
+    runs = [(request, [timed_at[each] for each in own]) for request, own in heats.items()]
+    best: dict[Extents, tuple[float, Winner]] = {}
+    for (request, own), timed in zip(heats.items(), pool.map(_time, runs, "Timing"), strict=True):
+        for extents, time in zip(own, timed.times_us, strict=True):
+            if extents not in best or time < best[extents][0]:
+                best[extents] = time, Winner(request, timed.solution, time if time < inf else None)
+    return {
+        extents: best[extents][1]
+        if extents in best
+        else best[_nearest(extents, list(timed_at))][1]._replace(time_us=None)
+        for extents in contest.sizes
+    }
+
+
+def gflops(contest: Contest, extents: Extents, time_us: float | None) -> float:
+    """0 where there is no estimate, as in Tensile's own files."""
+    work = 2 * prod(size_of(contest.problem, extents))
+    work //= size_of(contest.problem, extents).batch if contest.problem.grouped and work else 1
+    return round(work / time_us / 1e3, 3) if time_us else 0.0
+
+
+def _nearest(extents: Extents, among: list[Extents]) -> Extents:
+    def distance(other: Extents) -> float:
+        return sum(abs(log((a + 1) / (b + 1))) for a, b in zip(extents, other, strict=True))
+
+    return min(among, key=distance)
+
+
+def _shortlist(job: tuple[list[Request], Size, int]) -> list[Request]:
+    requests, size, count = job
+    if len(requests) <= count:
+        return requests
+    return sorted(requests, key=lambda request: cheap_cycles(request, size))[:count]
+
+
+def _time(job: tuple[Request, list[Size]]) -> _Timed:
+    """Writing the kernel again costs no more than one estimate, and a worker then needs no file."""
+    request, sizes = job
+    plan, programs = generate(request.planner(PLANNING_SIZE))
+    kernel, device = build(plan, programs), device_for(request.arch)
+    code, unit = load_code_object(kernel.code_object), kernel.record.multiples.k
+
+    def time_at(size: Size) -> float:
+        try:
+            launches = blank_launches(kernel.record, size._replace(k=size.k + -size.k % unit))
+            return estimate(code, launches, device).time_us
+        except GemmsmithError:
+            # An empty size, or one past the model's limits. Its row then says that it has no time.
+            return inf
+
+    return _Timed(solution_for(plan), list(map(time_at, sizes)))
