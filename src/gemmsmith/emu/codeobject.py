@@ -136,6 +136,8 @@ def _metadata_by_symbol(elf: Elf) -> dict[str, Mapping[str, Any]]:
     for kind, content in elf.notes():
         if kind == _METADATA_NOTE:
             document = msgpack.unpackb(content, strict_map_key=False)
+            # TensileLite describes a kernel's launch beside the list, once for each note.
+            shared = {key: document[key] for key in ("custom.config",) if key in document}
             for entry in document.get("amdhsa.kernels") or ():
-                described[entry[".symbol"]] = entry
+                described[entry[".symbol"]] = shared | entry
     return described

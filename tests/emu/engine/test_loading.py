@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmsmith import emu
+from gemmsmith.asm import llvm
 from gemmsmith.emu.machine import MACHINES
 from gemmsmith.errors import GemmsmithError
-from tests.support.snippets import build, code_object, launch, run
+from tests.support.snippets import build, code_object, launch, run, source
 
 EVERY_TARGET = [(arch, size) for arch, machine in MACHINES.items() for size in machine.wave_sizes]
 
@@ -176,3 +177,10 @@ def test_an_empty_grid_runs_nothing():
 def test_an_instruction_that_is_not_modelled_is_named(instruction):
     with pytest.raises(GemmsmithError, match=f"{instruction.split()[0]}.* is not modelled"):
         run(build("gfx90a", instruction))
+
+
+def test_a_kernel_keeps_the_custom_config_of_its_note():
+    text = source("gfx942", "").replace("---\n", "---\ncustom.config: {DepthU: 64}\n")
+    kernel = emu.load_code_object(llvm.assemble(text, "gfx942")).kernel()
+    assert kernel.metadata["custom.config"] == {"DepthU": 64}
+    assert "custom.config" not in build("gfx942", "").kernel().metadata
