@@ -55,8 +55,11 @@ def named_arch(node: Node, compute_units: int | None = None) -> tuple[str, str]:
     name = node.text().strip().lower().partition(":")[0]
     try:
         target = find_target(_PROTOTYPES.get(name, name))
-    except GemmsmithError as error:
-        raise node.error(f"{error} Or build this file for one of them, with --arch.") from None
+    except GemmsmithError:
+        raise node.error(
+            f"this file is for {name[:40]!r}, which is no target of gemmsmith's. Give --arch with "
+            "one that `gemmsmith targets` lists."
+        ) from None
     if name in _PROTOTYPES:
         return target.name, f"the file names {name}, a prototype of it"
     devices = (each.name for each in target.devices if each.compute_units == compute_units)

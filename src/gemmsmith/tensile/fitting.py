@@ -194,13 +194,13 @@ def _choices(wish: Wish) -> Iterator[_Choice]:
         yield _Choice("GlobalSplitU", [split | {"reduction": wish.reduction}, split])
     if wish.instruction:
         yield _multiplier(*wish.instruction)
-    if wish.waves:
-        yield _wave_grid(wish.waves, wish.k_waves or 1)
     if wish.depth:
         depths = sorted((1 << n for n in range(2, 11)), key=partial(_distance, wish.depth))
         reason = "a depth is a power of two, so the nearest that fits is built"
         options: list[Mapping[str, object]] = [{"depth": depth} for depth in depths[:5]]
         yield _Choice("DepthU", options, int(depths[0] == wish.depth), reason)
+    if wish.waves:
+        yield _wave_grid(wish.waves, wish.k_waves or 1)
     for side, feed in zip("AB", wish.feeds, strict=True):
         if feed:
             key = f"DirectToVgpr{side}" if feed == "direct" else "DirectToLds"

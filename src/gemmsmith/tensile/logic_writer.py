@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import yaml
 
 from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.tiling import ROW
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
-from gemmsmith.isa.matrix import matrix_ops
+from gemmsmith.isa.matrix import MatrixOp, matrix_ops
 from gemmsmith.isa.targets import Target
+from gemmsmith.spec.formats import XF32, find_format
 from gemmsmith.tensile.architecture import Schedule, isa_of, schedule_for
 from gemmsmith.tensile.problem import ProblemType
 
@@ -33,17 +33,18 @@ class Row(NamedTuple):
     gflops: float
 
 
-def solution_for(plan: Plan) -> dict[str, Any]:
+def solution_for(plan: Plan, problem: ProblemType) -> dict[str, Any]:
     """The parameters from which Tensile derives this plan's tile, workgroup and share of K."""
     work, partials = plan.work, plan.sink.partials
     algorithms = {reduction: name for name, reduction in ALGORITHMS.items()}
     reduction = partials.reduction if partials and isinstance(work, SplitK) else "workspace"
+    is_matrix = any(op.mnemonic == plan.mac.shape.name for op in matrix_ops(plan.target))
     return {
         "KernelLanguage": "Assembly",
         "CustomKernelName": "",
         "ISA": isa_of(plan.target),
         "WavefrontSize": plan.target.wave_size,
-        **_geometry(plan),
+        **(_by_fragments(plan, problem) if is_matrix else _by_threads(plan)),
         "MacroTile0": plan.tile[0],
         "MacroTile1": plan.tile[1],
         "DepthU": plan.tile[2],
@@ -51,29 +52,52 @@ def solution_for(plan: Plan) -> dict[str, Any]:
         "DirectToVgprA": plan.feed_a.kind == "direct",
         "DirectToVgprB": plan.feed_b.kind == "direct",
         "DirectToLds": "lds" in (plan.feed_a.kind, plan.feed_b.kind),
+        "StoreRemapVectorWidth": 4 if plan.sink.through_lds else 0,
         "GlobalSplitU": work.splits if isinstance(work, SplitK) else 1,
         "GlobalSplitUAlgorithm": algorithms[reduction],
         "StreamK": (1 if work.form == "all" else 2) if isinstance(work, StreamK) else 0,
+        # With its own defaults for these, Tensile would reject many a depth.
+        "StaggerU": 0,
+        "StaggerUStride": -1,
+        "PrefetchGlobalRead": 2 if is_matrix else 1,
+        "ScheduleIterAlg": 3 if is_matrix else 1,
     }
 
 
-def _geometry(plan: Plan) -> dict[str, list[int]]:
-    shape, (down, across, along_k) = plan.mac.shape, plan.waves
-    a, b = plan.tiling.sides
-    lanes_m = down * shape.ports[0].lanes.extent(ROW)
-    group = [lanes_m, down * across * plan.target.wave_size // lanes_m, along_k]
-    op = next((op for op in matrix_ops(plan.target) if op.mnemonic == shape.name), None)
-    if op is None:
-        per_thread = [a.extent // group[0], b.extent // (across * shape.ports[1].rows)]
-        slices = plan.tiling.slices
-        group = [lanes_m, plan.tiling.threads // lanes_m // slices, slices]
-        return {"MatrixInstruction": [], "WorkGroup": group, "ThreadTile": per_thread}
+def _by_fragments(plan: Plan, problem: ProblemType) -> dict[str, Any]:
+    side, (down, across, along_k) = plan.mac.shape.ports[0].rows, plan.waves
+    counts = [each.count for each in plan.tiling.sides]
+    threads, op = down * across * plan.target.wave_size, _instruction(plan, problem)
     return {
-        "MatrixInstruction": [op.rows, op.rows, op.k, 1, 1, a.count, b.count, down, across],
-        "MIWaveTile": [a.count, b.count],
+        "MatrixInstruction": [side, side, op.k, 1, 1, *counts, down, across],
+        "MIWaveTile": counts,
         "MIWaveGroup": [down, across],
-        "WorkGroup": group,
+        "WorkGroup": [down * side, threads // (down * side), along_k],
         "ThreadTile": [1, 1],
+        "SourceSwap": problem.sparse == 2 or not (problem.sparse or plan.sink.through_lds),
+        "LocalReadVectorWidth": op.k if op.repeats_inputs else -1,
+    }
+
+
+def _instruction(plan: Plan, problem: ProblemType) -> MatrixOp:
+    """Tensile's instruction for the problem, which can have other inputs than the plan's."""
+    shape, target = plan.mac.shape, plan.target
+    wanted = XF32 if plan.problem.a == XF32 else find_format(problem.multiplied.format())
+
+    def likeness(op: MatrixOp) -> tuple[bool, ...]:
+        same_type = op.inputs[0].bits == wanted.bits and (op.inputs[0] == XF32) == (wanted == XF32)
+        return same_type, bool(op.index_selector) == bool(problem.sparse), op.mnemonic == shape.name
+
+    return max((op for op in matrix_ops(target) if op.rows == shape.ports[0].rows), key=likeness)
+
+
+def _by_threads(plan: Plan) -> dict[str, list[int]]:
+    ports, (down, across, _) = plan.mac.shape.ports, plan.waves
+    group = [down * ports[0].rows, across * ports[1].rows]
+    return {
+        "MatrixInstruction": [],
+        "WorkGroup": [*group, plan.tiling.slices],
+        "ThreadTile": [each.count for each in plan.tiling.sides],
     }
 
 
@@ -84,18 +108,28 @@ def logic_text(
     rows: Sequence[Row],
     library_type: str = "Equality",
     schedule: Schedule | None = None,
+    compute_units: int | None = None,
 ) -> str:
     """Of `LIBRARY_TYPES`, `FreeSize` has no table of sizes."""
     name, devices = schedule or schedule_for(target)
     has_table = library_type != "FreeSize"
     summed, batch = problem.indices("k"), problem.indices("batch")
     free = sorted(problem.indices("m") + problem.indices("n"))
+    # Tensile derives these for a solution, but reads them as they stand for the file.
+    derived = {
+        "TotalIndices": problem.index_count,
+        "IndicesFree": free,
+        "IndicesBatch": list(batch),
+        "IndicesSummation": list(summed),
+        "ComplexConjugateA": False,
+        "ComplexConjugateB": False,
+    }
     document = [
         {"MinimumRequiredVersion": TENSILE_VERSION},
         name,
-        target.name,
+        {"Architecture": target.name, "CUCount": compute_units} if compute_units else target.name,
         list(devices),
-        problem.as_map(),
+        problem.as_map() | derived,
         [
             {**solution, "ProblemType": problem.as_map(), "SolutionIndex": index}
             for index, solution in enumerate(solutions)

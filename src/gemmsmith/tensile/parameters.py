@@ -224,7 +224,8 @@ DERIVED = frozenset(
         "Packed[C0IdxChars,C0IndicesX,C1IdxChars,C1IndicesX] Solution[Index,NameMin] "
         "SplitGlobalRead SubGroup[0,1,A,B] SynchronizerSizeCheck ThreadTile[0,1,A,B] "
         "TransposeLDSMetadata ULSGRODoubleG2L UnrollMajorLDSMetadata Valid WorkspaceCheck "
-        "allowLRVW[BforTLUandMI,forTLUandMI]"
+        "allowLRVW[BforTLUandMI,forTLUandMI] EnableMatrixInstructionStore InstSplit MIUseAccVgpr "
+        "MIWG[0,1] fractionalPerpOverhang[A,B]"
     )
 )
 """Tensile writes these into a logic file, with others that begin with an underscore."""

@@ -5,6 +5,7 @@ Any other size takes the winner of the nearest.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from math import inf, log, prod
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.fitting import PLANNING_SIZE
 from gemmsmith.tensile.logic_writer import solution_for
 from gemmsmith.tensile.planning import Contest
+from gemmsmith.tensile.problem import ProblemType
 from gemmsmith.tensile.sizes import Extents, size_of, spread
 from gemmsmith.timing.estimate import estimate
 from gemmsmith.tune.pool import Pool
@@ -57,7 +59,8 @@ def rank(
             heats.setdefault(request, []).append(extents)
     runs = [(request, [timed_at[each] for each in own]) for request, own in heats.items()]
     best: dict[Extents, tuple[float, Winner]] = {}
-    for (request, own), timed in zip(heats.items(), pool.map(_time, runs, "Timing"), strict=True):
+    results = pool.map(partial(_time, contest.problem), runs, "Timing")
+    for (request, own), timed in zip(heats.items(), results, strict=True):
         for extents, time in zip(own, timed.times_us, strict=True):
             if extents not in best or time < best[extents][0]:
                 best[extents] = time, Winner(request, timed.solution, time if time < inf else None)
@@ -90,7 +93,7 @@ def _shortlist(job: tuple[list[Request], Size, int]) -> list[Request]:
     return sorted(requests, key=lambda request: cheap_cycles(request, size))[:count]
 
 
-def _time(job: tuple[Request, list[Size]]) -> _Timed:
+def _time(problem: ProblemType, job: tuple[Request, list[Size]]) -> _Timed:
     """Writing the kernel again costs no more than one estimate, and a worker then needs no file."""
     request, sizes = job
     plan, programs = generate(request.planner(PLANNING_SIZE))
@@ -105,4 +108,4 @@ def _time(job: tuple[Request, list[Size]]) -> _Timed:
             # An empty size, or one past the model's limits. Its row then says that it has no time.
             return inf
 
-    return _Timed(solution_for(plan), list(map(time_at, sizes)))
+    return _Timed(solution_for(plan, problem), list(map(time_at, sizes)))

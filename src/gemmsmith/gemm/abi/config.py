@@ -136,7 +136,9 @@ def _by_fragments(plan: Plan) -> dict[str, list[int]]:
 
 def _by_threads(plan: Plan) -> dict[str, list[int]]:
     (m, n, _), threads = plan.tile, plan.tiling.threads
-    grids = product(*([1 << bit for bit in range(gcd(side, threads).bit_length())] for side in (m, n)))
+    grids = product(
+        *([1 << bit for bit in range(gcd(side, threads).bit_length())] for side in (m, n))
+    )
     down, across = min(
         (grid for grid in grids if prod(grid) <= threads),
         key=lambda grid: (not {m // grid[0], n // grid[1]} <= _THREAD_TILES, -prod(grid)),
