@@ -44,6 +44,7 @@ def read(tmp_path):
         ",M,N,K,bias,dtype,outdtype,scaleAB\n0,8,1280,64,FALSE,torch.bfloat16,BF16,false\n",
         "The sizes M N K of a model\nM,N,K\n8,1280,64\n",
         "1280 X 8 x 64\n",
+        "M,N,K\n\uff18,1.28E+03,\xa064\n",
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -126,9 +126,11 @@ def call_of(fields: Fields, defaults: Request) -> Call:
 
 
 def whole_number(name: str, text: str) -> int:
-    """As a spreadsheet may write it: 8192, 8192.0 or 8,192."""
+    """As a spreadsheet may write it: 8192, 8192.0, 8.192e+03 or 8,192."""
     if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text):
         raise GemmsmithError(f"{name} is {text}, which reads two ways. Leave out the point.")
+    if re.fullmatch(r"[0-9](\.[0-9]{1,18})?e\+?0?[0-9]", text) and float(text).is_integer():
+        return int(float(text))
     if len(text) > 24 or not (match := _WHOLE.fullmatch(text)):
         raise GemmsmithError(f"{name} is {text[:40]!r}, not a whole number.")
     return int(re.sub(r"\D", "", match[1] or match[2]))

@@ -5,6 +5,7 @@ line, so one file may mix them.
 """
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -30,7 +31,8 @@ MOST_REPORTS = 1000
 _OTHER_LINES_NAMED = 8
 _SIZE = re.compile(r"\s*[0-9]+(\s*x\s*[0-9]+)+\s*", re.IGNORECASE)
 _NO_CONTENT = re.compile(r"\W*$|\s*#|validator\W")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\ufeff")
+"""A terminal's colours, and the byte-order marks of files that were joined."""
 
 
 class Skipped(NamedTuple):
@@ -155,7 +157,7 @@ def _understood(
     """The table that later lines belong to, and this line's calls: None if it is other output."""
     if len(line) > LONGEST_LINE:
         raise GemmsmithError(f"it is longer than {LONGEST_LINE:,} characters.")
-    line = _COLOUR.sub("", line).lower().replace("\ufeff", "")
+    line = unicodedata.normalize("NFKC", _NOISE.sub("", line)).lower()
     if not line.lstrip().startswith("#") and (logged := logged_calls(line)):
         return table, [_call(defaults, **fields) for fields in logged]
     # A header may be written as a comment, and a comment may name M, N and K in passing.
