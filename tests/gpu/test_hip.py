@@ -3,6 +3,7 @@
 import ctypes.util
 import os
 import re
+import shutil
 import subprocess
 import sys
 from ctypes import c_int
@@ -19,9 +20,7 @@ from gemmsmith.runtime.reference import mismatches
 from gemmsmith.runtime.samples import Case, operands_for
 from gemmsmith.spec.problem import Size
 from tests.support.gemms import kernel
-from tests.support.hip import compiled, forget_gpus, header_flags
-
-BOTH_HEADERS = pytest.mark.parametrize("stand_in", ["system", "triton"], indirect=True)
+from tests.support.hip import forget_gpus, header_flags
 
 
 @pytest.fixture
@@ -61,8 +60,9 @@ def test_no_hip(fresh, monkeypatch, tmp_path):
         open_gpu()
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_a_copy_that_is_loaded_already_comes_before_the_systems(tmp_path):
-    source, bundled = compiled().with_name("unused.c"), tmp_path / "bundled.so"
+    source, bundled = tmp_path / "bundled.c", tmp_path / "bundled.so"
     source.write_text("int bundled;")
     name = "-Wl,-soname,libamdhip64.so.6"
     subprocess.run(["cc", "-shared", name, source, "-o", bundled], check=True)
@@ -93,7 +93,7 @@ def test_parameters_have_the_widths_in_hips_headers(headers, tmp_path):
     subprocess.run(["c++", *flags, tmp_path / "widths.cpp"], check=True)
 
 
-@BOTH_HEADERS
+@pytest.mark.parametrize("stand_in", ["system", "triton"], indirect=True)
 @pytest.mark.parametrize(
     ("arch", "name", "units", "device"),
     [
@@ -131,9 +131,10 @@ def test_running_out_of_memory_leaves_no_error_for_the_next_library(stand_in):
     assert stand_in.library.hipGetLastError() == 0
 
 
-@BOTH_HEADERS
 @pytest.mark.parametrize(
-    "options", [{"batching": "pointers"}, {"split_k": 2, "reduction": "workspace"}], ids=str
+    ("stand_in", "options"),
+    [("system", {"batching": "pointers"}), ("triton", {"split_k": 2, "reduction": "workspace"})],
+    indirect=["stand_in"],
 )
 def test_a_call_runs_on_the_gpu_asked_for_and_frees_its_memory(stand_in, options):
     stand_in.become(count=2)

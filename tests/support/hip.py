@@ -8,17 +8,19 @@ import shutil
 import struct
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from math import prod
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from gemmsmith import emu
-from gemmsmith.gpu import hip
+from gemmsmith.gpu import calls, hip
 from gemmsmith.gpu.locate import HIP_VARIABLE
 from tests.support.gemms import code_of
 
@@ -72,10 +74,10 @@ class StandIn:
     """
 
     def __init__(self, headers="system"):
-        self.path = compiled(headers)
+        self.headers, self.path = headers, compiled(headers)
         self.library = ctypes.CDLL(str(self.path))
         self.launches, self.fills, self.waits, self.faults = [], [], [], []
-        self.allocations = {}
+        self.allocations, self.synchronised = {}, []
         self.microseconds = lambda launched: 2 + prod(launched.grid) / 8
         self.after_launch = lambda launched: None
         self._modules, self._functions, self._recorded = {}, {}, {}
@@ -95,6 +97,13 @@ class StandIn:
         self.variable("units", ctypes.c_int).value = units
         self.variable("devices", ctypes.c_int).value = count
 
+    def adopt(self, address, size):
+        """Let host memory pass for the GPU's."""
+        for stale, length in list(self.allocations.items()):
+            if stale < address + size and address < stale + length:
+                del self.allocations[stale]
+        self.allocations[address] = size
+
     def _told(self, what, values, count):
         try:
             return getattr(self, f"_{what.decode()}")(*values[:count]) or 0
@@ -103,7 +112,7 @@ class StandIn:
             return LAUNCH_FAILURE
 
     def _allocate(self, address, size):
-        self.allocations[address] = size
+        self.adopt(address, size)
 
     def _free(self, address):
         self.allocations.pop(address, None)
@@ -136,7 +145,7 @@ class StandIn:
         return 0 if self._functions[function][1] in self._modules[module][0].kernels else NOT_FOUND
 
     def _synchronise(self, stream):
-        pass
+        self.synchronised.append(stream)
 
     def _record(self, event, stream):
         self._recorded[event] = stream
@@ -197,6 +206,31 @@ class StandIn:
 def forget_gpus():
     """Leave the product as if it had never loaded HIP."""
     hip.runtime.cache_clear()
+    calls._known.plans.clear()
+
+
+@contextmanager
+def tensors_on_a_gpu(stream):
+    """PyTorch's build for the CPU has no GPU, so its tensors are said to be on GPU 0.
+
+    `stream` stands for PyTorch's function that gives a device's current stream.
+    """
+    from gemmsmith.gpu.arrays.tensors import TENSORS
+
+    forget_gpus()
+    with (
+        patch.object(TENSORS, "gpu", lambda name, array: 0),
+        patch("torch._C._cuda_getCurrentRawStream", stream, create=True),
+    ):
+        yield
+    forget_gpus()
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Tests share kernels with each other, and nothing with the user."""
+    monkeypatch.setenv("GEMMSMITH_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.delenv("GEMMSMITH_LIBRARY", raising=False)
 
 
 @pytest.fixture

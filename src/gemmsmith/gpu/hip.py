@@ -123,12 +123,6 @@ class Hip:
         )
         return Properties(name, target_id.split(":")[0], c_int.from_buffer(filled, units_at).value)
 
-    def is_capturing(self, stream: int) -> bool:
-        """Whether the stream's work is being recorded as a graph."""
-        status = c_int()
-        self.call("hipStreamIsCapturing", stream, byref(status))
-        return bool(status.value)
-
 
 @cache
 def runtime() -> Hip:

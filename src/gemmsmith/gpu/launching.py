@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Iterable, Mapping, Sequence
-from ctypes import c_size_t, c_uint64, c_void_p
+from ctypes import c_size_t, c_void_p
 from math import prod
 
 import numpy as np
@@ -40,13 +40,14 @@ class Dispatch:
             raise GemmsmithError("clusters of workgroups run on the emulator only. Use `run`.")
         self._program = program
         self._segment = ctypes.create_string_buffer(kernel.kernarg_size)
-        self.slots: list[tuple[Buffer, c_uint64]] = []
-        """Where each buffer's address goes."""
+        content = memoryview(self._segment).cast("B")
+        self.slots: list[tuple[Buffer, memoryview]] = []
+        """The word where each buffer's address goes."""
         for offset, value in placed_arguments(launch, kernel):
             if isinstance(value, Buffer):
-                self.slots.append((value, c_uint64.from_buffer(self._segment, offset)))
+                self.slots.append((value, content[offset : offset + 8].cast("Q")))
             else:
-                ctypes.memmove(ctypes.byref(self._segment, offset), value, len(value))
+                content[offset : offset + len(value)] = value
         self._size = c_size_t(kernel.kernarg_size)
         segment, size = map(ctypes.addressof, (self._segment, self._size))
         extra = (c_void_p * 5)(ARGUMENTS_AT, segment, ARGUMENTS_SIZE, size, ARGUMENTS_END)
@@ -58,7 +59,7 @@ class Dispatch:
     def point(self, addresses: Mapping[Buffer, int]) -> None:
         for buffer, slot in self.slots:
             if buffer in addresses:
-                slot.value = addresses[buffer]
+                slot[0] = addresses[buffer]
 
 
 class Resident:

@@ -1,0 +1,138 @@
+"""The kernel for a call: from a tuned library, from the cache on disk, or newly written."""
+
+import hashlib
+import logging
+import warnings
+from contextlib import ExitStack, suppress
+from functools import cache, lru_cache
+from itertools import islice
+from pathlib import Path
+
+from filelock import FileLock
+
+from gemmsmith.emu import load_code_object
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.files import read_bytes, read_text, write_files
+from gemmsmith.gemm.candidates import candidates
+from gemmsmith.gemm.generate import generate
+from gemmsmith.gemm.request import Request
+from gemmsmith.runtime.build import build
+from gemmsmith.runtime.cache import CACHE_VARIABLE, cache_folder, code_fingerprint
+from gemmsmith.runtime.folder import GemmKernel, read_record
+from gemmsmith.runtime.library import Library, build_pinned, open_library
+from gemmsmith.runtime.load import LARGEST_ASSEMBLY
+from gemmsmith.runtime.sweep import cases, run_case
+from gemmsmith.spec.problem import Size
+
+_LEAST_EXTENT, _LARGEST_EXTENT = 16, 1 << 16
+_MOST_CANDIDATES = 8
+_DIGEST = "sha256"
+_log = logging.getLogger("gemmsmith")
+
+library_at = cache(open_library)
+
+
+def kernel_for(request: Request, size: Size, library: Library | None) -> GemmKernel:
+    kernel = library and _from_library(library, request, size)
+    source = library.path if library and kernel else "the cache"
+    kernel = kernel or _for_class(request, size_class(size))
+    _log.info("%s %s: %s, from %s", request.layout, size, kernel.record.name, source)
+    return kernel
+
+
+def _from_library(library: Library, request: Request, size: Size) -> GemmKernel | None:
+    if not (problem := library.find(request)):
+        return None
+    entry = problem.pick(size)
+    kernel, wanted = library.load(entry), request.planner(size)
+    # A kernel for other types would read and write past the caller's arrays.
+    has, asked = (
+        (each.problem, each.epilogue.tensors, each.epilogue.stages)
+        for each in (kernel.record, wanted)
+    )
+    if has != asked:
+        raise GemmsmithError(
+            f"{library.path / entry.folder} does not compute what the library lists it for. "
+            "Write the library again with `gemmsmith tune`."
+        )
+    return kernel
+
+
+def size_class(size: Size) -> Size:
+    """Sizes that are planned for as one. A layer's m and k are fixed, and its n varies."""
+
+    def rounded(extent: int, bits: int, least: int = _LEAST_EXTENT) -> int:
+        step = 1 << max(extent.bit_length() - bits, 0)
+        return min(max(extent + -extent % step, least), _LARGEST_EXTENT)
+
+    return Size(
+        rounded(size.m, 3), rounded(size.n, 1), rounded(size.k, 1), rounded(size.batch, 1, 1)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _for_class(request: Request, size: Size) -> GemmKernel:
+    """Many classes come to the same request. The choice never depends on what is cached."""
+    for pinned in islice(candidates(request, size), _MOST_CANDIDATES):
+        if kernel := _cached(pinned):
+            return kernel
+    return _checked(build(*generate(request.planner(size))))
+
+
+@cache
+def _cached(pinned: Request) -> GemmKernel | None:
+    name = hashlib.sha256(repr(pinned).encode()).hexdigest()[:24]
+    folder = cache_folder() / "matmul" / code_fingerprint() / name
+    if kernel := _read(folder):
+        return kernel
+    with ExitStack() as stack:
+        # The lock only saves work: two processes would write the same bytes, each file whole.
+        with suppress(OSError, NotImplementedError):
+            stack.enter_context(FileLock(folder / "lock"))
+        if kernel := _read(folder):
+            return kernel
+        try:
+            kernel = build_pinned(pinned)
+        except GemmsmithError:  # the planner's count of registers is an estimate
+            return None
+        _write(folder, _checked(kernel))
+        return kernel
+
+
+def _checked(kernel: GemmKernel) -> GemmKernel:
+    code = load_code_object(kernel.code_object)
+    for case in cases(kernel.record, brief=True):
+        for finding in run_case(code, kernel.record, case):
+            raise GemmsmithError(
+                f"gemmsmith wrote a faulty kernel, {kernel.record.name}, and will not run it: "
+                f"{finding.message} Please report this."
+            )
+    return kernel
+
+
+def _digest(kernel: GemmKernel) -> str:
+    return hashlib.sha256(kernel.record.to_json().encode() + kernel.code_object).hexdigest()
+
+
+def _read(folder: Path) -> GemmKernel | None:
+    """None for one that is missing, or that a crash or a full disk has damaged."""
+    with suppress(GemmsmithError):
+        expected = read_text(folder / _DIGEST, 1 << 10)
+        assembly = read_text(folder / "kernel.s", LARGEST_ASSEMBLY)
+        code_object = read_bytes(folder / "kernel.co", LARGEST_ASSEMBLY)
+        if _digest(kernel := GemmKernel(read_record(folder), assembly, code_object)) == expected:
+            return kernel
+    return None
+
+
+def _write(folder: Path, kernel: GemmKernel) -> None:
+    try:
+        kernel.save(folder)
+        write_files({folder / _DIGEST: _digest(kernel).encode()})
+    except GemmsmithError as error:
+        reason = getattr(error.__cause__, "strerror", None) or error
+        warnings.warn(
+            f"gemmsmith cannot keep kernels in {cache_folder()} ({reason}), so each process writes "
+            f"them again. Set {CACHE_VARIABLE} to another folder.",
+            stacklevel=1,
+        )
