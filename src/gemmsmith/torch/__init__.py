@@ -1,0 +1,13 @@
+"""gemmsmith's kernels in PyTorch, under autograd, autocast and `torch.compile`. See docs/gpu.md."""
+
+from importlib.util import find_spec
+
+if not find_spec("torch"):
+    raise ModuleNotFoundError(
+        'gemmsmith.torch needs PyTorch. Run: pip install "gemmsmith[torch]"', name="torch"
+    )
+
+from gemmsmith.torch.functions import linear, matmul
+from gemmsmith.torch.layers import Linear, replace_linears
+
+__all__ = ["Linear", "linear", "matmul", "replace_linears"]
