@@ -36,10 +36,16 @@ def time_kernel(kernel: GemmKernel, size: Size, gpu: Gpu | None = None) -> Timin
     return time_size(Program(gpu or open_gpu(), kernel.code_object), kernel.record, size)
 
 
+def require_output(size: Size) -> None:
+    if not size.m * size.n * size.batch:
+        raise GemmsmithError(
+            f"{size} has no output, so there is nothing to time. Give a larger size."
+        )
+
+
 def time_size(program: Program, record: KernelRecord, size: Size) -> Timing:
     """A and B are random, since zeros draw less power and so run at a higher clock."""
-    if not size.m * size.n * size.batch:
-        raise GemmsmithError(f"{size} has no output, so there is nothing to time.")
+    require_output(size)
     resident = Resident(program, blank_launches(record, size))
     noise = {side.upper(): _noise(record.problem.input(side)) for side in "ab"}
     with program.gpu.current():

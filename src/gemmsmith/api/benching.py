@@ -1,0 +1,155 @@
+"""Timing kernels on a GPU, after comparing their results with the emulator's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from gemmsmith import emu
+from gemmsmith.api.stored import code_object_at, is_library
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.request import as_text
+from gemmsmith.gpu.comparing import Agreement, compare_gemm, compare_launch
+from gemmsmith.gpu.device import Gpu, open_gpu
+from gemmsmith.gpu.launching import Program, Resident
+from gemmsmith.gpu.measurements import Measurement, rows_before, write_times
+from gemmsmith.gpu.timing import require_output, time_resident, time_size
+from gemmsmith.isa.targets import find_target
+from gemmsmith.runtime.binding import blank_launches
+from gemmsmith.runtime.folder import read_record
+from gemmsmith.runtime.launchfile import read_launch
+from gemmsmith.runtime.library import open_library
+from gemmsmith.runtime.record import KernelRecord
+from gemmsmith.spec.problem import Size, parse_size
+
+_Path = str | PathLike[str]
+
+SIZES = (
+    *("256x256x256", "1024x1024x1024", "2048x2048x2048", "4096x4096x4096", "8192x8192x8192"),
+    *("4096x16x4096", "8192x128x8192", "16384x1024x4096"),
+    *("4096x4096x256", "8192x8192x1024", "512x512x8192", "2048x2048x16384"),
+)
+"""Bound in turn by the launch, the multiplier, loads, stores and one workgroup's pace."""
+
+
+@dataclass(frozen=True)
+class BenchResult:
+    gpu: str
+    device: str
+    """The known device that is nearest to it, for `calibrate`."""
+    times: list[Measurement]
+    """A kernel with a finding is not timed."""
+    findings: list[emu.Finding]
+    compared: int
+    identical: int
+    """Of the runs compared with the emulator's, those that agree in every bit."""
+
+
+class _Subject(NamedTuple):
+    path: Path
+    code_object: bytes
+    record: KernelRecord | None
+    sizes: Sequence[Size]
+
+
+def bench(
+    kernels: _Path | Sequence[_Path],
+    sizes: Sequence[str | Sequence[int]] = (),
+    *,
+    launch: _Path | None = None,
+    output: _Path | None = None,
+    append: bool = False,
+    gpu: int = 0,
+    arch: str | None = None,
+    check: bool = True,
+) -> BenchResult:
+    """Time kernel folders and libraries at `sizes`, or any kernels at one `launch`.
+
+    Without sizes, a library is timed at its own and a folder at `SIZES`. `output` is a CSV file
+    that `calibrate` reads.
+    """
+    paths = [Path(kernels)] if isinstance(kernels, str | PathLike) else list(map(Path, kernels))
+    known = [parse_size(as_text(size)) for size in ([sizes] if isinstance(sizes, str) else sizes)]
+    if launch is not None and len(known) > 1:
+        raise GemmsmithError("beside --launch, --size says how much work that does. Give one.")
+    if append and output is None:
+        raise GemmsmithError("--append adds rows to a file. Name it with -o.")
+    device = open_gpu(gpu)
+    given = None if launch is None else read_launch(Path(launch)).launch
+    subjects = [each for path in paths for each in _subjects(path, known, given, arch, device)]
+    if append and output is not None:
+        rows_before(Path(output))
+    times, agreements = [], []
+    for path, code_object, record, its_sizes in subjects:
+        program = Program(device, code_object, str(path))
+        agreement = Agreement([])
+        if check and record:
+            agreement = compare_gemm(program, record, its_sizes)
+        elif check and given:
+            agreement = compare_launch(program, given)
+        agreements.append((path, agreement))
+        if record and not agreement.findings:
+            for size in its_sizes:
+                times.append(Measurement(path, size, None, *time_size(program, record, size)[:2]))
+        elif given and launch is not None and not agreement.findings:
+            timing = time_resident(Resident(program, [given]))
+            times.append(Measurement(path, next(iter(known), None), Path(launch), *timing[:2]))
+    findings = [
+        replace(finding, message=f"{path}: {finding.message}")
+        for path, agreement in agreements
+        for finding in agreement.findings
+    ]
+    compared = sum(each.compared for _, each in agreements)
+    identical = sum(each.identical for _, each in agreements)
+    result = BenchResult(
+        device.name or device.arch, device.device, times, findings, compared, identical
+    )
+    if output is not None and times:
+        write_times(Path(output), times, result.gpu, append)
+    return result
+
+
+def _subjects(
+    path: Path, sizes: Sequence[Size], launch: emu.Launch | None, arch: str | None, gpu: Gpu
+) -> Iterator[_Subject]:
+    """Whatever is wrong with the input shows here, before anything is timed."""
+    if is_library(path):
+        if launch:
+            raise GemmsmithError(
+                f"{path} is a library, and --launch is for one kernel. Leave it out."
+            )
+        yield from _of_library(path, sizes, arch, gpu)
+        return
+    code_object = code_object_at(path, arch)
+    gpu.require_arch(emu.load_code_object(code_object, name=str(path)).arch, str(path))
+    if launch:
+        yield _Subject(path, code_object, None, ())
+    elif path.is_dir():
+        yield _sized(path, code_object, read_record(path), sizes or [*map(parse_size, SIZES)])
+    else:
+        raise GemmsmithError(
+            f"{path} does not say how it is launched. Give --launch, or a kernel folder."
+        )
+
+
+def _of_library(
+    path: Path, sizes: Sequence[Size], arch: str | None, gpu: Gpu
+) -> Iterator[_Subject]:
+    library = open_library(path)
+    gpu.require_arch(library.index.arch, f"the library {path}")
+    if arch:
+        gpu.require_arch(find_target(arch).name, f"--arch {arch}")
+    for problem in library.index.problems:
+        wanted = sizes or [each.size for each in problem.sizes]
+        for entry in problem.kernels:
+            if its_own := [size for size in wanted if problem.pick(size) is entry]:
+                kernel = library.load(entry)
+                yield _sized(path / entry.folder, kernel.code_object, kernel.record, its_own)
+
+
+def _sized(path: Path, code_object: bytes, record: KernelRecord, sizes: Sequence[Size]) -> _Subject:
+    for size in sizes:
+        require_output(size)
+        blank_launches(record, size)
+    return _Subject(path, code_object, record, sizes)
