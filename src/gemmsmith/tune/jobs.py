@@ -21,6 +21,9 @@ from gemmsmith.runtime.sweep import cases, sweep
 from gemmsmith.spec.problem import Size
 from gemmsmith.timing.estimate import estimate
 
+_STREAMED_ONE_IN = 10
+"""Stream-K's workgroups all differ, so timing one such kernel costs as much as ten others."""
+
 
 class Packed(NamedTuple):
     """A kernel, small enough to store and to send."""
@@ -51,12 +54,14 @@ def plan(job: tuple[Request, Size, int]) -> list[dict[str, Any]] | str:
     """The first candidates, or why there are none."""
     request, size, count = job
     try:
-        found = [vars(each) for each in islice(candidates(request, size), count)]
+        found = list(islice(candidates(request, size), count))
         if not found:
             generate(request.planner(size))  # for its reason
     except GemmsmithError as error:
         return str(error)
-    return found
+    streamed = [each for each in found if "stream_k" in dict(each.settings)]
+    too_dear = streamed[1 + count // _STREAMED_ONE_IN :] if streamed != found else []
+    return [vars(each) for each in found if each not in too_dear]
 
 
 @collector_paused()
