@@ -15,6 +15,7 @@ from pathlib import Path
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.targets import find_target
 from gemmsmith.tensile.architecture import Schedule, marked_arch, named_arch
+from gemmsmith.tensile.client import GLOBAL_PARAMETERS
 from gemmsmith.tensile.datatypes import read_type
 from gemmsmith.tensile.document import Node, as_node
 from gemmsmith.tensile.logic_writer import LIBRARY_TYPES
@@ -22,7 +23,7 @@ from gemmsmith.tensile.parameters import PARAMETERS, read_parameter, shapes_kern
 from gemmsmith.tensile.problem import ProblemType, read_problem
 from gemmsmith.tensile.sizes import Extents, read_sizes
 from gemmsmith.tensile.solution import Wish, wish_for, wish_for_name
-from gemmsmith.tensile.source import Section, Source
+from gemmsmith.tensile.source import Section, Source, ignoring
 from gemmsmith.tensile.translation import Usage
 
 MOST_CANDIDATES = 2_000_000
@@ -102,6 +103,10 @@ def read_config(document: Node, arch: str | None) -> Source:
     if "LibraryType" in logic:
         source.library_type = logic["LibraryType"].choice(LIBRARY_TYPES)
     source.schedule = _schedule(logic, arch)
+    if "GlobalParameters" in top:
+        given = top["GlobalParameters"].entries()
+        unknown = [node for name, node in given.items() if name not in GLOBAL_PARAMETERS]
+        source.warnings = ignoring(unknown, "global parameter", GLOBAL_PARAMETERS)
     return source
 
 

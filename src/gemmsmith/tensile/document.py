@@ -137,6 +137,9 @@ def parse_document(text: str, file: str, first_line: int = 1) -> Node:
         mark = getattr(error, "problem_mark", None)
         line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
         reason = getattr(error, "problem", None) or "it has a character that text may not have"
+        if "nesting depth" in reason:
+            # Some builds of libyaml look ahead, and meet their own limit before ours.
+            raise _too_deep(Node(None, file, line + first_line, ""), "far more") from None
         raise GemmsmithError(
             f"{file}:{line + first_line}: this is not valid YAML: {reason}. Check the brackets and "
             "the indentation, which takes spaces and no tabs."
@@ -244,7 +247,11 @@ class _Composer:
 
 def _check_depth(node: Node, depth: int) -> None:
     if depth > DEEPEST_NESTING:
-        raise node.error(
-            f"lists and maps are nested {depth} deep here, and the limit is {DEEPEST_NESTING}. "
-            "Tensile's files need about 10."
-        )
+        raise _too_deep(node, depth)
+
+
+def _too_deep(node: Node, depth: int | str) -> GemmsmithError:
+    return node.error(
+        f"the limit is {DEEPEST_NESTING} levels of nesting, and lists and maps have {depth} here. "
+        "Tensile's files need about 10."
+    )

@@ -14,14 +14,13 @@ from gemmsmith.tensile.parameters import DERIVED, PARAMETERS, read_parameter, sh
 from gemmsmith.tensile.problem import read_problem
 from gemmsmith.tensile.sizes import read_extents
 from gemmsmith.tensile.solution import wish_for
-from gemmsmith.tensile.source import Section, Source
+from gemmsmith.tensile.source import Section, Source, ignoring
 from gemmsmith.tensile.translation import Usage
 
 _ARCHITECTURE, _PROBLEM, _SOLUTIONS, _TABLE = 2, 4, 5, 7
 _KNOWN = sorted({*PARAMETERS, *DERIVED})
 _SHAPING = [name for name in PARAMETERS if shapes_kernel(name)]
 _NEARLY = 0.85
-_MOST_WARNINGS = 50
 
 
 class Solution(NamedTuple):
@@ -74,10 +73,7 @@ def read_logic(document: Node, arch: str | None) -> Source:
             raise row.expected("a row of the form [[M, N, batch, K], [solution, GFLOPS]]")
         sizes.append(read_extents(row.items()[0], problem))
     section = Section(problem, Usage(), Counter(wishes), sizes, named)
-    warnings = [
-        f"{node.place}: {unknown_name('parameter', name[:80], _KNOWN)} It is ignored."
-        for name, node in sorted(unknown.items())[:_MOST_WARNINGS]
-    ]
+    warnings = ignoring(unknown.values(), "parameter", _KNOWN)
     return Source(document.file, arch, reason, [section], wishes, warnings=warnings)
 
 

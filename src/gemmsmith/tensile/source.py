@@ -1,13 +1,18 @@
 """What a configuration and a logic file have in common, once read."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from gemmsmith.errors import unknown_name
 from gemmsmith.tensile.architecture import Schedule
+from gemmsmith.tensile.document import Node
 from gemmsmith.tensile.problem import ProblemType
 from gemmsmith.tensile.sizes import Extents
 from gemmsmith.tensile.solution import Wish
 from gemmsmith.tensile.translation import Usage
+
+_MOST_WARNINGS = 50
 
 
 @dataclass
@@ -34,3 +39,9 @@ class Source:
     schedule: Schedule | None = None
     library_type: str = "GridBased"
     warnings: list[str] = field(default_factory=list)
+
+
+def ignoring(unknown: Iterable[Node], kind: str, known: Sequence[str]) -> list[str]:
+    """Warnings for keys that change no kernel, so that a strange one need not stop the build."""
+    first = sorted(unknown, key=lambda node: node.line)[:_MOST_WARNINGS]
+    return [f"{n.place}: {unknown_name(kind, n.key[:80], known)} It is ignored." for n in first]

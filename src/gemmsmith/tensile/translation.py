@@ -53,6 +53,7 @@ _REFUSALS: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
     ),
 )
 
+_STRIDES_ARE_ARGUMENTS = "strides are always arguments: pass the constant"
 _DIFFERENCES: tuple[tuple[Callable[[ProblemType], object], Note], ...] = (
     (lambda p: not p.beta, Note("UseBeta", "every kernel takes beta: pass 0, and C is not read")),
     (
@@ -63,10 +64,9 @@ _DIFFERENCES: tuple[tuple[Callable[[ProblemType], object], Note], ...] = (
         lambda p: p.grouped,
         Note("GroupedGemm", "the groups of one launch share M and K; others need a launch each"),
     ),
-    (
-        lambda p: p.constant_strides_a or p.constant_strides_b or p.constant_strides_bias,
-        Note("SetConstStrideA", "strides are always arguments: pass the constant"),
-    ),
+    (lambda p: p.constant_strides_a, Note("SetConstStrideA", _STRIDES_ARE_ARGUMENTS)),
+    (lambda p: p.constant_strides_b, Note("SetConstStrideB", _STRIDES_ARE_ARGUMENTS)),
+    (lambda p: p.constant_strides_bias, Note("SetConstStrideBias", _STRIDES_ARE_ARGUMENTS)),
     (
         lambda p: p.f16_as_bf16,
         Note("Fp16AltImpl", "f16 is multiplied as it is, and not rounded to bf16 first"),

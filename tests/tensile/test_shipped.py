@@ -1,0 +1,49 @@
+"""The configurations and logic files that hipBLASLt ships, where they are at hand."""
+
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from gemmsmith import api
+from gemmsmith.tensile import planning
+from gemmsmith.tensile.document import read_document
+from gemmsmith.tensile.making import Order, make
+from tests.tensile.files import planned
+
+SHIPPED = Path(__file__).parents[3] / "shared" / "tensile"
+FILES = sorted(SHIPPED.rglob("*.yaml"))
+LOGIC = [path for path in FILES if path.parent.name == "logic"]
+CHECKED = Random(0).sample(FILES, min(len(FILES), 12))
+
+pytestmark = pytest.mark.sweep
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_every_problem_type_gets_kernels(path):
+    contests, tally = planned(path)
+    sections = planning.read_source(path, None).sections
+    assert {each.problem for each in contests if each.requests} == {s.problem for s in sections}
+    assert {reason.split(":")[0] for reason in tally.rejected} <= {"DepthU", "MacroTile"}
+    assert not (path in LOGIC and tally.rejected)
+
+
+@pytest.mark.parametrize("path", LOGIC, ids=lambda path: path.stem)
+def test_tiles_are_those_that_tensile_derived(path):
+    derived = [
+        (each.need("MacroTile0").integer(), each.need("MacroTile1").integer())
+        for each in read_document(path).items()[5].items()
+    ]
+    assert [wish.tile for wish in planning.read_source(path, None).solutions] == derived
+
+
+@pytest.mark.parametrize("path", CHECKED, ids=lambda path: path.stem)
+def test_a_seeded_kernel_passes_its_check(path):
+    random = Random(path.name)
+    contests, _ = planned(path)
+    entrant = random.choice(list(planning.kernels_of(contests).values()))[0]
+    made = make(
+        Order(entrant.request, entrant.contest.base, entrant.wish, entrant.contest.sample(9))
+    )
+    assert made.findings == []
+    assert api.check(made.kernel).findings == []
