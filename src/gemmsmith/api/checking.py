@@ -12,6 +12,7 @@ from gemmsmith.isa.targets import find_target
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.runtime.load import load_kernel
 from gemmsmith.runtime.sweep import cases, sweep
+from gemmsmith.tensile.hipblaslt.described import describe
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,21 @@ class CheckResult:
     checked: list[str]
     """The cases that were run."""
     findings: list[emu.Finding]
+    notes: tuple[str, ...] = ()
+    """How a kernel from elsewhere was launched, where that limits what was checked."""
+
+
+def require_file_for(name: str | None, kernel: object, launch: object) -> None:
+    is_folder = isinstance(kernel, str | PathLike) and Path(kernel).is_dir()
+    if name is not None and (launch is not None or is_folder or isinstance(kernel, GemmKernel)):
+        raise GemmsmithError("a launch file or a kernel folder names its kernel. Leave out --kernel.")
 
 
 def check(
     kernel: KernelLike,
     launch: str | PathLike[str] | emu.Launch | None = None,
     *,
+    name: str | None = None,
     arch: str | None = None,
     workgroup: tuple[int, int, int] | None = None,
     limits: emu.Limits | None = None,
@@ -34,8 +44,10 @@ def check(
 ) -> CheckResult:
     """Check one launch of any kernel, or without one, a GEMM kernel at many sizes.
 
-    The sweep stops at the first size with a finding, and shrinks it.
+    A kernel folder's sweep stops at the first size with a finding, and shrinks it. A TensileLite
+    kernel is launched as its metadata says; `name` picks it from a file of many.
     """
+    require_file_for(name, kernel, launch)
     if launch is not None:
         if isinstance(kernel, GemmKernel):
             raise GemmsmithError("a launch is checked against a file. Save the kernel first.")
@@ -46,10 +58,10 @@ def check(
     if workgroup is not None:
         raise GemmsmithError("--workgroup picks from one launch's grid. Give that with --launch.")
     if not isinstance(kernel, GemmKernel) and not Path(kernel).is_dir():
-        load_kernel(Path(kernel), arch)
-        raise GemmsmithError(
-            f"{kernel} does not say how it is launched. Give --launch, or a kernel folder."
-        )
+        code = load_kernel(Path(kernel), arch)
+        foreign = describe(code, name)
+        checked = [str(case) for case in foreign.cases()]
+        return CheckResult(code.name, checked, foreign.findings(code, limits, seed), foreign.notes)
     record, code = open_kernel(kernel)
     if arch and find_target(arch).name != code.arch:
         raise GemmsmithError(

@@ -2,12 +2,14 @@
 
 import csv
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 from gemmsmith import emu
+from gemmsmith.api.checking import require_file_for
 from gemmsmith.emu.launch import placed_arguments
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text, write_files
@@ -19,6 +21,7 @@ from gemmsmith.runtime.launchfile import read_launch
 from gemmsmith.runtime.load import LARGEST_ASSEMBLY, load_kernel
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.problem import Size, parse_size
+from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.timing import fit
 from gemmsmith.timing.device import Calibration, Device, find_device
 from gemmsmith.timing.estimate import Estimate, estimate
@@ -39,19 +42,22 @@ def profile(
     *,
     launch: _LaunchLike | None = None,
     size: _SizeLike | None = None,
+    name: str | None = None,
     arch: str | None = None,
     html: _Path | None = None,
 ) -> Estimate:
     """Estimate one launch of any kernel, or a GEMM kernel at a `size` (m, n, k and batch).
 
     Beside a launch, `size` only says how much work it does. `device` is a name, an architecture or
-    a device file; without one, it is `arch` or the usual device of the kernel's target.
+    a device file; without one, it is `arch` or the usual device of the kernel's target. `name`
+    picks a TensileLite kernel from a file of many.
     """
+    require_file_for(name, kernel, launch)
     chosen = None if device is None else _device(device)
     code, record = _open(kernel, arch)
     chosen = chosen or find_device(arch or code.arch)
     chosen.require_arch(code.arch, code.name)
-    launches, known = _launches(code, record, launch, size)
+    launches, known = _launches(code, record, launch, size, name)
     result = estimate(code, launches, chosen, known and 2.0 * math.prod(known[:4]))
     if html is not None:
         write_report(html, result)
@@ -122,6 +128,7 @@ def _launches(
     record: KernelRecord | None,
     launch: _LaunchLike | None,
     size: _SizeLike | None,
+    name: str | None = None,
 ) -> tuple[list[emu.Launch], Size | None]:
     known = None
     if size is not None:
@@ -129,16 +136,16 @@ def _launches(
     if launch is not None:
         given = launch if isinstance(launch, emu.Launch) else read_launch(Path(launch)).launch
         return [given], known or (_size_in(given, code, record) if record else None)
-    if record is None:
-        raise GemmsmithError(
-            f"{code.name} does not say how it is launched. Give --launch, or a kernel folder with "
-            "--size."
-        )
+    launchable = record or describe(code, name)
     if known is None:
         raise GemmsmithError("a kernel's time depends on the problem. Give --size, or --launch.")
     if not all(known[:2]) or not known.batch:
         raise GemmsmithError(f"--size {known} has no output, so there is nothing to time.")
-    return blank_launches(record, known), known
+    if isinstance(launchable, KernelRecord):
+        return blank_launches(launchable, known), known
+    for note in launchable.notes:
+        warnings.warn(f"{code.name}: {note}", stacklevel=3)
+    return [launchable.blank_launch(known)], known
 
 
 def _size_in(launch: emu.Launch, code: emu.CodeObject, record: KernelRecord) -> Size | None:

@@ -12,7 +12,11 @@ from gemmsmith.cli import common
 def check(
     kernel: common.KernelArgument,
     launch: Annotated[
-        Path | None, typer.Option(help="A launch file. Without one, a folder's sizes are swept.")
+        Path | None,
+        typer.Option(help="A launch file. A folder or a TensileLite kernel is swept without one."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--kernel", help="A TensileLite kernel in a file of many.")
     ] = None,
     arch: common.Arch = None,
     workgroup: common.Workgroup = None,
@@ -27,6 +31,7 @@ def check(
         result = api.check(
             kernel,
             launch,
+            name=name,
             arch=arch,
             workgroup=common.workgroup(workgroup),
             limits=common.limits(max_steps, max_memory, max_waves),
@@ -35,4 +40,5 @@ def check(
     ran = "the launch" if launch else common.counted(len(result.checked), "size")
     found = common.counted(len(result.findings), "finding")
     summary = f"Checked {result.file} on the emulator, with {ran}: {found}."
-    common.report(result.findings, result.file, summary, as_json, checked=result.checked)
+    summary = "\n".join((summary, *result.notes))
+    common.report(result.findings, result.file, summary, as_json, checked=result.checked, notes=result.notes)

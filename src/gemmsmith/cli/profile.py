@@ -1,5 +1,7 @@
 """`gemmsmith profile` and `gemmsmith calibrate`."""
 
+import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +24,7 @@ def profile(
         str | None,
         typer.Option(
             metavar="MxNxK[xBATCH]",
-            help="The problem for a kernel folder. With --launch, the work that the launch does.",
+            help="For a folder or a TensileLite kernel. With --launch, the work that it does.",
         ),
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a page here.")] = None,
@@ -31,6 +33,9 @@ def profile(
     ] = None,
     compare_launch: Annotated[
         Path | None, typer.Option(help="The second kernel's launch file, if it has its own.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--kernel", help="A TensileLite kernel in a file of many.")
     ] = None,
     arch: common.Arch = None,
     as_json: common.Json = False,
@@ -41,14 +46,17 @@ def profile(
 
     if compare_launch and not compare:
         raise GemmsmithError("--compare-launch is the launch of a second kernel. Add --compare.")
-    with common.progress("Estimating"):
-        results = [api.profile(kernel, device, launch=launch, size=size, arch=arch)]
+    with common.progress("Estimating"), warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", UserWarning)
+        results = [api.profile(kernel, device, launch=launch, size=size, name=name, arch=arch)]
         if compare:
             # A folder can make its own launch, and another kernel's would seldom suit it.
             second = compare_launch or (None if size and compare.is_dir() else launch)
             results.append(api.profile(compare, device, launch=second, size=size, arch=arch))
         if html:
             write_report(html, *results)
+    for note in notes:
+        print(f"note: {note.message}", file=sys.stderr)
     if as_json:
         first, *others = map(summary.as_json, results)
         common.print_json(first | ({"compared": others[0]} if others else {}))

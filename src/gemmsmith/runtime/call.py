@@ -83,14 +83,14 @@ class Call:
         codes = None if elements is None else numbers.codes_of(elements)
         self.buffers[name] = self.binding.storage[name].buffer(codes, name.upper())
 
-    def launches(self) -> list[Launch]:
-        """What alpha or beta of zero leaves out is null, so reading it is a finding."""
+    def launches(self, *, nulls: bool = True) -> list[Launch]:
+        """With `nulls`, what alpha or beta of zero leaves out is null: reading it is a finding."""
         unread = {"c"} if self.values["beta"] == 0 else set()
         if self.values["alpha"] == 0:
             unread |= {"a", "b", *(each.argument for each in self.record.packed)}
         given: dict[str, Buffer | float | None] = {**self.buffers, **self.workspace}
         given |= {**self.values, **self._strides}
-        return self.binding.launches(given | dict.fromkeys(unread))
+        return self.binding.launches(given | dict.fromkeys(unread if nulls else ()))
 
     def launch(self) -> Launch:
         """The first, which for most kernels is the only one."""

@@ -9,8 +9,8 @@ from gemmsmith.gemm.abi.signature import VERSIONS, Signature
 from gemmsmith.spec.problem import Size
 
 _WORD = 1 << 32
-_COUNTER_BYTES = 64
-"""Of the host's far larger array, for each workgroup."""
+_COUNTER_BYTES = 4 * 16 * 40960
+"""Of the array that each hipBLASLt handle clears once, and its kernels leave clear."""
 
 
 class Hosted(NamedTuple):
@@ -50,7 +50,7 @@ class HostRecord(BaseModel):
             )
         workspace = {"partials": count * self.slot_bytes} if self.slot_bytes else {}
         if self.counters:
-            workspace["flags"] = self.workgroups * _COUNTER_BYTES
+            workspace["flags"] = _COUNTER_BYTES
         return Hosted(words | {"workgroups": count}, (max(grid[0], 1), *grid[1:]), workspace)
 
     def _stream_words(self, down: int, across: int, tiles: int, iterations: int) -> dict[str, int]:

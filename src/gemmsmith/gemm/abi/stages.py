@@ -51,7 +51,8 @@ def epilogue_for(
 ) -> Epilogue:
     """`activation` is the one that a call gets by default. `formulas` replace ours by name."""
     choices = _choices(signature, {**SELECTABLE, **GRADIENTS, **(formulas or {})})
-    tensors = tuple(_tensors(signature, out, ACTIVATIONS[activation]))
+    usual = ACTIVATIONS["dgelu" if signature.gradient else activation]
+    tensors = tuple(_tensors(signature, out, usual))
     return Epilogue(tensors, tuple(_stages(signature, choices)))
 
 
@@ -115,8 +116,7 @@ def _choices(signature: Signature, formulas: Formulas) -> dict[Choice, Formula]:
     for name in offered[signature.activations]:
         code, own_name, parameters = ACTIVATIONS[name]
         nodes = formula.record(formulas[own_name](X))
-        is_wanted = name == "none" or (name in GRADIENTS) == signature.gradient
-        if is_wanted and is_computable(nodes, signature.scalars):
+        if (name in GRADIENTS) == signature.gradient and is_computable(nodes, signature.scalars):
             slots = dict(zip(parameters, _SLOTS, strict=False))
             choices[Choice(name, code, tuple(zip(_SLOTS, parameters, strict=False)))] = tuple(
                 ("input", slots[str(node[1])]) if node[0] == "input" and node[1] in slots else node
