@@ -29,7 +29,9 @@ class CheckResult:
 def require_file_for(name: str | None, kernel: object, launch: object) -> None:
     is_folder = isinstance(kernel, str | PathLike) and Path(kernel).is_dir()
     if name is not None and (launch is not None or is_folder or isinstance(kernel, GemmKernel)):
-        raise GemmsmithError("a launch file or a kernel folder names its kernel. Leave out --kernel.")
+        raise GemmsmithError(
+            "a launch file or a kernel folder names its kernel. Leave out --kernel."
+        )
 
 
 def check(

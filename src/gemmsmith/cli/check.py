@@ -41,4 +41,6 @@ def check(
     found = common.counted(len(result.findings), "finding")
     summary = f"Checked {result.file} on the emulator, with {ran}: {found}."
     summary = "\n".join((summary, *result.notes))
-    common.report(result.findings, result.file, summary, as_json, checked=result.checked, notes=result.notes)
+    common.report(
+        result.findings, result.file, summary, as_json, checked=result.checked, notes=result.notes
+    )

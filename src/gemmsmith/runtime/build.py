@@ -21,10 +21,10 @@ from gemmsmith.spec.problem import SIZE_LIMIT
 
 def build(plan: Plan, programs: list[Program]) -> GemmKernel:
     assembly = plan.abi.assembly(plan, programs)
-    return GemmKernel(_record(plan, programs[0]), assembly, assemble(assembly, plan.target.name))
+    return GemmKernel(record_for(plan, programs[0]), assembly, assemble(assembly, plan.target.name))
 
 
-def _record(plan: Plan, program: Program) -> KernelRecord:
+def record_for(plan: Plan, program: Program) -> KernelRecord:
     problem, epilogue, host = plan.problem, plan.sink.epilogue, _host(plan)
     vgprs, agprs, sgprs = register_counts(program)
     registers = f"{vgprs} vector, {f'{agprs} accumulator, ' if agprs else ''}{sgprs} scalar"

@@ -15,13 +15,13 @@ _GELU_SCALE = 2 * math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715
 
 
-def _gelu_gate(x: Term) -> Term:
+def gelu_gate(x: Term) -> Term:
     """The tanh approximation, as hipBLASLt has it: (1 + tanh(u)) / 2 is sigmoid(2 u)."""
     return sigmoid(x * (x * x * _GELU_CUBIC + 1), _GELU_SCALE)
 
 
-def _gelu_slope(e: Term) -> Term:
-    gate = _gelu_gate(e)
+def gelu_slope(e: Term) -> Term:
+    gate = gelu_gate(e)
     inner_slope = e * e * (3 * _GELU_CUBIC * _GELU_SCALE) + _GELU_SCALE
     return gate * (1 - gate) * e * inner_slope + gate
 
@@ -30,7 +30,7 @@ ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
     "none": lambda x: x,
     "abs": abs,
     "clipped_relu": lambda x: minimum(maximum(x, 0), named("ceiling")),
-    "gelu": lambda x: x * _gelu_gate(x),
+    "gelu": lambda x: x * gelu_gate(x),
     "leaky_relu": lambda x: where(x < 0, x * named("slope"), x),
     "relu": lambda x: maximum(x, 0),
     "sigmoid": sigmoid,
@@ -43,11 +43,11 @@ ACTIVATIONS: dict[str, Callable[[Term], Term]] = {
 SELECTABLE: dict[str, Callable[[Term], Term]] = ACTIVATIONS | {
     "thresholded_relu": lambda x: where(x > named("threshold"), minimum(x, named("ceiling")), 0),
     "scaled_tanh": lambda x: tanh(x * named("steepness")) * named("gain"),
-    "scaled_gelu": lambda x: x * _gelu_gate(x) * named("gain"),
+    "scaled_gelu": lambda x: x * gelu_gate(x) * named("gain"),
 }
 """A kernel that chooses at run time takes the position in this table."""
 
 GRADIENTS: dict[str, Callable[[Term], Term]] = {
-    "dgelu": lambda x: x * _gelu_slope(named("e")),
+    "dgelu": lambda x: x * gelu_slope(named("e")),
     "drelu": lambda x: where(named("e") > 0, x, 0),
 }

@@ -1,15 +1,11 @@
 """A record for launching someone's TensileLite kernel, from its metadata and its name."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import msgpack
-
 from gemmsmith.emu import CodeObject
-from gemmsmith.emu.elf import Elf
 from gemmsmith.emu.kernel import Kernel
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.signature import SPELLINGS, VERSIONS, Signature
@@ -17,8 +13,9 @@ from gemmsmith.gemm.abi.stages import BIAS_CODES, Formulas, epilogue_for
 from gemmsmith.isa.targets import Feature, find_target
 from gemmsmith.runtime.host import host_record
 from gemmsmith.runtime.record import KernelRecord, Multiples
+from gemmsmith.spec.activations import gelu_gate, gelu_slope
 from gemmsmith.spec.formats import Format, find_format
-from gemmsmith.spec.formula import Term, named, sigmoid
+from gemmsmith.spec.formula import Term, named, tanh
 from gemmsmith.spec.problem import SIZE_LIMIT
 from gemmsmith.tensile.datatypes import PACKED_I8, SINGLE
 from gemmsmith.tensile.document import Node, as_node
@@ -44,20 +41,18 @@ _OBSTACLES: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
 )
 
 
-def _cancelling_tanh(x: Term) -> Term:
-    return 1 - 2 * sigmoid(x, -2)
-
-
-def _cancelling_gelu(x: Term) -> Term:
-    return (_cancelling_tanh(x * (x * x * 0.044715 + 1) * 0.7978845608028654) + 1) * x * 0.5
+def _roughly(x: Term) -> Term:
+    """The same, but the reference's rounding of the sum lets it be off by 2^-15."""
+    return x + 256 - 256
 
 
 _THEIR_FORMULAS: Formulas = {
-    "gelu": _cancelling_gelu,
-    "scaled_gelu": lambda x: _cancelling_gelu(x) * named("gain"),
-    "scaled_tanh": lambda x: _cancelling_tanh(x * named("steepness")) * named("gain"),
+    "gelu": lambda x: x * _roughly(gelu_gate(x)),
+    "dgelu": lambda x: x * _roughly(gelu_slope(named("e"))),
+    "scaled_gelu": lambda x: x * _roughly(gelu_gate(x)) * named("gain"),
+    "scaled_tanh": lambda x: _roughly(tanh(x * named("steepness"))) * named("gain"),
 }
-"""TensileLite's lose digits near a result of zero, and the reference must allow for that."""
+"""TensileLite's cancel near a result of zero, and have constants of five digits."""
 
 
 def describe(code: CodeObject, name: str | None = None) -> Foreign:
@@ -68,7 +63,7 @@ def describe(code: CodeObject, name: str | None = None) -> Foreign:
             f"--kernel, such as {next(iter(code.kernels))}."
         )
     kernel = code.kernel(name)
-    config = _custom_config(code, kernel)
+    config = kernel.metadata.get("custom.config")
     if not isinstance(config, dict):
         raise GemmsmithError(
             f"{code.name} does not say how it is launched. Give --launch, or a kernel folder."
@@ -80,15 +75,6 @@ def describe(code: CodeObject, name: str | None = None) -> Foreign:
         raise GemmsmithError(
             f"{code.name} cannot be launched from its custom.config: {reason}. Give --launch."
         ) from error
-
-
-def _custom_config(code: CodeObject, kernel: Kernel) -> object:
-    """Each linked file has a note of its own, and this stands beside its list of kernels."""
-    for _, content in Elf(code._data, code.name).notes():
-        if b"custom.config" in content and f"{kernel.name}.kd".encode() in content:
-            with suppress(ValueError, AttributeError, msgpack.UnpackException):
-                return msgpack.unpackb(content, strict_map_key=False).get("custom.config")
-    return None
 
 
 def _completed(config: dict[str, Any], kernel: Kernel) -> Node:
@@ -212,7 +198,9 @@ def _signature(
     given, listed = config.entries(), {each.name for each in kernel.arguments}
     version = config.need("InternalSupportParams").need("KernArgsVersion").integer()
     if version not in VERSIONS:
-        raise GemmsmithError(f"its KernArgsVersion is {version}, and {max(VERSIONS)} is the last known")
+        raise GemmsmithError(
+            f"its KernArgsVersion is {version}, and {max(VERSIONS)} is the last known"
+        )
     stream_k = given["StreamK"].integer(0, 3) if "StreamK" in given else 0
     if not stream_k and SPELLINGS["iterations"] in listed:
         stream_k = 2 if SPELLINGS["groups"] in listed else 1

@@ -1,0 +1,106 @@
+"""A tuned library's kernels, written again as hipBLASLt's custom kernels."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gemmsmith.asm.llvm import assemble
+from gemmsmith.emu import Finding, load_code_object
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.abi.config import custom_config
+from gemmsmith.gemm.abi.kinds import under_abi
+from gemmsmith.gemm.abi.tensile import TensileAbi
+from gemmsmith.gemm.generate import generate
+from gemmsmith.gemm.request import Request
+from gemmsmith.runtime.build import record_for
+from gemmsmith.runtime.library import LibraryProblem, TunedSize
+from gemmsmith.runtime.record import KernelRecord
+from gemmsmith.runtime.sweep import cases, run_case
+from gemmsmith.spec.formats import I32
+from gemmsmith.spec.problem import Size
+from gemmsmith.tensile.document import as_node
+from gemmsmith.tensile.problem import ProblemType, read_problem
+
+_SHARING = ("split_k", "reduction", "stream_k", "stream", "workgroups", "abi")
+_STREAMED_WAYS = 64
+"""The most that K is split in place of Stream-K."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    request: Request
+    sizes: tuple[TunedSize, ...]
+    reshared: int
+    """How many of them were tuned with K shared in a way that hipBLASLt cannot launch."""
+
+
+@dataclass(frozen=True)
+class CustomKernel:
+    name: str
+    assembly: str
+    code_object: bytes
+    record: KernelRecord
+    config: dict[str, Any]
+    sizes: tuple[TunedSize, ...]
+    findings: list[Finding]
+
+    @property
+    def problem(self) -> ProblemType:
+        return read_problem(as_node(self.config["ProblemType"], self.name))
+
+
+def require_exportable(request: Request) -> None:
+    """Raise the reason if hipBLASLt could not launch such a kernel, or would misuse it."""
+    planner = under_abi(_hosted(request, 1).planner(Size(1, 1, 1)))[1]
+    problem, tensors = planner.problem, {each.name: each for each in planner.epilogue.tensors}
+    if problem.sums == I32 != problem.scalars:
+        raise GemmsmithError("hipBLASLt passes a whole-number alpha with i8, and these take f32.")
+    if "e" in tensors and tensors["e"].format != problem.out:
+        raise GemmsmithError("hipBLASLt's E has the type of D.")
+    if any(tensors[name].shape == "n" for name in tensors.keys() & {"bias", "alpha_vector"}):
+        raise GemmsmithError("hipBLASLt's bias and alpha vector run along M.")
+
+
+def wanted_kernels(problem: LibraryProblem, compute_units: int) -> Iterator[Wanted]:
+    """One tuned kernel can become two: with K split, and for sizes with too many tiles for that."""
+    served: dict[Request, list[tuple[TunedSize, bool]]] = {}
+    for size in problem.sizes:
+        kernel = problem.kernels[size.kernel]
+        settings = kernel.request.planner(size.size).settings
+        if settings.tile is None:
+            raise GemmsmithError(f"{kernel.folder} has no tile in its request. Tune again.")
+        tiles = -(-size.m // settings.tile[0]) * -(-size.n // settings.tile[1]) * size.batch
+        asked = _STREAMED_WAYS if settings.stream_k else settings.split_k or 1
+        # amax has the host's counters to itself.
+        most = 1 if "amax" in dict(kernel.request.settings) else compute_units // tiles
+        request = _hosted(kernel.request, asked if most > 1 else 1)
+        is_same = asked <= max(most, 1) and settings.reduction in (None, "fused")
+        served.setdefault(request, []).append((size, settings.stream_k or not is_same))
+    for request, sizes in served.items():
+        yield Wanted(request, tuple(size for size, _ in sizes), sum(other for _, other in sizes))
+
+
+def _hosted(request: Request, splits: int) -> Request:
+    kept = tuple(setting for setting in request.settings if setting[0] not in _SHARING)
+    return replace(request, settings=kept).with_settings({"abi": "tensile", "split_k": splits})
+
+
+def write_custom(wanted: Wanted, *, check: bool) -> CustomKernel:
+    plan, programs = generate(wanted.request.planner(wanted.sizes[0].size))
+    assert isinstance(plan.abi, TensileAbi)
+    assembly = plan.abi.assembly(plan, programs)
+    # All of a library's kernels share one space of symbols, and one folder.
+    name = f"{plan.name}_{hashlib.sha256(assembly.encode()).hexdigest()[:8]}_{plan.target.name}"
+    assembly = assembly.replace(plan.name, name)
+    code_object = assemble(assembly, plan.target.name)
+    record = record_for(plan, programs[0]).model_copy(update={"kernels": [name]})
+    findings = []
+    for case in cases(record, brief=True) if check else ():
+        findings += run_case(load_code_object(code_object, name=name), record, case)
+    config = custom_config(plan, plan.abi.signature)
+    return CustomKernel(name, assembly, code_object, record, config, wanted.sizes, findings)
+
+
+def gflops(size: TunedSize) -> float:
+    return round(2 * size.m * size.n * size.k * size.batch / size.time_us / 1e3, 3)
