@@ -44,6 +44,7 @@ def read(tmp_path):
         ",M,N,K,bias,dtype,outdtype,scaleAB\n0,8,1280,64,FALSE,torch.bfloat16,BF16,false\n",
         "The sizes M N K of a model\nM,N,K\n8,1280,64\n",
         "1280 X 8 x 64\n",
+        "M (tokens),N (out),K,dtype,type\n8,1280,64,bf16,bf16\n",
         "M,N,K\n\uff18,1.28E+03,\xa064\n",
     ],
 )
@@ -159,6 +160,7 @@ def test_options_apply_where_a_line_is_silent(read):
         ("8,,64,bf16", "not a whole number"),
         ("0,8,64,bf16", "must be from 1"),
         ("8,2147483648,64,bf16", "must be from 1"),
+        ("8,96,16777217,bf16", "tuning stops at"),
         ("8,96,6", "3 cells"),
         ("8,1,280,64,bf16", "5 cells"),
         ("8,96,64,bf17", "unknown type 'bf17'"),
@@ -180,6 +182,11 @@ def test_a_line_that_cannot_be_used_is_reported_with_its_number(read, line, reas
     assert found == ["1 of 2x1x3 bf16->bf16 TN"]
     [(number, said)] = skipped
     assert number == 3 and reason in said
+
+
+def test_columns_that_disagree_are_not_guessed_between(read):
+    with pytest.raises(GemmsmithError, match="'f16' and 'f32'"):
+        read("M,N,K,dtype,type\n1,2,3,f16,f32\n")
 
 
 def test_other_output_is_named_once(read):

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_bytes, read_text, write_files
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import build
+from gemmsmith.runtime.documents import parse_document
 from gemmsmith.runtime.folder import GemmKernel, read_record
 from gemmsmith.runtime.pick import Cost
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
@@ -144,23 +145,8 @@ def open_library(folder: str | PathLike[str]) -> Library:
             f"{folder} is not a library: it has no {INDEX}. "
             "Give a folder that `gemmsmith tune` wrote."
         )
-    try:
-        return Library(
-            path.parent, LibraryIndex.model_validate_json(read_text(path, LARGEST_INDEX))
-        )
-    except ValidationError as error:
-        problems = error.errors()
-        version = next((each["input"] for each in problems if each["loc"] == ("version",)), None)
-        if isinstance(version, int) and version > VERSION:
-            raise GemmsmithError(
-                f"{path} has format version {version}, and this gemmsmith reads up to {VERSION}. "
-                "Upgrade gemmsmith."
-            ) from error
-        place = ".".join(map(str, problems[0]["loc"]))
-        raise GemmsmithError(
-            f"{path} is damaged: {place + ': ' if place else ''}{problems[0]['msg']}. "
-            "Write the library again with `gemmsmith tune`."
-        ) from error
+    text, way_out = read_text(path, LARGEST_INDEX), "Write the library again with `gemmsmith tune`."
+    return Library(path.parent, parse_document(LibraryIndex, text, str(path), VERSION, way_out))
 
 
 def write_library(

@@ -15,6 +15,9 @@ from gemmsmith.spec.problem import SIZE_LIMIT, Size
 Fields = Mapping[str, str]
 """By `field_name`, in lower case. Sizes are in BLAS order. What is not known here is ignored."""
 
+LARGEST_K = 1 << 24
+"""The timing model's own time grows with K, to minutes for the largest."""
+
 
 class Call(NamedTuple):
     request: Request
@@ -110,6 +113,10 @@ def field_name(text: str) -> str | None:
 def call_of(fields: Fields, defaults: Request) -> Call:
     """`defaults` has the target, and whatever the fields leave open."""
     size = Size._make(_extent({"batch": "1", **fields}, name) for name in Size._fields)
+    if size.k > LARGEST_K:
+        raise GemmsmithError(
+            f"k is {size.k:,}, and tuning stops at {LARGEST_K:,}. List that instead."
+        )
     calls = whole_number("the call count", fields.get("calls", "1"))
     if not calls:
         raise GemmsmithError("the call count is 0.")

@@ -33,6 +33,10 @@ _SIZE = re.compile(r"\s*[0-9]+(\s*x\s*[0-9]+)+\s*", re.IGNORECASE)
 _NO_CONTENT = re.compile(r"\W*$|\s*#|validator\W")
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\ufeff")
 """A terminal's colours, and the byte-order marks of files that were joined."""
+_FORMS = (
+    " Give a table with a header that names M, N and K, a log of hipBLASLt or rocBLAS, or a "
+    "TunableOp file."
+)
 
 
 class Skipped(NamedTuple):
@@ -128,12 +132,6 @@ class _TooMany(GemmsmithError):
     pass
 
 
-_FORMS = (
-    " Give a table with a header that names M, N and K, a log of hipBLASLt or rocBLAS, or a "
-    "TunableOp file."
-)
-
-
 def read_demands(
     sources: Source | Iterable[Source], defaults: Request
 ) -> tuple[list[Demand], list[Skipped]]:
@@ -168,9 +166,7 @@ def _understood(
         return table, []
     if _SIZE.fullmatch(line):
         return table, [_call(defaults, **parse_size(line)._asdict())]
-    if table and (row := table.row(line)):
-        return table, [_call(defaults, **row)]
-    return table, None
+    return table, [_call(defaults, **table.row(line))] if table else None
 
 
 def _call(defaults: Request, /, **fields: object) -> Call:

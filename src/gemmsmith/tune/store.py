@@ -27,7 +27,7 @@ class Store:
         with self._reported():
             if self._path:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-                _forget_old(self._path.parent)
+                _forget_others(self._path)
             self._base = sqlite3.connect(self._path or "", timeout=_SECONDS_TO_WAIT)
             self._base.execute("pragma synchronous = normal")
             self._base.execute("create table if not exists results (key blob primary key, value)")
@@ -74,11 +74,8 @@ def _build() -> list[object]:
     return [code_fingerprint(), *versions, assembler.st_size, int(assembler.st_mtime)]
 
 
-def _forget_old(folder: Path) -> None:
-    for path in folder.glob("*.sqlite"):
+def _forget_others(ours: Path) -> None:
+    for path in ours.parent.glob("*.sqlite"):
         with suppress(OSError):
-            if (
-                path.stem != _key(_build()).hex()
-                and time.time() - path.stat().st_mtime > _SECONDS_KEPT
-            ):
+            if path != ours and time.time() - path.stat().st_mtime > _SECONDS_KEPT:
                 path.unlink()

@@ -14,18 +14,21 @@ class Table:
     separator: str
     columns: tuple[str | None, ...]
 
-    def row(self, line: str) -> Fields | None:
-        """None for a row with nothing in it."""
+    def row(self, line: str) -> Fields:
         cells = _cells(line, self.separator)
-        if not any(map(str.isalnum, line)):
-            return None
         if any(cells[len(self.columns) :]) or any(self.columns[len(cells) :]):
             raise GemmsmithError(
                 f"it has {len(cells)} cell{'s' * (len(cells) > 1)}, and the header has "
                 f"{len(self.columns)}."
             )
-        pairs = zip(self.columns, cells, strict=False)
-        return {name: cell for name, cell in pairs if name and (cell or name in ("m", "n", "k"))}
+        fields: dict[str, str] = {}
+        for name, cell in zip(self.columns, cells, strict=False):
+            if name and cell and fields.setdefault(name, cell) != cell:
+                raise GemmsmithError(
+                    f"two columns of one meaning give {fields[name][:40]!r} and {cell[:40]!r}. "
+                    "Remove one."
+                )
+        return dict.fromkeys("mnk", "") | fields
 
 
 def table_of(line: str) -> Table | None:
@@ -33,12 +36,10 @@ def table_of(line: str) -> Table | None:
     for separator in _SEPARATORS:
         # hipblaslt-bench numbers its header: `[0]:transA,transB`.
         cells = _cells(line.rpartition("]:")[2], separator) if separator in line else []
-        columns = [field_name(cell) for cell in cells]
+        columns = [field_name(cell.partition("(")[0]) for cell in cells]
         # A sentence can name M, N and K too.
         is_prose = separator == " " and 2 * columns.count(None) > len(columns)
         if {"m", "n", "k"} <= set(columns) and not is_prose:
-            if twice := [name for name in columns if name and columns.count(name) > 1]:
-                raise GemmsmithError(f"two columns give {twice[0]}. Rename or remove one.")
             if "trans_a" not in columns:
                 # PyTorch's row-major M and N are BLAS n and m.
                 columns = [{"m": "n", "n": "m"}.get(name or "", name) for name in columns]
