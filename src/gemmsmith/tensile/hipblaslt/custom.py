@@ -12,6 +12,7 @@ from gemmsmith.gemm.abi.config import custom_config
 from gemmsmith.gemm.abi.kinds import under_abi
 from gemmsmith.gemm.abi.tensile import TensileAbi
 from gemmsmith.gemm.generate import generate
+from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import record_for
 from gemmsmith.runtime.library import LibraryProblem, TunedSize
@@ -42,6 +43,7 @@ class CustomKernel:
     code_object: bytes
     record: KernelRecord
     config: dict[str, Any]
+    """As a logic file has it."""
     sizes: tuple[TunedSize, ...]
     findings: list[Finding]
 
@@ -86,19 +88,35 @@ def _hosted(request: Request, splits: int) -> Request:
     return replace(request, settings=kept).with_settings({"abi": "tensile", "split_k": splits})
 
 
+def named_uniquely(plan: Plan, assembly: str) -> tuple[str, str]:
+    """A name, and the assembly with it. A library has one space of symbols, and one folder."""
+    name = f"{plan.name}_{hashlib.sha256(assembly.encode()).hexdigest()[:8]}_{plan.target.name}"
+    return name, assembly.replace(plan.name, name)
+
+
+def custom_solution(plan: Plan, name: str) -> dict[str, Any]:
+    """For a logic file. Tensile takes the kernel's own configuration over this copy of it."""
+    assert isinstance(plan.abi, TensileAbi)
+    config = custom_config(plan, plan.abi.signature)
+    return config | {
+        "KernelLanguage": "Assembly",
+        "CustomKernelName": name,
+        "MacroTile0": plan.tile[0],
+        "MacroTile1": plan.tile[1],
+        # Tensile reads this of any Stream-K solution, and derives it only from a matrix shape.
+        "MIWaveGroup": config.get("MatrixInstruction", [2, 2])[-2:],
+    }
+
+
 def write_custom(wanted: Wanted, *, check: bool) -> CustomKernel:
     plan, programs = generate(wanted.request.planner(wanted.sizes[0].size))
-    assert isinstance(plan.abi, TensileAbi)
-    assembly = plan.abi.assembly(plan, programs)
-    # All of a library's kernels share one space of symbols, and one folder.
-    name = f"{plan.name}_{hashlib.sha256(assembly.encode()).hexdigest()[:8]}_{plan.target.name}"
-    assembly = assembly.replace(plan.name, name)
+    name, assembly = named_uniquely(plan, plan.abi.assembly(plan, programs))
     code_object = assemble(assembly, plan.target.name)
     record = record_for(plan, programs[0]).model_copy(update={"kernels": [name]})
     findings = []
     for case in cases(record, brief=True) if check else ():
         findings += run_case(load_code_object(code_object, name=name), record, case)
-    config = custom_config(plan, plan.abi.signature)
+    config = custom_solution(plan, name)
     return CustomKernel(name, assembly, code_object, record, config, wanted.sizes, findings)
 
 

@@ -1,7 +1,6 @@
 """Logic files that select custom kernels, for building hipBLASLt from source."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from gemmsmith.isa.targets import Target
 from gemmsmith.tensile.architecture import schedule_for
@@ -24,25 +23,12 @@ def logic_files(
             for size in kernel.sizes:
                 key = size.m, size.n, size.batch, size.k
                 rows.setdefault(key, Row(key, position, gflops(size)))
-        solutions = [_solution(kernel) for kernel in listed]
+        solutions = [kernel.config for kernel in listed]
         name = "_".join((schedule_for(target).name, problem.stem, *_features(problem), "gemmsmith"))
         files[f"{name}.yaml"] = logic_text(
             target, problem, solutions, sorted(rows.values()), compute_units=compute_units
         )
     return files
-
-
-def _solution(kernel: CustomKernel) -> dict[str, Any]:
-    """Tensile takes the kernel's own configuration over this, which repeats it for people."""
-    config = {key: value for key, value in kernel.config.items() if key != "ProblemType"}
-    return config | {
-        "KernelLanguage": "Assembly",
-        "CustomKernelName": kernel.name,
-        "MacroTile0": kernel.record.tile[0],
-        "MacroTile1": kernel.record.tile[1],
-        # Tensile reads this of any Stream-K solution, and derives it only from a matrix shape.
-        "MIWaveGroup": config.get("MatrixInstruction", [2, 2])[-2:],
-    }
 
 
 def _features(problem: ProblemType) -> list[str]:
