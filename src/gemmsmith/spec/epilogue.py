@@ -87,6 +87,8 @@ class Epilogue:
         shapes = {tensor.name: tensor.shape for tensor in self.tensors}
         optional = [tensor.name for tensor in self.tensors if tensor.optional]
         for tensor in self.tensors:
+            if tensor.optional and tensor.shape == "value":
+                raise GemmsmithError(f"{tensor.name} is no pointer, so it cannot be null.")
             for held in (tensor.type, *dict(tensor.types)):
                 if find_format(held).scaled:
                     raise GemmsmithError(f"{tensor.name} cannot be {held}: it has no scales.")
@@ -101,6 +103,7 @@ class Epilogue:
                 not read <= shapes.keys()
                 or (is_named and shapes.get(stage.name) != _SHAPES_NAMED[stage.kind])
                 or bool(stage.formulas) != (stage.kind in ("apply", "choose"))
+                or (stage.kind == "choose" and stage.name != "activation")
                 or len(stage.choices) not in (0, len(stage.formulas))
             ):
                 raise GemmsmithError(

@@ -18,7 +18,7 @@ from gemmsmith.gemm.sink.optional import is_given
 from gemmsmith.gemm.sink.sink import Sink
 from gemmsmith.gemm.work.kinds import SplitK
 from gemmsmith.ir.program import Program
-from gemmsmith.lang import Global, Kernel, Kind, Value
+from gemmsmith.lang import Global, Kernel, Kind, Lds, Value
 from gemmsmith.lang.arguments import Parameter, load_together, metadata_of
 from gemmsmith.lang.atomics import count_arrival, wait_for_stores
 from gemmsmith.spec.epilogue import Tensor
@@ -68,9 +68,16 @@ class TensileAbi(Abi):
 
 
 class _NullableSink(Sink):
+    """Of the vectors along N, hipBLASLt passes B's scales alone. They go to LDS if given."""
+
     @property
     def _staged(self) -> list[Tensor]:
-        return [tensor for tensor in super()._staged if not tensor.optional]
+        return [tensor for tensor in super()._staged if tensor.name == "scale_b"]
+
+    def _stage_vectors(self, job: Job, scratch: dict[str, Lds]) -> None:
+        if self._staged:
+            with job.k.when(is_given(job.k, "scale_b"), "no_scale_b"):
+                super()._stage_vectors(job, scratch)
 
 
 class _HostedKernel(Kernel):

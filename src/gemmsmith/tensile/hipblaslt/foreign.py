@@ -21,6 +21,7 @@ from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
 _WIDEST_READ = 16
 """Elements. The host keeps a shorter M or N from a kernel that reads along it."""
+_MOST_ELEMENTS = 1 << 26
 _IN_MEMORY = 1 << 30
 """The header's type of argument for a grouped GEMM's table."""
 
@@ -65,6 +66,12 @@ class Foreign:
             for case in cases(self.record)
             if case.size.m and case.gap < SIZE_LIMIT
         ]
+        for m, n, k, batch in (case.size for case in listed):
+            if batch * max(m * k, n * k, m * n * self.splits) > _MOST_ELEMENTS:
+                raise GemmsmithError(
+                    f"{self.record.name} would be checked at {m}x{n}x{k}, past the limit of "
+                    f"{_MOST_ELEMENTS:,} elements in a matrix. Give --launch."
+                )
         if self.leaves_parts:
             epilogue = self.record.epilogue
             nulls = tuple((tensor.name, NULL) for tensor in epilogue.inputs if tensor.optional)
