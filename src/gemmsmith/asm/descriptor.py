@@ -86,8 +86,8 @@ def waves_per_simd(counts: RegisterCounts, target: Target) -> int:
     else:
         scale = target.wave_size // 32
         file, step = target.simd_vgprs // scale, target.simd_vgprs // 64 // scale
-        by_scalars = 16
-    most = _MOST_WAVES.get(target.matrix or "", 16)
+        by_scalars = 20 if target.name.startswith("gfx101") else 16
+    most = _MOST_WAVES.get(target.matrix or "", 20)
     return min(most, by_scalars, file // _round_up(max(counts.allocated(target), 1), step))
 
 

@@ -1,4 +1,4 @@
-"""A launch packed by hand from TensileLite's documented layout, sharing nothing with gemmsmith's."""
+"""A launch packed by hand from TensileLite's documented layout, without gemmsmith's tables."""
 
 import struct
 

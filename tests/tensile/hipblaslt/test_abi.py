@@ -244,4 +244,4 @@ def test_a_list_of_activations_is_a_choice_at_run_time():
     ],
 )
 def test_every_target(arch, type, settings):
-    assert api.check(kernel(arch, type=type, tile="32x64x32", **settings)).findings == []
+    assert api.check(kernel(arch, type=type, tile="32x64x64", **settings)).findings == []

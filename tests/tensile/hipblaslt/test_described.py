@@ -35,7 +35,9 @@ def loaded(assembly):
 def by_name_alone(kernel, name=SPELT, more=""):
     """As TensileLite writes its own."""
     config = f"custom.config:\n{more}  InternalSupportParams:\n    KernArgsVersion: 2\namdhsa."
-    text = re.sub(r"custom\.config:.*?\namdhsa\.", config, kernel.assembly, count=1, flags=re.DOTALL)
+    text = re.sub(
+        r"custom\.config:.*?\namdhsa\.", config, kernel.assembly, count=1, flags=re.DOTALL
+    )
     return text.replace(kernel.record.name, name)
 
 
@@ -72,7 +74,9 @@ def test_the_sweep_keeps_the_kernels_promises(ours):
 
 
 def words(launch):
-    return {a.offset: np.frombuffer(a.value, "<u4")[0] for a in launch.args if type(a.value) is bytes}
+    return {
+        a.offset: np.frombuffer(a.value, "<u4")[0] for a in launch.args if type(a.value) is bytes
+    }
 
 
 def test_global_split_u_points_d_and_c_at_a_packed_workspace(ours):

@@ -28,7 +28,8 @@ def problem(request, *kernels):
     listed, sizes = [], []
     for position, (tile, settings, served) in enumerate(kernels):
         pinned = {**vars(request.with_settings(settings)), "tile": tile}
-        cost = {"tile": (16, 16, 16), "weights": (1,) * 10, "slots": 1, "units": 1}
+        cost = {"tile": (16, 16, 16), "weights": (1,) * 10, "work": "tiles", "splits": 1}
+        cost |= {"groups": None, "units": 304, "resident": 1}
         listed.append({"folder": f"kernels/k{position}", "request": pinned, "cost": cost})
         sizes += [{"m": m, "n": n, "k": k, "kernel": position, "time_us": 2} for m, n, k in served]
     return {"request": request, "kernels": listed, "sizes": sizes}
@@ -51,7 +52,11 @@ MX = problem(Request("gfx942", "mxfp4"), ("32x32x64", {"split_k": 1}, [(64, 64, 
 
 def write_stock(folder, solution=None):
     """Both kinds of library, each with one solution that takes any call."""
-    solution = solution or {"index": 41, "kernelName": "stock", "problemPredicate": {"type": "TruePred"}}
+    solution = solution or {
+        "index": 41,
+        "kernelName": "stock",
+        "problemPredicate": {"type": "TruePred"},
+    }
     leaf = {"solutions": [solution], "library": {"type": "Single", "index": 41}}
 
     def master(library, solutions):
@@ -96,7 +101,9 @@ def find(path, size, **changes):
         key = [size[0], size[1], 1, size[2]]
         rows = [row for row in node["table"] if row["key"] == key] if "table" in node else [node]
         found = [s for s in file["solutions"] for row in rows if s["index"] == row["index"]]
-        return next(((s, path.stem) for s in found if holds(s["problemPredicate"], call, size)), None)
+        return next(
+            ((s, path.stem) for s in found if holds(s["problemPredicate"], call, size)), None
+        )
 
     return walk(file["library"])
 
@@ -168,7 +175,9 @@ def test_a_solution_says_all_that_its_launch_needs(exported):
     count, call = -(-70 // rows) * -(-35 // columns), Tn(70, 35, 41)
     arguments = packed([*u32(1, 1, 0, count), *call.fields()])
     launch = emu.Launch((count, 1, 1), (x * y * z, 1, 1), arguments, kernel=solution["kernelName"])
-    assert emu.run(emu.load_code_object((folder / f"{stem}.co").read_bytes()), launch).findings == []
+    assert (
+        emu.run(emu.load_code_object((folder / f"{stem}.co").read_bytes()), launch).findings == []
+    )
     assert (call.read() == (call.product + call.addend).astype(BF16)).all()
 
 
@@ -176,7 +185,9 @@ def test_a_second_merge_keeps_the_first(exported, plain, tmp_path):
     export(plain, tmp_path / "out", merge=exported[0] / "library")
     path = tmp_path / "out" / "library" / WHOLE
     indices = [each["index"] for each in msgpack.unpackb(path.read_bytes())["solutions"]]
-    assert len(set(indices)) == len(indices) and find(path, (70, 35, 41))[0]["index"] == max(indices)
+    assert len(set(indices)) == len(indices) and find(path, (70, 35, 41))[0]["index"] == max(
+        indices
+    )
     assert find(path.with_name(LAZY), (16, 16, 900))[0]["kernelName"] != "stock"
 
 

@@ -15,7 +15,7 @@ from gemmsmith.runtime.host import host_record
 from gemmsmith.runtime.record import KernelRecord, Multiples
 from gemmsmith.spec.activations import gelu_gate, gelu_slope
 from gemmsmith.spec.formats import Format, find_format
-from gemmsmith.spec.formula import Term, named, tanh
+from gemmsmith.spec.formula import Term, as_term, named, tanh
 from gemmsmith.spec.problem import SIZE_LIMIT
 from gemmsmith.tensile.datatypes import PACKED_I8, SINGLE
 from gemmsmith.tensile.document import Node, as_node
@@ -42,8 +42,8 @@ _OBSTACLES: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
 
 
 def _roughly(x: Term) -> Term:
-    """The same, but the reference's rounding of the sum lets it be off by 2^-15."""
-    return x + 256 - 256
+    """The same, give or take 2^-15: the reference allows a quotient an error of 2^-21."""
+    return x + (64 / as_term(1) - 64)
 
 
 _THEIR_FORMULAS: Formulas = {

@@ -66,7 +66,7 @@ def open_stock(folder: Path, arch: str) -> Stock:
 def _other_release(folder: Path, sign: str) -> GemmsmithError:
     return GemmsmithError(
         f"{folder} is from a later hipBLASLt: {sign}. gemmsmith writes the format of {RELEASE}. "
-        "Leave out --merge, and build hipBLASLt with the logic files."
+        "Tune with --set split_k=1, leave out --merge, and build hipBLASLt with the logic files."
     )
 
 
