@@ -187,6 +187,7 @@ TILES = [[*SMALL[:5], m, n, 1, 1] for m, n in product(range(1, 31), repeat=2)]
             config(LdsPadA=WIDE, LdsPadB=WIDE[:], StaggerU=WIDE[:], DepthU=WIDE[:]),
             "expands to 100,000,000 candidates, and the limit is 2,000,000",
         ),
+        (config(Groups=[[{}] * 10] * 4400), r"about 10\^4400 candidates"),
         (config(MatrixInstruction=TILES, DepthU=WIDE), "90,000 candidates with different tiles"),
         (
             config(sizes=[{"Range": [[1, 1, 10**9]] * 1 + [[1, 1, 10**9], [1], 0]}]),

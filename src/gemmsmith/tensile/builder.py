@@ -124,7 +124,7 @@ class Builder:
         solutions = {winner.request: winner.solution for winner in winners.values()}
         positions = {request: position for position, request in enumerate(solutions)}
         rows = [
-            Row(extents, positions[winner.request], gflops(contest, extents, winner.time_us))
+            Row(extents, positions[winner.request], gflops(extents, winner.time_us))
             for extents, winner in winners.items()
         ]
         schedule = source.schedule or schedule_for(target)

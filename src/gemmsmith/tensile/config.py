@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
+from itertools import log10, product
 from math import prod
 from pathlib import Path
 
@@ -148,9 +148,10 @@ def _check_expansion(groups: list[_Group]) -> None:
     )
     for measure, limit, what in limits:
         counts = [prod(map(measure, group.axes)) + len(group.custom) for group in groups]
-        if sum(counts) > limit:
+        if (total := sum(counts)) > limit:
+            written = f"{total:,}" if total < 10**30 else f"about 10^{log10(total):.0f}"
             raise groups[counts.index(max(counts))].node.error(
-                f"the file expands to {sum(counts):,} {what}, and the limit is {limit:,}. This "
+                f"the file expands to {written} {what}, and the limit is {limit:,}. This "
                 "group has the most: give its parameters fewer values, or split the file."
             )
 

@@ -72,11 +72,9 @@ def rank(
     }
 
 
-def gflops(contest: Contest, extents: Extents, time_us: float | None) -> float:
+def gflops(extents: Extents, time_us: float | None) -> float:
     """0 where there is no estimate, as in Tensile's own files."""
-    work = 2 * prod(size_of(contest.problem, extents))
-    work //= size_of(contest.problem, extents).batch if contest.problem.grouped and work else 1
-    return round(work / time_us / 1e3, 3) if time_us else 0.0
+    return round(2 * prod(extents) / time_us / 1e3, 3) if time_us else 0.0
 
 
 def _nearest(extents: Extents, among: list[Extents]) -> Extents:
