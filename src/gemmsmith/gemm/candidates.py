@@ -1,21 +1,28 @@
 """The kernels that are worth timing for a size, and a cheap estimate of any of them at any size."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from math import inf
 
-from gemmsmith.gemm.divisions import divisions
+from gemmsmith.gemm.estimate import constants_for
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.request import Request, as_text
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
 from gemmsmith.spec.problem import Size
 
+_MOST_ALIKE = 2
+"""Candidates with one tile and split. The estimate errs alike on them, so others come first."""
+
 
 def candidates(request: Request, size: Size) -> Iterator[Request]:
     """Requests that leave no choice to the size, the planner's favourite first."""
-    seen = set()
-    for plan in request.planner(size).plans():
-        if isinstance(plan, Plan) and (key := (plan.tile[:2], plan.waves)) not in seen:
-            seen.add(key)
+    planner, seen = request.planner(size), Counter[tuple[int, ...]]()
+    for choice in planner.ranking:
+        kind = (*choice.division.tile, choice.splits)
+        wanted = seen[kind] < _MOST_ALIKE or planner.settings.tile
+        if wanted and isinstance(plan := planner.plan(choice), Plan):
+            seen[kind] += 1
             yield pinned(request, plan)
 
 
@@ -24,6 +31,8 @@ def pinned(request: Request, plan: Plan) -> Request:
     settings: dict[str, object] = {"waves": plan.waves[:2], "k_waves": plan.waves[2]}
     if "feed" not in dict(request.settings):
         settings |= {"feed_a": plan.feed_a.kind, "feed_b": plan.feed_b.kind}
+    if plan.feed_a.lds_bytes + plan.feed_b.lds_bytes:
+        settings["lds_buffers"] = plan.lds_buffers
     if isinstance(plan.work, StreamK):
         settings["stream_k"] = True
     else:
@@ -34,5 +43,5 @@ def pinned(request: Request, plan: Plan) -> Request:
 def cheap_cycles(request: Request, size: Size) -> float:
     """Good for ranking requests of one problem, and infinite for one that cannot be divided."""
     planner = request.planner(size)
-    ranked = divisions(planner.estimator, planner.settings)
-    return planner.estimator.cycles(ranked[0]) if ranked else float("inf")
+    best = next(iter(planner.ranking), None)
+    return best.microseconds * constants_for(planner.target).clock_mhz if best else inf

@@ -1,68 +1,104 @@
-"""The ways to divide a problem among workgroups and waves that the settings leave open."""
+"""The ways to divide a tile's work that the settings leave open, as columns of numbers.
 
-from collections.abc import Iterator
+There are thousands, so they are listed and estimated together, in NumPy arrays.
+"""
+
+from collections.abc import Sequence
 from itertools import product
+from typing import Any, NamedTuple, Self
 
-from gemmsmith.gemm.estimate import STREAMED, Division, Estimator
+import numpy as np
+
 from gemmsmith.gemm.mac.base import Shape
 from gemmsmith.gemm.settings import Settings
-from gemmsmith.isa.targets import SIMDS
+from gemmsmith.isa.targets import SIMDS, Target
 from gemmsmith.lang.kernel import MAX_THREADS
 
-EXTENTS = (16, 32, 48, 64, 96, 128, 160, 192, 224, 256)
+EXTENTS = (*range(16, 257, 16), 288, 320, 384, 512)
 """The planner's own choices for a tile's sides."""
 MAX_EXTENT = 512
 _WAVE_COUNTS = (1, 2, 4, 8, 16)
-_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 32)
-_LEAST_K_PER_SPLIT = 128
+_MOST_BESIDE_DIRECT = 64
+"""Beside more rows than this, an operand is worth its passage through LDS."""
+
+Column = Any
+"""An array with an element for each division, or that element."""
 
 
-def divisions(estimator: Estimator, settings: Settings) -> list[Division]:
-    """Best first."""
-    found = []
-    for tile in _tiles(estimator, settings):
-        splits = _splits(estimator, settings, tile)
-        for waves in _wave_grids(estimator, settings, tile):
-            options = (Division(tile, waves, count) for count in splits)
-            found.append(min((estimator.cycles(option), option) for option in options))
-    return [division for _, division in sorted(found)]
+class Divisions(NamedTuple):
+    tile_m: Column
+    tile_n: Column
+    waves_m: Column
+    waves_n: Column
+    waves_k: Column
+    feed_a: Column
+    """An index into that side's kinds of feed. Any but the first skips LDS."""
+    feed_b: Column
+    depth: Column
+    buffers: Column
+
+    @property
+    def tile(self) -> tuple[Column, Column]:
+        return self.tile_m, self.tile_n
+
+    @property
+    def grid(self) -> tuple[Column, Column]:
+        return self.waves_m, self.waves_n
+
+    @property
+    def feeds(self) -> tuple[Column, Column]:
+        return self.feed_a, self.feed_b
+
+    @property
+    def waves(self) -> Column:
+        return self.waves_m * self.waves_n * self.waves_k
+
+    def where(self, chosen: Column) -> Self:
+        return self._make(column[chosen] for column in self)
+
+    def one(self, index: int) -> Self:
+        return self._make(int(column[index]) for column in self)
+
+    def with_each(self, **options: Sequence[int]) -> Self:
+        """Every division with every combination of these."""
+        combinations = np.array(list(product(*options.values())))
+        count = len(self.tile_m)
+        repeated = self.where(np.repeat(np.arange(count), len(combinations)))
+        return repeated._replace(**dict(zip(options, np.tile(combinations.T, count), strict=True)))
 
 
-def _tiles(estimator: Estimator, settings: Settings) -> list[tuple[int, int]]:
-    if settings.tile:
-        return [settings.tile]
-    return list(product(EXTENTS, EXTENTS))
+def wave_grids(target: Target, shape: Shape, settings: Settings, feeds: Sequence[int]) -> Divisions:
+    """Tiles, waves and feeds, given how many kinds of feed each side may have."""
+    tile, waves = settings.tile, settings.waves
+    found = Divisions._make(np.ones((len(Divisions._fields), 1), np.int64)).with_each(
+        tile_m=tile[:1] if tile else EXTENTS, tile_n=tile[1:] if tile else EXTENTS
+    )
+    found = found.with_each(
+        waves_m=[n for n in _WAVE_COUNTS if not waves or n == waves[0]] or [0],
+        waves_n=[n for n in _WAVE_COUNTS if not waves or n == waves[1]] or [0],
+    )
+    fits = found.waves > 0
+    for extent, count, port in zip(found.tile, found.grid, shape.ports, strict=True):
+        share = np.maximum(count, 1) * port.rows
+        fits &= (extent <= MAX_EXTENT) & (extent % 16 == 0) & (extent % share == 0)
+    found = found.where(fits)
+    if shape.row_block:
+        found = found.where(shape.row_block % (found.tile_m // found.waves_m) == 0)
 
-
-def _splits(estimator: Estimator, settings: Settings, tile: tuple[int, int]) -> list[int]:
-    if settings.stream_k or settings.split_k:
-        return [STREAMED if settings.stream_k else settings.split_k or 1]
-    units, tiles = estimator.target.device.compute_units, estimator.tiles(tile)
-    room = min(units * estimator.resident(tile) // tiles, estimator.size.k // _LEAST_K_PER_SPLIT)
-    ragged_last_round = [STREAMED] if units / 2 < tiles < 8 * units else []
-    return [count for count in _SPLITS if count <= max(room, 1)] + ragged_last_round
-
-
-def _wave_grids(
-    estimator: Estimator, settings: Settings, tile: tuple[int, int]
-) -> Iterator[tuple[int, int, int]]:
-    shape, wave_size = estimator.shape, estimator.target.wave_size
-    a, b = shape.ports
-    if max(tile) > MAX_EXTENT or tile[0] % 16 or tile[1] % 16:
-        return
-    for down, across in product(_WAVE_COUNTS, repeat=2):
-        if (
-            settings.waves in (None, (down, across))
-            and tile[0] % (down * a.rows) == tile[1] % (across * b.rows) == 0
-            and (shape.row_block is None or shape.row_block % (tile[0] // down) == 0)
-        ):
-            # Waves that the tile has no rows for can take slices of a long K.
-            spare = SIMDS // (down * across)
-            long_k = not settings.depth and estimator.size.k >= spare * _LEAST_K_PER_SPLIT
-            own_choices = {1, spare} if spare and long_k else {1}
-            for along_k in [settings.k_waves] if settings.k_waves else sorted(own_choices):
-                if down * across * along_k * wave_size <= MAX_THREADS:
-                    yield down, across, along_k
+    own_slices = (1,) if settings.depth else (1, 2, 4)
+    found = found.with_each(waves_k=[settings.k_waves] if settings.k_waves else own_slices)
+    fits = found.waves * target.wave_size <= MAX_THREADS
+    if not settings.k_waves:
+        # Waves that the tile has no rows for can take slices of K.
+        fits &= (found.waves_k == 1) | (found.waves == SIMDS)
+    found = found.where(fits).with_each(feed_a=range(feeds[0]), feed_b=range(feeds[1]))
+    unshared = [
+        (feed == 0) | ((sharers == 1) & (beside <= _MOST_BESIDE_DIRECT))
+        for feed, sharers, beside in zip(
+            found.feeds, found.grid[::-1], found.tile[::-1], strict=True
+        )
+    ]
+    return found.where(unshared[0] & unshared[1])
 
 
 def why_none(shape: Shape, settings: Settings) -> str:

@@ -1,91 +1,377 @@
-"""A cheap estimate of a kernel's cycles, good enough to rank tiles and ways to share K."""
+"""A cheap estimate of a kernel's time, for thousands of divisions at once.
 
-from dataclasses import dataclass
-from math import ceil, gcd
+It is the timing model in closed form, from the same constants of the device: rounds of
+workgroups, each a start, iterations that wait for the slowest of matrix units, LDS and memory, a
+hand-over and an epilogue, under a clock that falls with activity. `Weights` stands for what only a
+simulation shows, and `python -m benchmarks.estimate` measures how well the two agree.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
-from gemmsmith.gemm.mac.base import Shape
-from gemmsmith.isa.targets import SIMDS, Target
-from gemmsmith.spec.problem import Problem, Size
+import numpy as np
 
-_CACHE_BYTES_PER_CYCLE = 32
-"""Into one compute unit."""
-_BYTES_IN_FLIGHT_AT_MOST = 32 << 10
-_LOAD_CYCLES = 800
-_START_CYCLES = 2500
-_CYCLES_PER_SUM = 20
-"""In the epilogue, for each sum that a lane holds."""
-_CYCLES_PER_STORE = 40
-_HANDOVER_CYCLES = 3000
-_HANDOVER_CYCLES_PER_SUM = 40
-_NOT_HIDDEN = 0.15
-"""The share of the lesser costs that fails to overlap the greatest."""
-_STREAMING_PENALTY = 1.08
-"""Workgroups at different K share nothing in the cache."""
-_SUMS_IN_A_UNIT = 128 * 128
-"""Smaller tiles than this are resident several at once."""
+from gemmsmith.devices import Constants, find_device, known_devices, nearest_device
+from gemmsmith.gemm.divisions import Column, Divisions
+from gemmsmith.gemm.mac.base import Shape
+from gemmsmith.gemm.needs import Needs, waves_on_a_simd
+from gemmsmith.gemm.sink.partials import parts_in_flight
+from gemmsmith.gemm.work.order import default_band
+from gemmsmith.isa.targets import SIMDS, Feature, Target
+from gemmsmith.isa.units import timing
+from gemmsmith.spec.problem import Problem, Size
 
 STREAMED = 0
 """In place of a number of splits."""
 
 
-class Division(NamedTuple):
-    """How D and K are divided among workgroups and waves."""
+class Weights(NamedTuple):
+    """Fitted to the timing model on random sizes. Times are in issue slots or cycles."""
 
-    tile: tuple[int, int]
-    waves: tuple[int, int, int]
-    """Along M, N and K."""
-    splits: int = 1
+    start_slots: float = 238
+    start_slots_per_load: float = 4.55
+    split_slots: float = 25.9
+    crowded_start: float = 0.464
+    loop_slots: float = 12.8
+    step_stall: float = 0.213
+    barrier_stall: float = 29.6
+    few_sets_stall: float = 40.8
+    load_stall: float = 0.953
+    lds: float = 0.728
+    issue: float = 0.782
+    inner_sharpness: float = 6.71
+    single_sharpness: float = 6
+    staged_sharpness: float = 10.9
+    copied_sharpness: float = 6.74
+    deep_sharpness: float = 4.33
+    held_sharpness: float = 6
+    crowded_sharpness: float = 0.958
+    own_transfer: float = 0.144
+    own_work: float = 0.159
+    mixed_limits: float = 14.3
+    streamed_misses: float = 1
+    window: float = 0.957
+    staged_lead: float = 0.756
+    copied_lead: float = 0.728
+    held_lead: float = 0.772
+    cache: float = 1.15
+    split_lines: float = 1.09
+    first_latency: float = 1.38
+    first_tile: float = 1.71
+    end_slots: float = 80.1
+    slots_per_sum: float = 0.697
+    slots_per_rounded_sum: float = 2.07
+    slots_per_column: float = 15.1
+    slots_per_edge_sum: float = 0.932
+    stores: float = 1.11
+    narrow_stores: float = 0.087
+    slices: float = 18.4
+    hand_over: float = 1.66
+    gather: float = 0.665
+    gather_bytes: float = 0.175
+    partial_stores: float = 0.887
+    streamed: float = 0.997
+    streamed_jobs: float = 0.384
+    streamed_gather: float = 12.2
+    code_bytes: float = 2580
+    bytes_per_instruction: float = 3.97
+    bytes_per_sum: float = 6.05
+    overlap: float = 1.5
+    activity: float = 1.02
 
-    @property
-    def wave_count(self) -> int:
-        return self.waves[0] * self.waves[1] * self.waves[2]
+
+@cache
+def constants_for(target: Target) -> Constants:
+    """Of the device that the planner aims at, or else of one like it."""
+    device = target.device
+    if device.name in known_devices():
+        return find_device(device.name).constants
+    like = nearest_device(target.name).constants
+    return replace(like, compute_units=device.compute_units, chiplets=device.chiplets)
 
 
-@dataclass(frozen=True)
-class Estimator:
+def resident_at_most(target: Target, waves: Column, registers: Column, lds_bytes: Column) -> Column:
+    """Workgroups on a compute unit."""
+    constants = constants_for(target)
+    file = target.simd_vgprs * min(target.wave_sizes) // target.wave_size
+    file //= 2 if Feature.ACCUMULATORS_ONLY in target.features else 1
+    on_a_simd = np.minimum(file // (registers + -registers % 8), constants.wave_slots)
+    by_lds = constants.lds_bytes // np.maximum(lds_bytes, 1)
+    return np.maximum(np.minimum(on_a_simd * SIMDS // waves, by_lds), 1)
+
+
+def _smooth_max(sharpness: Column, *costs: Column) -> Column:
+    """Costs that are close to the greatest fail to overlap it wholly."""
+    greatest = reduce(np.maximum, costs)
+    return greatest * sum((cost / greatest) ** sharpness for cost in costs) ** (1 / sharpness)
+
+
+class _Memory(NamedTuple):
+    near: Column
+    """Bytes from L2 for an iteration of a workgroup at no edge."""
+    latency: Column
+    shared: Column
+    """Cycles for an iteration of one workgroup, if it had the fabric and memory to itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
     problem: Problem
     target: Target
-    size: Size
     shape: Shape
+    size: Size
+    divisions: Divisions
+    needs: Needs
+    splits: Column
+    weights: Weights = Weights()  # noqa: RUF009
 
-    def tiles(self, tile: tuple[int, int]) -> int:
-        m, n, _, batch = (max(extent, 1) for extent in self.size)
-        if self.problem.batching == "grouped":
-            n = ceil(n / batch)
-        return ceil(m / tile[0]) * ceil(n / tile[1]) * batch
+    @cached_property
+    def microseconds(self) -> Column:
+        c, w = self._constants, self.weights
+        first = self._time(c.clock_mhz, 0)
+        work = self._tiles * self._iterations
+        energy = (
+            work * (self._matrix + self._vector / 2) * np.minimum(self.divisions.waves / SIMDS, 1)
+        )
+        energy += c.power_per_byte * (work * sum(self._average_near) + self._written_bytes)
+        activity = w.activity * energy / (c.compute_units * first * c.clock_mhz)
+        clock = c.clock_mhz * np.minimum(c.power_budget / activity, 1) ** c.power_exponent
+        load = (sum(self._beyond) + self._written_bytes) / (c.memory_gbs * 1e3 * first)
+        return self._time(clock, load * clock / c.clock_mhz)
 
-    def resident(self, tile: tuple[int, int]) -> int:
-        return max(1, min(8, _SUMS_IN_A_UNIT // (tile[0] * tile[1])))
+    @cached_property
+    def _constants(self) -> Constants:
+        return constants_for(self.target)
 
-    def cycles(self, division: Division) -> float:
-        (tile, waves, splits), target = division, self.target
-        a, b = self.shape.ports
-        count, units = division.wave_count, target.device.compute_units
-        down, across = tile[0] // waves[0] // a.rows, tile[1] // waves[1] // b.rows
-        tiles, on_a_simd = self.tiles(tile), ceil(count / SIMDS)
-        rounds = ceil(tiles * max(splits, 1) / units)
-        together = min(rounds, self.resident(tile))
+    @cached_property
+    def _extents(self) -> tuple[int, int, int, int]:
+        m, n, k, batch = (max(extent, 1) for extent in self.size)
+        return m, -(-n // batch) if self.problem.batching == "grouped" else n, k, batch
 
-        # Cycles of a compute unit for one workgroup's step of 1 along K.
-        multiply = down * across * self.shape.cycles / b.step * on_a_simd / waves[2]
-        lane_bytes = 4 * (down * a.registers + across * b.registers) / b.step / waves[2]
-        fetched = (tile[0] * self.problem.a.bits + tile[1] * self.problem.b.bits) / 8
-        lds = (lane_bytes * target.wave_size * count + fetched) / (4 * target.lds_banks)
-        in_flight = min(_BYTES_IN_FLIGHT_AT_MOST, 64 * count * sum(tile) * together)
-        memory = fetched * max(1 / _CACHE_BYTES_PER_CYCLE, _LOAD_CYCLES / in_flight)
-        costs = (multiply, lds, memory)
-        per_k = max(costs) + _NOT_HIDDEN * (sum(costs) - max(costs))
+    @cached_property
+    def _counts(self) -> list[Column]:
+        return [np.ceil(self._extents[n] / tile) for n, tile in enumerate(self.divisions.tile)]
 
-        sums = down * across * self.shape.result_elements.size * on_a_simd
-        store = max(gcd(down, 8), gcd(down * self.shape.result_elements.size, 4))
-        fixed = sums * (_CYCLES_PER_SUM + _CYCLES_PER_STORE / store) + _START_CYCLES / together
-        if splits == STREAMED:
-            work = tiles / units * self.size.k * per_k * _STREAMING_PENALTY
-            parts = 1 + ceil(units / tiles)
-            return work + (rounds + 1) * fixed + self._handover(parts, sums)
-        handover = self._handover(splits, sums) / together if splits > 1 else 0
-        return rounds * (self.size.k / splits * per_k + fixed + handover)
+    @cached_property
+    def _tiles(self) -> Column:
+        return self._counts[0] * self._counts[1] * self._extents[3]
 
-    def _handover(self, parts: int, sums: int) -> float:
-        return _HANDOVER_CYCLES + parts * sums * _HANDOVER_CYCLES_PER_SUM
+    @cached_property
+    def _iterations(self) -> Column:
+        """Of a tile."""
+        return np.ceil(self._extents[2] / self.divisions.depth)
+
+    @cached_property
+    def room(self) -> Column:
+        needs = self.needs
+        return resident_at_most(self.target, self.divisions.waves, needs.registers, needs.lds_bytes)
+
+    @cached_property
+    def _slot_bytes(self) -> Column:
+        return self.divisions.tile_m * self.divisions.tile_n * self.problem.sums.bits / 8
+
+    @cached_property
+    def _workgroups(self) -> Column:
+        filling = self._constants.compute_units * self.room
+        return np.where(self.splits == STREAMED, filling, self._tiles * self.splits)
+
+    @cached_property
+    def _written_bytes(self) -> Column:
+        m, n, _, batch = self._extents
+        partial = (self.splits != 1) * self._workgroups * self._slot_bytes
+        return self.problem.out.bits / 8 * m * n * batch + partial
+
+    @cached_property
+    def _matrix(self) -> Column:
+        """Cycles of a SIMD for an iteration of one workgroup."""
+        return self.needs.pairs * self.needs.steps * self.shape.cycles * self._on_a_simd
+
+    @cached_property
+    def _vector(self) -> Column:
+        return self.needs.arithmetic * timing(self.target).issue * self._on_a_simd
+
+    @cached_property
+    def _on_a_simd(self) -> Column:
+        return waves_on_a_simd(self.divisions.waves)
+
+    @cached_property
+    def _average_near(self) -> list[Column]:
+        sides = zip(self.needs.sides, self._extents, self._counts, strict=False)
+        filled = self._extents[2] / (self._iterations * self.divisions.depth)
+        return [side.line_bytes * filled * extent / count for side, extent, count in sides]
+
+    @cached_property
+    def _beyond(self) -> list[Column]:
+        """Each operand's bytes from memory: once, and again what leaves the last cache."""
+        c, found = self._constants, []
+        for near, far, others in zip(
+            self._average_near, self._far, self._counts[::-1], strict=True
+        ):
+            every = near * self._tiles * self._iterations
+            once = every / others
+            evicted = np.maximum(1 - c.last_level_bytes / (2 * once), 0)
+            found.append(once + np.maximum(every * far - once, 0) * evicted / c.chiplets**0.5)
+        return found
+
+    @cached_property
+    def _far(self) -> list[Column]:
+        """The share of each operand's loads that miss L2."""
+        c, (down, across) = self._constants, self._counts
+        running = np.minimum(self._workgroups, c.compute_units * self.room)
+        together = np.clip(running / c.chiplets, 1, down * across)
+        band = np.minimum(default_band(self.target.device, *self.divisions.tile), down)
+        rows = np.minimum(np.maximum(np.minimum(band, together), together / across), down)
+        shares = []
+        for side, distinct in enumerate((rows, np.minimum(together / rows, across))):
+            streamed = (
+                (self.splits == STREAMED)
+                * np.minimum(2 * running / self._tiles, 1)
+                * min(self.weights.streamed_misses, 1)
+            )
+            share = distinct / together * (1 - streamed) + streamed
+            whole = self._average_near[side] * self._counts[side] * self._iterations
+            kept = np.minimum(share, c.chiplets / self._counts[1 - side])
+            shares.append(np.where(whole <= c.l2_bytes / 2, kept, share))
+        return shares
+
+    def _memory(self, clock: Column, load: Column) -> _Memory:
+        c, w, work = self._constants, self.weights, self._tiles * self._iterations
+        total = sum(self._beyond) + self._written_bytes
+        warm = np.maximum(1 - c.warm_bytes / total, 1e-3)
+        near = waited = far_bytes = cold_bytes = 0
+        for index, side in enumerate(self.needs.sides):
+            average, far = self._average_near[index], self._far[index]
+            cold = self._beyond[index] * warm / work
+            beyond = (
+                c.fabric_ns * far**c.shared_miss + c.memory_ns * (cold / average) ** c.shared_miss
+            )
+            own = average * self._counts[index] / self._extents[index]
+            own *= np.minimum(self.divisions.tile[index], self._extents[index])
+            if self.problem.k_contiguous("ab"[index]):
+                own *= 1 + w.split_lines * np.maximum(c.line_bytes / side.line_bytes - 1, 0)
+            near += own
+            waited += own * (c.l2_latency + beyond * clock / 1e3 * (1 + c.loaded_latency * load))
+            far_bytes, cold_bytes = far_bytes + average * far, cold_bytes + cold
+        shared = np.maximum(
+            far_bytes / c.fabric_gbs, cold_bytes / (c.memory_gbs * c.memory_efficiency)
+        )
+        return _Memory(near, waited / near, shared * clock / 1e3)
+
+    def _time(self, clock: Column, load: Column) -> Column:
+        c, memory = self._constants, self._memory(clock, load)
+        slots = c.compute_units * self.room
+        full, rest = np.divmod(self._workgroups - 1, slots)
+        cycles, _ = self._round(rest + 1, clock, memory)
+        if full.any():
+            whole, in_loop = self._round(slots, clock, memory)
+            gap = c.dispatch_ns * clock / 1e3
+            hidden = (whole - in_loop + gap) * c.round_overlap * (1 - 1 / self.room)
+            cycles += full * (whole + gap - self.weights.overlap * hidden)
+        return c.launch_us + self._code_bytes / 64 * c.fetch_ns / 1e3 + cycles / clock
+
+    @cached_property
+    def _code_bytes(self) -> Column:
+        w, needs, buffers = self.weights, self.needs, self.divisions.buffers
+        unroll = np.where((needs.total("is_held") > 0) & (buffers % 2 == 1), 2 * buffers, buffers)
+        multiplies = needs.pairs * needs.steps * self.shape.instructions
+        laps = np.minimum(unroll, np.ceil(self._iterations / np.maximum(self.splits, 1)))
+        instructions = laps * (multiplies + needs.instructions) + needs.total("loads") * (
+            buffers + 2
+        )
+        return w.code_bytes + w.bytes_per_instruction * instructions + w.bytes_per_sum * needs.sums
+
+    def _computing(self, resident: Column) -> Column:
+        """Cycles for an iteration of all resident workgroups, if memory kept up."""
+        c, w, needs, slot = self._constants, self.weights, self.needs, timing(self.target).issue
+        multiplies = needs.pairs * needs.steps * self.shape.instructions
+        each = self.shape.cycles / self.shape.instructions
+        loads, own = needs.total("loads"), self._matrix / self._on_a_simd
+        issue = slot * (multiplies + needs.instructions + 2 * needs.total("writes") + w.loop_slots)
+        issue += loads * (c.memory_issue - slot)
+        uses_lds = needs.total("is_held") < 2
+        barriers = uses_lds * (1 + (needs.total("needs_two_barriers") > 0))
+        stalls = w.step_stall * uses_lds * np.maximum(needs.steps * 1.5 * c.lds_latency - own, 0)
+        few_sets = w.few_sets_stall * needs.steps * (needs.sets > 1)
+        stalls += w.barrier_stall * barriers + few_sets
+        stalls += w.load_stall * loads * max(c.memory_issue + slot - each, 0)
+        alone = _smooth_max(w.inner_sharpness, own, w.issue * issue) + stalls
+        lds = w.lds * needs.total("lds_traffic") / (4 * self.target.lds_banks * c.lds_ports)
+        crowd = np.ceil(resident * self.divisions.waves / SIMDS)
+        busy = np.maximum(own, slot * (needs.arithmetic + multiplies)) * crowd
+        # Waves of one workgroup stall together, and those of several take turns.
+        busy += (w.barrier_stall * barriers + few_sets) * (resident == 1)
+        return np.maximum(_smooth_max(w.inner_sharpness, alone, resident * lds), busy)
+
+    def _round(self, running: Column, clock: Column, memory: _Memory) -> tuple[Column, Column]:
+        """The cycles of workgroups that start together, and those of their loop."""
+        c, w, needs, slot = self._constants, self.weights, self.needs, timing(self.target).issue
+        resident = np.ceil(np.ceil(running / c.chiplets) / (c.compute_units // c.chiplets))
+        resident = np.minimum(resident, self.room)
+        crowd = 1 + w.crowded_start * (np.ceil(resident * self.divisions.waves / SIMDS) - 1)
+        computing = self._computing(resident)
+        per_byte = np.maximum(w.window * memory.latency / c.window_bytes, 1 / c.l2_rate)
+        own = np.maximum(memory.near * per_byte, w.cache * needs.total("issued_bytes") / c.l1_rate)
+        moving = _smooth_max(w.mixed_limits, resident * own, running * memory.shared)
+        waiting = memory.latency + (w.own_transfer * moving + w.own_work * computing) / resident
+        leads = (
+            np.choose(s.route, (w.staged_lead, w.copied_lead, w.held_lead)) * s.lead
+            for s in needs.sides
+        )
+        staged = np.where(self.divisions.buffers == 1, w.single_sharpness, w.staged_sharpness)
+        copied = np.where(self.divisions.buffers == 2, w.copied_sharpness, w.deep_sharpness)
+        sharpness = np.minimum(
+            *(np.choose(s.route, (staged, copied, w.held_sharpness)) for s in needs.sides)
+        )
+        sharpness = sharpness * np.where(resident > 1, w.crowded_sharpness, 1)
+        iteration = _smooth_max(sharpness, computing, moving, waiting / np.minimum(*leads))
+        serial = (computing / resident + moving / resident + memory.latency) * needs.total(
+            "is_exposed"
+        )
+        iteration = np.maximum(iteration, serial)
+
+        streamed, shared = self.splits == STREAMED, self.splits != 1
+        iterations = np.where(
+            streamed,
+            w.streamed * np.ceil(self._tiles * self._iterations / self._workgroups),
+            np.ceil(self._iterations / np.maximum(self.splits, 1)),
+        )
+        start = (
+            w.start_slots + w.start_slots_per_load * needs.total("loads") + w.split_slots * shared
+        )
+        start = crowd * slot * start + w.first_latency * memory.latency
+        start += w.first_tile * (computing + moving) - iteration
+
+        def storing(size: Column, writers: Column) -> Column:
+            by_window = resident * size * max(c.l2_latency / c.window_bytes, 1 / c.l2_rate)
+            return np.maximum(by_window, writers * size * clock / 1e3 / c.store_gbs)
+
+        parts = np.where(streamed, 1 + np.ceil(self._workgroups / self._tiles), self.splits)
+        window = needs.sums // needs.columns
+        rounded = (
+            self.problem.out.bits == 16 and Feature.PACK_TO_16_BITS not in self.target.features
+        )
+        finish = w.end_slots + w.slots_per_column * needs.columns
+        finish += (w.slots_per_sum + w.slots_per_rounded_sum * rounded) * needs.sums
+        finish += w.slots_per_edge_sum * needs.sums * (self._extents[0] % self.divisions.tile_m > 0)
+        rows, columns = (
+            np.minimum(t, e) for t, e in zip(self.divisions.tile, self._extents, strict=False)
+        )
+        stored = rows * columns * self.problem.out.bits / 8
+        stored = stored * (1 + w.narrow_stores * (window % 8 != 0))
+        end = (
+            _smooth_max(2, crowd * slot * finish, w.stores * storing(stored, running))
+            + c.l2_latency
+        )
+        end += w.slices * resident * needs.slice_bytes / (4 * self.target.lds_banks)
+
+        trips = needs.columns * np.ceil(parts / parts_in_flight(parts, window, needs.spare))
+        gather = w.gather * trips * (c.l2_latency + c.fabric_ns * clock / 1e3)
+        gather += w.gather_bytes * resident * parts * self._slot_bytes * per_byte
+        hand_over = w.hand_over * c.l2_latency + w.partial_stores * storing(
+            self._slot_bytes, running
+        )
+        sharing = shared * (hand_over + gather * np.where(streamed, w.streamed_gather, 1))
+        jobs = np.where(streamed, self._tiles / self._workgroups + w.streamed_jobs - 1, 1)
+        in_loop = iterations * iteration
+        return np.maximum(jobs, 1) * (start + end) + sharing + in_loop, in_loop

@@ -3,54 +3,41 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from math import gcd, isqrt
-from typing import NamedTuple
+from math import ceil, gcd, prod
+from operator import truediv
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.banks import banked
-from gemmsmith.gemm.divisions import divisions, why_none
-from gemmsmith.gemm.estimate import STREAMED, Division, Estimator
-from gemmsmith.gemm.feed.kinds import FeedKind, choose_feed
+from gemmsmith.gemm.divisions import Divisions, why_none
+from gemmsmith.gemm.estimate import STREAMED
+from gemmsmith.gemm.feed.kinds import FeedKind, feeds_for
 from gemmsmith.gemm.mac.base import Mac, Shape
 from gemmsmith.gemm.mac.choose import choose_macs
+from gemmsmith.gemm.needs import SETS, Forecaster
 from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.ranking import Choice, Ranking, depths
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.gemm.sink.partials import Partials
 from gemmsmith.gemm.sink.sink import Sink
 from gemmsmith.gemm.sink.window import STORE_BYTES, as_multiplied
 from gemmsmith.gemm.tiling import ROW, SLICE, K, M, N, Side, Source, Tiling
 from gemmsmith.gemm.work.kinds import STREAM_FORMS, SplitK, StreamK, WholeTiles, Work
-from gemmsmith.gemm.work.order import TileOrder
+from gemmsmith.gemm.work.order import TileOrder, default_band
 from gemmsmith.index.layout import Layout
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.lang.kernel import register_limits
 from gemmsmith.passes.allocate import BANK
 from gemmsmith.spec.epilogue import Epilogue
-from gemmsmith.spec.formats import MX_BLOCK
 from gemmsmith.spec.problem import Problem, Size
 
-_DEPTHS = tuple(1 << power for power in range(2, 13))
-_CACHE_LINE = 128
-_LONGEST_LINE = 512
-"""Bytes along K that a wave takes in one iteration, unless the user asks for more."""
-_MOST_INSTRUCTIONS = 1500
-"""In one iteration. A deeper loop only fills the instruction cache."""
-_INSTRUCTIONS_PER_ELEMENT = 12
-"""For a feed that handles elements one by one."""
-_LEAST_BESIDE_SUMS = 48
-_DECODE_ROWS = 16
+_MOST_MISFITS = 200
+_FEW_PAIRS = 2
+"""A step with so few multiplies is shorter than LDS's latency, and reads several steps ahead."""
 
 
 class DoesNotFitError(GemmsmithError):
     """The reason alone. `generate` adds the way out."""
-
-
-class Variant(NamedTuple):
-    depth: int
-    lds_buffers: int
-    sets: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -70,11 +57,7 @@ class Planner:
         return self.macs[0].shape
 
     @cached_property
-    def estimator(self) -> Estimator:
-        return Estimator(self.problem, self.target, self.size, self.shape)
-
-    @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> tuple[Source, ...]:
         problem, sources = self.problem, []
         for side in "ab":
             along_k = problem.k_contiguous(side)
@@ -82,61 +65,64 @@ class Planner:
                 along_k = contraction.of(side)[-1:] in contraction.packed("k")
             spacing = problem.k_per_element(side)
             sources.append(Source(side, problem.input(side), along_k, spacing, contraction))
-        return sources
+        return tuple(sources)
 
-    def plans(self) -> Iterator[Plan | DoesNotFitError]:
-        """Every candidate in order of preference, or why it cannot be built."""
-        ranked = divisions(self.estimator, self.settings)
-        if not ranked:
-            yield DoesNotFitError(why_none(self.shape, self.settings))
-        for division in ranked:
-            feeds = self._feeds(division)
-            try:
-                self._check_sums(division, _LEAST_BESIDE_SUMS)
-                variants = self._variants(division)
-            except DoesNotFitError as reason:
-                yield reason
-                continue
-            for variant in variants:
-                try:
-                    yield self._build(division, feeds, variant)
-                except DoesNotFitError as reason:
-                    # The last variant is the smallest, so its needs are the ones to report.
-                    if variant is variants[-1]:
-                        yield reason
-
-    def _feeds(self, division: Division) -> list[FeedKind]:
+    @cached_property
+    def kinds(self) -> tuple[tuple[FeedKind, ...], ...]:
+        """The feeds that each side may have."""
         settings = self.settings
-        decoding = min(self.size.m, self.size.n) <= _DECODE_ROWS and not settings.lds_buffers
-        sides = zip(
-            self.sources,
-            self.shape.ports,
-            (settings.feed_a, settings.feed_b),
-            division.waves[1::-1],
-            strict=True,
-        )
-        kinds = [
-            choose_feed(self.target, source, port, wanted, read_once=decoding and sharers == 1)
-            for source, port, wanted, sharers in sides
-        ]
-        if settings.lds_buffers and not any(kind.uses_lds for kind in kinds):
+        sides = zip(self.sources, self.shape.ports, (settings.feed_a, settings.feed_b), strict=True)
+        kinds = tuple(feeds_for(self.target, *side) for side in sides)
+        if settings.lds_buffers and not any(each[0].uses_lds for each in kinds):
             raise GemmsmithError("lds_buffers does not apply: neither feed uses LDS. Leave it out.")
         return kinds
 
-    def _check_registers(self, division: Division, counts: dict[File, int]) -> None:
-        limits = register_limits(self.target, division.wave_count, counts[File.AGPR])
+    @cached_property
+    def ranking(self) -> Ranking:
+        forecaster = Forecaster(self.problem, self.target, self.shape, self.sources, self.kinds)
+        return Ranking(forecaster, self.settings, self.size)
+
+    def plans(self) -> Iterator[Plan | DoesNotFitError]:
+        """Every candidate in order of preference, or why it cannot be built."""
+        choice, misfits = None, 0
+        for choice in self.ranking:
+            yield (plan := self.plan(choice))
+            misfits += isinstance(plan, DoesNotFitError)
+            if misfits == _MOST_MISFITS:
+                return
+        if choice is None:
+            allowed = depths(self.ranking.forecaster, self.settings.k_waves or 1)
+            if self.settings.depth in (None, *allowed):
+                yield DoesNotFitError(why_none(self.shape, self.settings))
+            else:
+                yield DoesNotFitError(f"the depth must be a power of two from {allowed[0]} up")
+
+    def plan(self, choice: Choice) -> Plan | DoesNotFitError:
+        """With the most sets of fragments that fit, or what even the fewest lack."""
+        division = choice.division
+        steps = division.depth // division.waves_k // self.shape.ports[1].step
+        deep = [(4, 4)] if self._fragments(division) <= _FEW_PAIRS and steps >= 4 else []
+        for sets in (*deep, *SETS):
+            try:
+                return self._build(division, choice.splits, sets)
+            except DoesNotFitError as error:
+                reason = error
+        return reason
+
+    def _check_registers(self, division: Divisions, counts: dict[File, int]) -> None:
+        limits = register_limits(self.target, division.waves, counts[File.AGPR])
         for file, kind in ((File.AGPR, "accumulator"), (File.VGPR, "vector")):
             if counts[file] > limits[file]:
                 raise DoesNotFitError(
-                    f"with {division.wave_count} waves it needs {counts[file]} {kind} registers "
+                    f"with {division.waves} waves it needs {counts[file]} {kind} registers "
                     f"a lane or more, and the limit is {max(limits[file], 0)}"
                 )
 
-    def _fragments(self, division: Division) -> int:
-        (tile, waves, _), (a, b) = division, self.shape.ports
-        return tile[0] * tile[1] // (waves[0] * waves[1] * a.rows * b.rows)
+    def _fragments(self, division: Divisions) -> int:
+        a, b = self.shape.ports
+        return int(prod(division.tile) // (prod(division.grid) * a.rows * b.rows))
 
-    def _check_sums(self, division: Division, beside: int) -> None:
+    def _check_sums(self, division: Divisions, beside: int) -> None:
         sums = self._fragments(division) * self.shape.result_elements.size
         counts = {File.VGPR: beside, File.AGPR: 0}
         for file in filter(None, (self.shape.file, self.shape.scratch_file)):
@@ -149,77 +135,42 @@ class Planner:
                 f"it needs {need:,} bytes of LDS and the limit is {self.target.lds_bytes:,}"
             )
 
-    def _variants(self, division: Division) -> list[Variant]:
-        """In order of preference."""
-        bits = min(source.format.bits / source.k_per_element for source in self.sources)
-        buffers = [self.settings.lds_buffers] if self.settings.lds_buffers else [2, 1]
-        sets = [(2, 2), (2, 1), (1, 2), (1, 1)]
-
-        def drawbacks(variant: Variant) -> tuple[float, ...]:
-            line = min(variant.depth * bits / 8, _CACHE_LINE)
-            return -line, -variant.lds_buffers, -sum(variant.sets), -variant.depth
-
-        depths = self._depths(division, bits)
-        return sorted((Variant(*each) for each in product(depths, buffers, sets)), key=drawbacks)
-
-    def _depths(self, division: Division, bits: float) -> list[int]:
-        shape, slices = self.shape, division.waves[2]
-        step = shape.ports[1].step
-        # A thread loads at least a word, and along K a whole scale block or none.
-        least = max(slices * max(step, shape.least_depth), 32 / bits, MX_BLOCK * self.problem.is_mx)
-        depths = [depth for depth in _DEPTHS if depth >= least]
-        if wanted := self.settings.depth:
-            if wanted not in depths:
-                raise DoesNotFitError(f"the depth must be a power of two from {depths[0]} up")
-            return [wanted]
-        per_k = self._fragments(division) * shape.instructions / step / slices
-        for source, port, extent in zip(self.sources, shape.ports, division.tile, strict=True):
-            if source.format != port.format or source.contraction or source.k_per_element > 1:
-                threads = division.wave_count * self.target.wave_size
-                per_k += _INSTRUCTIONS_PER_ELEMENT * extent / threads
-        own_k = self.size.k / max(division.splits, 1)
-        useful = min(2 * own_k - 1, 8 * _LONGEST_LINE / bits * slices, _MOST_INSTRUCTIONS / per_k)
-        if slices > 1 or division.splits > 1:
-            # Parts of K are whole iterations, so a deep one would leave some with nothing.
-            useful = min(useful, own_k / 2)
-        return depths[:1] + [depth for depth in depths[1:] if depth <= useful]
-
-    def _build(self, division: Division, kinds: list[FeedKind], variant: Variant) -> Plan:
+    def _build(self, division: Divisions, splits: int, sets: tuple[int, int]) -> Plan:
         problem, settings = self.problem, self.settings
+        kinds = [each[index] for each, index in zip(self.kinds, division.feeds, strict=True)]
+        self._check_sums(division, 0)
         self._check_lds(
             sum(
-                extent * variant.depth // source.k_per_element * port.format.bits // 8
+                extent * division.depth // source.k_per_element * port.format.bits // 8
                 for kind, source, port, extent in zip(
                     kinds, self.sources, self.shape.ports, division.tile, strict=True
                 )
                 if kind.uses_lds
             )
-            * variant.lds_buffers
+            * division.buffers
         )
         # The orientation that gives the widest stores.
         mac, tiling = max(
-            ((mac, self._tiling(mac, division, kinds, variant)) for mac in self.macs),
+            ((mac, self._tiling(mac, division, kinds, sets)) for mac in self.macs),
             key=lambda option: as_multiplied(option[1], problem.out).store_bytes,
         )
         self._check_sums(division, sum(map(FeedKind.least_registers, kinds, tiling.sides)))
         if Feature.REGISTER_BANKS in self.target.features and all(k.uses_lds for k in kinds):
             tiling = self._banked(mac, tiling)
         feed_a, feed_b = (
-            kind.plan(self.target, side, variant.lds_buffers)
+            kind.plan(self.target, side, division.buffers)
             for kind, side in zip(kinds, tiling.sides, strict=True)
         )
-        shared = division.splits != 1
-        partials = (
-            Partials(tiling, problem.sums, settings.reduction or "fused", division.splits or 2)
-            if shared
-            else None
-        )
+        partials = None
+        if splits != 1:
+            spare = int(self.ranking.forecast(division).needs.spare[0])
+            partials = Partials(
+                tiling, problem.sums, settings.reduction or "fused", splits or 2, spare
+            )
         through_lds, described = settings.stores == "lds", settings.addressing != "global"
         sink = Sink(problem, self.epilogue, tiling, partials, through_lds, described)
-        work = self._work(division, variant.depth)
-        plan = Plan(
-            self.target, problem, tiling, work, feed_a, feed_b, mac, sink, variant.lds_buffers
-        )
+        work = self._work(division, splits)
+        plan = Plan(self.target, problem, tiling, work, feed_a, feed_b, mac, sink, division.buffers)
         self._check_lds(plan.lds_bytes)
         self._check_registers(division, plan.loop_registers)
         return plan
@@ -233,9 +184,9 @@ class Planner:
         return banked(tiling, column, b_is_first=mac.shape.b_is_first, beside=beside)
 
     def _tiling(
-        self, mac: Mac, division: Division, kinds: list[FeedKind], variant: Variant
+        self, mac: Mac, division: Divisions, kinds: list[FeedKind], sets: tuple[int, int]
     ) -> Tiling:
-        shape, (tile, waves, _) = mac.shape, division
+        shape, tile, waves = mac.shape, division.tile, (*division.grid, division.waves_k)
         grid = Layout.of((waves[0], M, tile[0] // waves[0]), (waves[1], N, tile[1] // waves[1]))
         sides = []
         for index, (axis, other) in enumerate(((M, N), (N, M))):
@@ -243,12 +194,13 @@ class Planner:
             granule, wanted = self._interleaving(shape, source, kind)
             if granule < kind.least_granule(self.target, source, port):
                 wanted = 1
-            depth = variant.depth // source.k_per_element
+            depth = division.depth // source.k_per_element
             starts = grid.renamed(**{axis: ROW, other: None})
             starts = starts.then(Layout.of((waves[2], K, depth // waves[2])))
             interleaved = gcd(wanted, tile[index] // waves[index] // port.rows)
-            sets = variant.sets[index]
-            sides.append(Side(source, port, tile[index], depth, starts, granule, interleaved, sets))
+            sides.append(
+                Side(source, port, tile[index], depth, starts, granule, interleaved, sets[index])
+            )
         a, b = sides
         lanes, elements = (
             b.spread(a.spread(layout, M), N)
@@ -269,17 +221,19 @@ class Planner:
             return 1, 128 // max(8, source.format.bits)
         return 1, 1
 
-    def _work(self, division: Division, depth: int) -> Work:
-        settings, device, tile = self.settings, self.target.device, division.tile
-        squarest = isqrt(device.compute_units // device.chiplets * tile[1] // tile[0])
-        band = settings.band or 1 << max(squarest, 1).bit_length() - 1
-        order = TileOrder(*tile, depth, band, device.chiplets, self.problem.batching)
-        filling = device.compute_units * self.estimator.resident(tile)
-        if division.splits == STREAMED:
+    def _work(self, division: Divisions, splits: int) -> Work:
+        settings, device = self.settings, self.target.device
+        band = settings.band or int(default_band(device, *division.tile))
+        order = TileOrder(
+            *division.tile, division.depth, band, device.chiplets, self.problem.batching
+        )
+        filling = device.compute_units * int(self.ranking.forecast(division).room[0])
+        if splits == STREAMED:
             return StreamK(
                 order, settings.workgroups or filling, settings.stream or STREAM_FORMS[0]
             )
-        if division.splits == 1:
+        if splits == 1:
             return WholeTiles(order)
-        most = None if settings.split_k else filling
-        return SplitK(order, division.splits, most, settings.reduction == "atomic")
+        planned = prod(map(ceil, map(truediv, self.size, division.tile))) * self.size.batch * splits
+        most = None if settings.split_k else max(filling, planned)
+        return SplitK(order, splits, most, settings.reduction == "atomic")

@@ -24,7 +24,11 @@ STEP = 1 << 16
 """Ticks in the multiplies of one step."""
 _LOADED_MEMORY = 1.6
 """How much longer a load takes than on a quiet machine."""
+_BUSIEST_MEMORY = 3
+"""The same at full bandwidth. A staged load is put off only where even that leaves time."""
 _LDS_HEADROOM = 1.4
+_BARRIER_TICKS = 4
+"""Kept after a step's reads, for two barriers and the writes between them."""
 
 
 class Route(Enum):
@@ -46,8 +50,10 @@ class Supply(NamedTuple):
     buffers: int = 0
     side: Side | None = None
     """Whose fragments it reads from LDS."""
-    by_step: bool = False
-    """Held pieces serve the steps in turn, instead of the whole tile."""
+    parts: int = 1
+    """Held pieces serve that many runs of steps in turn."""
+    run: int = 1
+    """Pieces that no other stream's may come between."""
 
 
 class Action(IntEnum):
@@ -182,7 +188,7 @@ class Timetable:
         if self.tiling.a.bank:
             end = start
         return [
-            min(max(start + (end - start) * n // count, read.free), STEP - 1)
+            min(max(start + (end - start) * n // count, read.free), STEP - _BARRIER_TICKS)
             for n, read in enumerate(self._reads)
         ]
 
@@ -198,7 +204,7 @@ class Timetable:
         first, last = -ahead * STEP, (steps - 1 - ahead) * STEP
         free = last + self._last_reads[-1] + latency
         if steps == 1:
-            return min(free, -2) if self._has_two_barriers else 0, first
+            return min(free, -3) if self._has_two_barriers else 0, first
         full = max(free - self.length, first)
         if not self._has_two_barriers:
             return full + self.length, full
@@ -217,15 +223,18 @@ class Timetable:
                 yield Event(start + time, Action.READ, read.stream, read.fragment, step)
 
     def _pieces(self, route: Route) -> list[tuple[int, int]]:
-        return [
-            (stream, piece)
+        """The streams take turns, so that one from memory and one from the cache overlap."""
+        places = sorted(
+            ((piece // supply.run + 0.5) * supply.run / supply.pieces, stream, piece)
             for stream, supply in enumerate(self.supplies)
             if supply.route is route
             for piece in range(supply.pieces)
-        ]
+        )
+        return [(stream, piece) for _, stream, piece in places]
 
     def _staged(self) -> Iterator[Event]:
         pieces, (free, full) = self._pieces(Route.STAGED), self._barriers
+        slowest = self._ticks(_BUSIEST_MEMORY * timing(self.target).vmem)
         for number, (stream, piece) in enumerate(pieces):
             start = free - min(self.supplies[stream].buffers, 2) * self.length
             room = max(full - start - self._lds_latency, (full - start) // 2)
@@ -235,7 +244,7 @@ class Timetable:
             if room < self.length // 2:
                 start += room
             even = start + self.length * number // len(pieces)
-            load = max(write, min(even, write + self.length - self._memory_latency))
+            load = max(write, min(even, write + self.length - slowest))
             yield Event(load - self.length, Action.LOAD, stream, piece)
 
     def _copied(self) -> Iterator[Event]:
@@ -249,7 +258,7 @@ class Timetable:
         for stream, supply in enumerate(self.supplies):
             if supply.route is Route.HELD:
                 # A piece is loaded once the steps that it served two tiles ago are over.
-                served = STEP if supply.by_step else self.length
+                served = self.length // supply.parts
                 slack = 2 * self.length - served - self._memory_latency
                 span = min(max(slack, 0), served)
                 for piece in range(supply.pieces):

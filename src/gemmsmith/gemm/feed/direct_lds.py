@@ -68,8 +68,12 @@ class DirectToLdsFeed(Feed):
         return _DirectToLdsStream(self, job)
 
 
+def copy_width(target: Target) -> int:
+    return 16 if Feature.DIRECT_TO_LDS_16 in target.features else 4
+
+
 def plan_direct_to_lds(target: Target, side: Side, buffers: int) -> DirectToLdsFeed:
-    width = 16 if Feature.DIRECT_TO_LDS_16 in target.features else 4
+    width = copy_width(target)
     tight = replace(unchanged_image(target, side, buffers), unit=side.threads.size * width)
     image = tight.swizzled(granule=width)
     if image.conflicts():
@@ -101,7 +105,7 @@ class _DirectToLdsStream(LdsStream):
     def __init__(self, feed: DirectToLdsFeed, job: Job) -> None:
         super().__init__(job.k, feed.image, Route.COPIED, feed.loads)
         k = job.k
-        self.feed = feed
+        self.feed, self.supply = feed, self.supply._replace(run=feed.run)
         self._immediates = [n % feed.run * feed.wave_bytes for n in range(feed.loads)]
         chunks = partial(_chunks, k, feed)
         self._window = Window(job, feed.side, feed.width, chunks, self._immediates)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.gemm.feed.base import Feed
 from gemmsmith.gemm.feed.direct import plan_direct
-from gemmsmith.gemm.feed.direct_lds import plan_direct_to_lds
+from gemmsmith.gemm.feed.direct_lds import copy_width, plan_direct_to_lds
 from gemmsmith.gemm.feed.gather import plan_gather
 from gemmsmith.gemm.feed.image import transposer_for
 from gemmsmith.gemm.feed.packed import plan_shuffled
 from gemmsmith.gemm.feed.staged import plan_staged
 from gemmsmith.gemm.feed.tensor import plan_tensor
 from gemmsmith.gemm.tiling import Port, Side, Source
+from gemmsmith.gemm.timetable import Route
 from gemmsmith.isa.targets import Feature, Target
 
 
@@ -20,16 +21,26 @@ from gemmsmith.isa.targets import Feature, Target
 class FeedKind:
     name: str
     plan: Callable[[Target, Side, int], Feed]
+    route: Route
     needs: Feature | None = None
     default_with: Feature | None = None
     """The planner picks it unasked where the target has this."""
     widens: bool = False
     transposes: bool = False
     """Without a transposing LDS load."""
-    uses_lds: bool = True
     swizzles: bool = True
     """Rows far apart can be read together without bank conflicts."""
     contracts: bool = False
+
+    @property
+    def uses_lds(self) -> bool:
+        return self.route is not Route.HELD
+
+    def load_bytes(self, target: Target) -> int | None:
+        """What a lane moves with one instruction. None if one moves a wave's whole share."""
+        if self.needs is Feature.TENSOR_MOVER:
+            return None
+        return copy_width(target) if self.route is Route.COPIED else 16
 
     def obstacle(self, target: Target, source: Source, port: Port) -> str | None:
         if self.contracts != bool(source.contraction):
@@ -69,29 +80,38 @@ class FeedKind:
 KINDS = {
     kind.name: kind
     for kind in (
-        FeedKind("tensor", plan_tensor, Feature.TENSOR_MOVER, Feature.TENSOR_MOVER, swizzles=False),
-        FeedKind("lds", plan_direct_to_lds, Feature.DIRECT_TO_LDS_4, Feature.DIRECT_TO_LDS_16),
-        FeedKind("staged", plan_staged, widens=True, transposes=True),
-        FeedKind("direct", plan_direct, uses_lds=False),
-        FeedKind("gather", plan_gather, widens=True, transposes=True, contracts=True),
-        FeedKind("shuffled", plan_shuffled, transposes=True, uses_lds=False),
+        FeedKind(
+            "tensor",
+            plan_tensor,
+            Route.COPIED,
+            Feature.TENSOR_MOVER,
+            Feature.TENSOR_MOVER,
+            swizzles=False,
+        ),
+        FeedKind(
+            "lds",
+            plan_direct_to_lds,
+            Route.COPIED,
+            Feature.DIRECT_TO_LDS_4,
+            Feature.DIRECT_TO_LDS_16,
+        ),
+        FeedKind("staged", plan_staged, Route.STAGED, widens=True, transposes=True),
+        FeedKind("direct", plan_direct, Route.HELD),
+        FeedKind("gather", plan_gather, Route.STAGED, widens=True, transposes=True, contracts=True),
+        FeedKind("shuffled", plan_shuffled, Route.HELD, transposes=True),
     )
 }
 
 
-def choose_feed(
-    target: Target, source: Source, port: Port, wanted: str | None, *, read_once: bool = False
-) -> FeedKind:
-    """`read_once` says that no two waves need the same data, and little is done with it."""
-    names = ["direct"] if read_once else []
-    names += [kind.name for kind in KINDS.values() if kind.default_with in target.features]
-    best = next(
-        KINDS[name]
-        for name in (*names, "staged", "gather")
-        if not KINDS[name].obstacle(target, source, port)
-    )
+def feeds_for(
+    target: Target, source: Source, port: Port, wanted: str | None
+) -> tuple[FeedKind, ...]:
+    """The feed that is wanted, or else the usual one and perhaps one that skips LDS."""
+    names = [kind.name for kind in KINDS.values() if kind.default_with in target.features]
+    able = [name for name in KINDS if not KINDS[name].obstacle(target, source, port)]
+    best = next(KINDS[name] for name in (*names, "staged", "gather") if name in able)
     if wanted is None:
-        return best
+        return (best, KINDS["direct"]) if "direct" in able else (best,)
     if wanted not in KINDS:
         raise unknown_name("feed", wanted, KINDS)
     if obstacle := KINDS[wanted].obstacle(target, source, port):
@@ -99,4 +119,4 @@ def choose_feed(
         raise GemmsmithError(
             f"{setting}={wanted} is refused: {obstacle}. Use {setting}={best.name}."
         )
-    return KINDS[wanted]
+    return (KINDS[wanted],)

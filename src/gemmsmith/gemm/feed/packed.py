@@ -81,7 +81,8 @@ class PackedStream(Stream):
 
     def __init__(self, feed: PackedFeed, job: Job) -> None:
         self.feed, self.job = feed, job
-        self.supply = Supply(Route.HELD, feed.repeats.size, by_step=feed.holds == VALUES)
+        parts = feed.side.steps if feed.holds == VALUES else 1
+        self.supply = Supply(Route.HELD, feed.repeats.size, parts=parts)
         k = job.k
         lanes = as_value(k, feed.threads.rank(k.thread) * feed.vector_bytes).per_lane()
         per_repeat = feed.chunk_bytes // feed.repeats.size

@@ -37,14 +37,15 @@ class Origin:
     """Where a tile's rows begin, and so its address at any K."""
 
     def __init__(self, job: Job, side: Side) -> None:
-        self._source = source = side.source
+        self._k, self._source = job.k, side.source
+        source = side.source
         self.leading = job.k.fetch(f"ld{side.name}")
         start, row = job.matrix(side.name, source.format), job.spans[side.name].first
         self._start = self._moved(start, row, along_lines=not source.k_contiguous)
 
     def at(self, k_index: Value) -> Value:
         source = self._source
-        along_k = as_value(k_index.k, k_index // source.k_per_element)
+        along_k = as_value(self._k, k_index // source.k_per_element)
         return self._moved(self._start, along_k, along_lines=source.k_contiguous)
 
     def _moved(self, start: Value, count: Value, *, along_lines: bool) -> Value:

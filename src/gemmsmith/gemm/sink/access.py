@@ -127,6 +127,8 @@ class Matrix(Access):
         """`numbers` are the registers of `window`."""
         firsts = self.results[:: self.run]
         if self.size >= 4:
+            if numbers[0].kind is not convert.kind_of(self.form):
+                convert.pack(numbers, self.form, window)
             packed = window.split(self.run * self.size // 4)
         else:
             packed = [self._registers(self.run) for _ in firsts]

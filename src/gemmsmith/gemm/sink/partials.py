@@ -25,12 +25,14 @@ from gemmsmith.lang.convert import kind_of
 from gemmsmith.spec.formats import Format
 
 REDUCTIONS = ("fused", "workspace", "atomic")
-_REGISTERS_IN_FLIGHT = 64
+_REGISTERS_IN_FLIGHT = 128
+_OTHER_REGISTERS = 64
 
 
-def parts_in_flight(parts: Any, column_words: Any) -> Any:
-    """How many the last wave loads at once."""
-    trips = -(-parts // np.maximum(_REGISTERS_IN_FLIGHT // column_words, 1))
+def parts_in_flight(parts: Any, column_words: Any, spare: Any) -> Any:
+    """How many the last wave loads at once, with `spare` registers besides its sums."""
+    room = np.minimum(spare - column_words - _OTHER_REGISTERS, _REGISTERS_IN_FLIGHT)
+    trips = -(-parts // np.maximum(room // column_words, 1))
     return -(-parts // trips)
 
 
@@ -42,6 +44,7 @@ class Partials:
     """One of `REDUCTIONS`. All but `fused` leave the epilogue to a second kernel."""
     parts: int
     """How many a tile is expected to have. Any number works."""
+    spare_registers: int
 
     @property
     def _threads(self) -> Layout:
@@ -124,7 +127,7 @@ class Partials:
     def add_up(self, job: Job, column: Value, totals: list[Value]) -> None:
         """Set `totals`, in the accumulators' order, to the sum of all parts of a column."""
         k, share, kind = job.k, _share(job), kind_of(self.sums)
-        together = int(parts_in_flight(self.parts, self._column_words))
+        together = int(parts_in_flight(self.parts, self._column_words, self.spare_registers))
         if self.reduction == "atomic":
             together = 1
         for total in totals:

@@ -1,0 +1,148 @@
+"""The divisions of a problem in order of their estimated time at a size."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gemmsmith.gemm.divisions import EXTENTS, Column, Divisions, wave_grids
+from gemmsmith.gemm.estimate import STREAMED, Estimate, constants_for
+from gemmsmith.gemm.needs import Forecaster, Needs
+from gemmsmith.gemm.settings import Settings
+from gemmsmith.gemm.timetable import Route
+from gemmsmith.isa.targets import SIMDS
+from gemmsmith.spec.formats import MX_BLOCK
+from gemmsmith.spec.problem import Size
+
+_DEPTHS = tuple(1 << power for power in range(2, 13))
+_SPLITS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, STREAMED)
+_LINES = (64, 1024)
+"""The fewest and most bytes along K that a wave takes in an iteration, unless the user says."""
+_MOST_INSTRUCTIONS = 1500
+"""In one iteration. A deeper loop only fills the instruction cache."""
+_MOST_ROUNDS_IF_SHARED = 6
+_MOST_THREADS = 512
+_MOST_WASTE = 1.35
+_ALIKE = 1.025
+"""For a tile that the user names, estimates this close are decided by the leaner loop."""
+
+
+class Choice(NamedTuple):
+    division: Divisions
+    splits: int
+    microseconds: float
+
+
+def depths(forecaster: Forecaster, slices: int) -> list[int]:
+    """Those that the multiplier and the feeds can take."""
+    shape, problem = forecaster.shape, forecaster.problem
+    # A thread loads at least a word, and along K a whole scale block or none.
+    least = max(slices * max(shape.ports[1].step, shape.least_depth), 32 / _bits(forecaster))
+    return [depth for depth in _DEPTHS if depth >= max(least, MX_BLOCK * problem.is_mx)]
+
+
+def _bits(forecaster: Forecaster) -> float:
+    return min(source.format.bits / source.k_per_element for source in forecaster.sources)
+
+
+@lru_cache(maxsize=16)
+def _listed(forecaster: Forecaster, settings: Settings) -> tuple[Divisions, Needs]:
+    feeds = [len(kinds) for kinds in forecaster.kinds]
+    found = wave_grids(forecaster.target, forecaster.shape, settings, feeds)
+    if not settings.tile and not settings.waves:
+        # Fewer waves than SIMDs are for tiles that cannot use more.
+        found = found.where((found.waves >= SIMDS) | (found.tile_m * found.tile_n <= 32 * 48))
+        found = found.where(found.waves * forecaster.target.wave_size <= _MOST_THREADS)
+    found = found.with_each(depth=[settings.depth] if settings.depth else _DEPTHS)
+    least = np.array([0, *(min(depths(forecaster, n), default=np.inf) for n in range(1, 17))])
+    least = least[found.waves_k]
+    line = found.depth / found.waves_k * _bits(forecaster) / 8
+    usual = (
+        (_LINES[0] <= line) & (line <= _LINES[1]) | (found.depth == least) | bool(settings.depth)
+    )
+    found = found.where(np.isin(found.depth, _DEPTHS) & (found.depth >= least) & usual)
+    copies = any(kinds[0].route is Route.COPIED for kinds in forecaster.kinds)
+    own_buffers = (2, 3, 4, 1) if copies else (2, 1)
+    found = found.with_each(buffers=[settings.lds_buffers] if settings.lds_buffers else own_buffers)
+    needs = forecaster.needs(found)
+    uses_lds = needs.total("is_held") < 2
+    kept = uses_lds if settings.lds_buffers else uses_lds | (found.buffers == 2)
+    if not settings.depth:
+        length = needs.pairs * needs.steps * forecaster.shape.instructions + needs.arithmetic
+        kept &= (length <= _MOST_INSTRUCTIONS) | (needs.steps == 1)
+    if not settings.tile and (kept & needs.fits).any():
+        kept &= needs.fits
+    return found.where(kept), needs.where(kept)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    forecaster: Forecaster
+    settings: Settings
+    size: Size
+
+    def __iter__(self) -> Iterator[Choice]:
+        """Best first. Those that are not expected to fit come last, the smallest first."""
+        estimate = self.estimate()
+        divisions, needs, times = estimate.divisions, estimate.needs, estimate.microseconds
+        order = times
+        if self.settings.tile and needs.fits.any():
+            alike = times <= _ALIKE * times[needs.fits].min()
+            lean = (needs.instructions + 16) * divisions.waves / divisions.depth
+            order = np.where(alike, -1 / lean, times)
+        wanting = needs.registers + needs.lds_bytes / 1024 + 4096 * sum(divisions.feeds)
+        for index in np.lexsort((times, np.where(needs.fits, order, wanting), ~needs.fits)):
+            yield Choice(divisions.one(index), int(estimate.splits[index]), float(times[index]))
+
+    def estimate(self) -> Estimate:
+        settings, forecaster = self.settings, self.forecaster
+        divisions, needs = _listed(forecaster, settings)
+        rows = np.arange(len(divisions.depth))
+        if not settings.tile:
+            rows = _unless_none(rows, self._suits(divisions))
+        if settings.stream_k or settings.split_k:
+            splits = np.full(len(rows), STREAMED if settings.stream_k else settings.split_k)
+        else:
+            rows, splits = self._with_splits(divisions, rows)
+        return self._estimate(divisions.where(rows), needs.where(rows), splits)
+
+    def forecast(self, division: Divisions) -> Estimate:
+        one = Divisions._make(np.array([division]).T)
+        return self._estimate(one, self.forecaster.needs(one), np.ones(1))
+
+    def _estimate(self, divisions: Divisions, needs: Needs, splits: Column) -> Estimate:
+        each = self.forecaster
+        return Estimate(each.problem, each.target, each.shape, self.size, divisions, needs, splits)
+
+    def _suits(self, divisions: Divisions) -> Column:
+        """Not if a smaller tile of the same kind covers as much, or much of it would be empty."""
+        suits = divisions.depth < 2 * max(self.size.k, _DEPTHS[4])
+        extents = np.array(EXTENTS)
+        for tile, wanted in zip(divisions.tile, self.size, strict=False):
+            counts = -(-max(wanted, 1) // extents)
+            covered, evenness = counts * extents, np.minimum(extents & -extents, 64)
+            beaten = (counts[:, None] == counts) & (extents[:, None] > extents)
+            beaten &= evenness[:, None] <= evenness
+            useful = ~beaten.any(axis=1) & (covered <= _MOST_WASTE * covered.min() + 16)
+            suits &= np.isin(tile, extents[useful])
+        return suits
+
+    def _with_splits(self, divisions: Divisions, rows: Column) -> tuple[Column, Column]:
+        m, n, k, batch = (max(extent, 1) for extent in self.size)
+        units = constants_for(self.forecaster.target).compute_units
+        tile_m, tile_n, depth = (each[rows, None] for each in (*divisions.tile, divisions.depth))
+        rounds = np.ceil(m / tile_m) * np.ceil(n / tile_n) * batch / units
+        splits, iterations = np.array(_SPLITS), np.ceil(k / depth)
+        each = np.ceil(iterations / np.maximum(splits, 1))
+        # More splits must shorten the longest part.
+        useful = (each < np.roll(each, 1, axis=1)) & (rounds * splits <= _MOST_ROUNDS_IF_SHARED)
+        useful[:, 0] = True
+        useful[:, -1:] = (rounds > 0.5) & (rounds < _MOST_ROUNDS_IF_SHARED + 2) & (iterations > 4)
+        row, column = np.nonzero(useful)
+        return rows[row], splits[column]
+
+
+def _unless_none(rows: Column, chosen: Column) -> Column:
+    return rows[chosen] if chosen.any() else rows
