@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from itertools import groupby
+from operator import attrgetter
 
 import pytest
 
 from benchmarks.loops import loop_mix, main_loop
+from gemmsmith import api
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.planner import Planner
 from gemmsmith.gemm.settings import Settings
@@ -17,20 +19,20 @@ from gemmsmith.spec.problem import Problem, Size
 from tests.support.gemms import kernel
 
 PEERS = [
-    ("gfx942", "bf16", "TN", "256x256", {}, 70),
+    ("gfx942", "bf16", "TN", "256x256", {}, 55),
     ("gfx942", "bf16", "TN", "128x128", {}, 140),
     ("gfx942", "bf16", "TN", "256x224", {}, 157),
-    ("gfx942", "f16", "NN", "256x256", {}, 144),
-    ("gfx942", "fp8", "TN", "256x224", {}, 51),
+    ("gfx942", "f16", "NN", "256x256", {}, 80),
+    ("gfx942", "fp8", "TN", "256x224", {}, 35),
     ("gfx942", "i8", "TN", "112x256", {"feed_b": "shuffled"}, 32),
-    ("gfx950", "bf16", "TN", "256x256", {}, 46),
+    ("gfx950", "bf16", "TN", "256x256", {}, 40),
     ("gfx950", "bf16", "TN", "256x256", {"feed_b": "shuffled"}, 38),
-    ("gfx950", "mxfp4", "TN", "256x256", {}, 14.3),
+    ("gfx950", "mxfp4", "TN", "256x256", {}, 14),
     ("gfx950", "mxfp4", "TN", "256x256", {"feed_b": "shuffled"}, 12.6),
-    ("gfx1250", "bf16", "TN", "256x256", {}, 70),
-    ("gfx90a", "f16", "TN", "128x128", {}, 130),
-    ("gfx1100", "f16", "TN", "128x128", {}, 370),
-    ("gfx1201", "f16", "TN", "128x128", {}, 316),
+    ("gfx1250", "bf16", "TN", "256x256", {}, 50),
+    ("gfx90a", "f16", "TN", "128x128", {}, 105),
+    ("gfx1100", "f16", "TN", "128x128", {}, 260),
+    ("gfx1201", "f16", "TN", "128x128", {}, 200),
 ]
 LARGE = (4096, 4096, 4096)
 
@@ -42,6 +44,13 @@ def large(arch, kind="bf16", layout="TN", tile="256x256", **options):
 @pytest.mark.parametrize(("arch", "kind", "layout", "tile", "options", "most"), PEERS)
 def test_the_loop_is_leaner_than_the_peers(arch, kind, layout, tile, options, most):
     assert loop_mix(large(arch, kind, layout, tile, **options).assembly) <= most
+
+
+@pytest.mark.parametrize("device", ["mi100", "mi210", "mi300x", "mi355x", "mi455x"])
+def test_matrix_units_are_busy_in_a_large_gemm(device):
+    size = (19456, 8192, 8192)
+    built = api.gemm(device, "f16", size=size, check=False).kernel
+    assert api.profile(built, device, size=size).matrix_busy >= 0.98
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx950", "gfx1250"])
@@ -83,7 +92,7 @@ def test_no_lds_access_has_a_bank_conflict(arch, layout):
             Settings(tile=tile),
         )
         plan = next(each for each in planner.plans() if isinstance(each, Plan))
-        for feed in (plan.feed_a, plan.feed_b):
+        for feed in filter(attrgetter("lds_bytes"), (plan.feed_a, plan.feed_b)):
             writes = [feed.writes] if feed.kind == "staged" else []
             assert feed.image.conflicts(*writes, every=True) == 0, (tile, feed.side.name)
 

@@ -50,7 +50,8 @@ def test_dependences_and_the_order_of_each_stream_survive(rng, arch, allocated):
     code = [each[0] for each in declared] + [Instruction("s_cbranch_scc1", (Label("top"),))]
     spine = {each for each in code if each.mnemonic == "v_fmac_f32"}
     block = Block("top", list(code))
-    interleave(block, spine, find_target(arch))
+    wishes = {each: rng.random() for each in code}
+    interleave(block, spine, wishes, find_target(arch))
 
     assert sorted(block.instructions, key=spine.__contains__) == sorted(
         code, key=spine.__contains__
@@ -69,8 +70,10 @@ def multiplies(count):
 
 
 def interleaved(code):
-    block = Block(None, code)
-    interleave(block, {each for each in code if each.mnemonic == MFMA}, GFX950)
+    """The other instructions wish to be evenly spread."""
+    block, rest = Block(None, code), [each for each in code if each.mnemonic != MFMA]
+    wishes = {each: (number + 0.5) / len(rest) for number, each in enumerate(rest)}
+    interleave(block, set(code) - set(rest), wishes, GFX950)
     return block.instructions
 
 
@@ -101,3 +104,10 @@ def test_a_multiply_parts_a_write_of_m0_from_its_load():
         rest.append(Instruction("buffer_load_dwordx4", operands, ("offen", "lds")))
     code = interleaved(rest + multiplies(32))
     assert [code[code.index(write) + 1].mnemonic for write in rest[2::2]] == [MFMA] * 7
+
+
+def test_instructions_that_wish_for_one_gap_share_out_the_next_ones():
+    loads, spine = [load(10 + 2 * number) for number in range(4)], multiplies(32)
+    block = Block(None, loads + spine)
+    interleave(block, set(spine), dict.fromkeys(loads, 0.25), GFX950)
+    assert [block.instructions.index(each) for each in loads] == [8, 10, 12, 14]

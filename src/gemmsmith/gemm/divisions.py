@@ -5,7 +5,7 @@ There are thousands, so they are listed and estimated together, in NumPy arrays.
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,13 +53,13 @@ class Divisions(NamedTuple):
     def waves(self) -> Column:
         return self.waves_m * self.waves_n * self.waves_k
 
-    def where(self, chosen: Column) -> Self:
-        return self._make(column[chosen] for column in self)
+    def where(self, chosen: Column) -> "Divisions":
+        return Divisions._make(column[chosen] for column in self)
 
-    def one(self, index: int) -> Self:
-        return self._make(int(column[index]) for column in self)
+    def one(self, index: int) -> "Divisions":
+        return Divisions._make(int(column[index]) for column in self)
 
-    def with_each(self, **options: Sequence[int]) -> Self:
+    def with_each(self, **options: Sequence[int]) -> "Divisions":
         """Every division with every combination of these."""
         combinations = np.array(list(product(*options.values())))
         count = len(self.tile_m)

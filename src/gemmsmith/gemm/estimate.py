@@ -29,56 +29,56 @@ STREAMED = 0
 class Weights(NamedTuple):
     """Fitted to the timing model on random sizes. Times are in issue slots or cycles."""
 
-    start_slots: float = 238
-    start_slots_per_load: float = 4.55
-    split_slots: float = 25.9
-    crowded_start: float = 0.464
-    loop_slots: float = 12.8
-    step_stall: float = 0.213
-    barrier_stall: float = 29.6
-    few_sets_stall: float = 40.8
-    load_stall: float = 0.953
-    lds: float = 0.728
-    issue: float = 0.782
-    inner_sharpness: float = 6.71
-    single_sharpness: float = 6
-    staged_sharpness: float = 10.9
-    copied_sharpness: float = 6.74
-    deep_sharpness: float = 4.33
-    held_sharpness: float = 6
-    crowded_sharpness: float = 0.958
-    own_transfer: float = 0.144
-    own_work: float = 0.159
-    mixed_limits: float = 14.3
-    streamed_misses: float = 1
-    window: float = 0.957
-    staged_lead: float = 0.756
-    copied_lead: float = 0.728
-    held_lead: float = 0.772
-    cache: float = 1.15
-    split_lines: float = 1.09
-    first_latency: float = 1.38
-    first_tile: float = 1.71
-    end_slots: float = 80.1
-    slots_per_sum: float = 0.697
-    slots_per_rounded_sum: float = 2.07
-    slots_per_column: float = 15.1
-    slots_per_edge_sum: float = 0.932
-    stores: float = 1.11
-    narrow_stores: float = 0.087
-    slices: float = 18.4
-    hand_over: float = 1.66
-    gather: float = 0.665
-    gather_bytes: float = 0.175
-    partial_stores: float = 0.887
-    streamed: float = 0.997
-    streamed_jobs: float = 0.384
-    streamed_gather: float = 12.2
-    code_bytes: float = 2580
-    bytes_per_instruction: float = 3.97
-    bytes_per_sum: float = 6.05
-    overlap: float = 1.5
-    activity: float = 1.02
+    start_slots: float = 530
+    start_slots_per_load: float = 3.07
+    split_slots: float = 24
+    crowded_start: float = 0.601
+    loop_slots: float = 12.2
+    step_stall: float = 1.44
+    barrier_stall: float = 13.8
+    few_sets_stall: float = 32.9
+    load_stall: float = 0.327
+    lds: float = 1.28
+    issue: float = 0.944
+    inner_sharpness: float = 17
+    single_sharpness: float = 2.47
+    staged_sharpness: float = 27.2
+    copied_sharpness: float = 9
+    deep_sharpness: float = 8.8
+    held_sharpness: float = 3.57
+    crowded_sharpness: float = 4.9
+    own_transfer: float = 0.0958
+    own_work: float = 0.23
+    mixed_limits: float = 4.72
+    streamed_misses: float = 0.41
+    window: float = 1.08
+    staged_lead: float = 0.909
+    copied_lead: float = 0.745
+    held_lead: float = 1.09
+    cache: float = 1.56
+    split_lines: float = 1.35
+    first_latency: float = 0.501
+    first_tile: float = 0.637
+    end_slots: float = 72.5
+    slots_per_sum: float = 0.685
+    slots_per_rounded_sum: float = 2.06
+    slots_per_column: float = 36.8
+    slots_per_edge_sum: float = 0.789
+    stores: float = 0.973
+    narrow_stores: float = 0.0807
+    slices: float = 26.5
+    hand_over: float = 1.18
+    gather: float = 1.33
+    gather_bytes: float = 0.412
+    partial_stores: float = 0.687
+    streamed: float = 0.938
+    streamed_jobs: float = 0.329
+    streamed_gather: float = 7.07
+    code_bytes: float = 2430
+    bytes_per_instruction: float = 4.82
+    bytes_per_sum: float = 6.35
+    overlap: float = 1.38
+    activity: float = 0.989
 
 
 @cache
@@ -320,9 +320,8 @@ class Estimate:
         )
         staged = np.where(self.divisions.buffers == 1, w.single_sharpness, w.staged_sharpness)
         copied = np.where(self.divisions.buffers == 2, w.copied_sharpness, w.deep_sharpness)
-        sharpness = np.minimum(
-            *(np.choose(s.route, (staged, copied, w.held_sharpness)) for s in needs.sides)
-        )
+        held = np.array(w.held_sharpness)
+        sharpness = np.minimum(*(np.choose(s.route, (staged, copied, held)) for s in needs.sides))
         sharpness = sharpness * np.where(resident > 1, w.crowded_sharpness, 1)
         iteration = _smooth_max(sharpness, computing, moving, waiting / np.minimum(*leads))
         serial = (computing / resident + moving / resident + memory.latency) * needs.total(

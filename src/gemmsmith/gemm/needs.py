@@ -5,7 +5,7 @@ These are forecasts for ranking. A plan's own counts, and then allocation, say w
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -86,9 +86,9 @@ class Needs(NamedTuple):
         """Other than multiplies."""
         return self.total("loads") + self.total("reads") + self.total("writes") + self.arithmetic
 
-    def where(self, chosen: Column) -> Self:
+    def where(self, chosen: Column) -> "Needs":
         sides = (SideNeeds._make(column[chosen] for column in side) for side in self.sides)
-        return self._make((*sides, *(column[chosen] for column in self[2:])))
+        return Needs._make((*sides, *(column[chosen] for column in self[2:])))
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from gemmsmith.gemm.tiling import Tiling
 from gemmsmith.gemm.timetable import STEP, Action, Event, Timetable
 from gemmsmith.ir.program import Instruction
 from gemmsmith.lang import Condition, Value
+from gemmsmith.passes.compares import drop_repeated_compares
 from gemmsmith.passes.interleave import interleave
 
 
@@ -51,6 +52,7 @@ class Pipeline:
                         sweep.beyond.set(sweep.beyond - unroll * sweep.depth)
                         loop.repeat_if(sweep.beyond > -sweep.depth)
                     block.hot = True
+                    drop_repeated_compares(block, k.target)
                     interleave(block, spine, wishes, k.target)
 
     def _sweeps(self) -> Iterator[tuple[Sweep, Condition | None]]:

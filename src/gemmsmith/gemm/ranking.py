@@ -23,10 +23,12 @@ _LINES = (64, 1024)
 _MOST_INSTRUCTIONS = 1500
 """In one iteration. A deeper loop only fills the instruction cache."""
 _MOST_ROUNDS_IF_SHARED = 6
+_SHARING_REGISTERS = 32
+"""To add up partial sums, besides three columns of them."""
 _MOST_THREADS = 512
 _MOST_WASTE = 1.35
-_ALIKE = 1.025
-"""For a tile that the user names, estimates this close are decided by the leaner loop."""
+_ALIKE = 1.08
+"""For a tile that the user names, estimates within their own error are decided by the leaner loop."""
 
 
 class Choice(NamedTuple):
@@ -89,7 +91,7 @@ class Ranking:
         divisions, needs, times = estimate.divisions, estimate.needs, estimate.microseconds
         order = times
         if self.settings.tile and needs.fits.any():
-            alike = times <= _ALIKE * times[needs.fits].min()
+            alike = (times <= _ALIKE * times[needs.fits].min()) & (divisions.waves >= SIMDS)
             lean = (needs.instructions + 16) * divisions.waves / divisions.depth
             order = np.where(alike, -1 / lean, times)
         wanting = needs.registers + needs.lds_bytes / 1024 + 4096 * sum(divisions.feeds)
@@ -105,7 +107,7 @@ class Ranking:
         if settings.stream_k or settings.split_k:
             splits = np.full(len(rows), STREAMED if settings.stream_k else settings.split_k)
         else:
-            rows, splits = self._with_splits(divisions, rows)
+            rows, splits = self._with_splits(divisions, needs, rows)
         return self._estimate(divisions.where(rows), needs.where(rows), splits)
 
     def forecast(self, division: Divisions) -> Estimate:
@@ -129,7 +131,9 @@ class Ranking:
             suits &= np.isin(tile, extents[useful])
         return suits
 
-    def _with_splits(self, divisions: Divisions, rows: Column) -> tuple[Column, Column]:
+    def _with_splits(
+        self, divisions: Divisions, needs: Needs, rows: Column
+    ) -> tuple[Column, Column]:
         m, n, k, batch = (max(extent, 1) for extent in self.size)
         units = constants_for(self.forecaster.target).compute_units
         tile_m, tile_n, depth = (each[rows, None] for each in (*divisions.tile, divisions.depth))
@@ -138,8 +142,9 @@ class Ranking:
         each = np.ceil(iterations / np.maximum(splits, 1))
         # More splits must shorten the longest part.
         useful = (each < np.roll(each, 1, axis=1)) & (rounds * splits <= _MOST_ROUNDS_IF_SHARED)
-        useful[:, 0] = True
         useful[:, -1:] = (rounds > 0.5) & (rounds < _MOST_ROUNDS_IF_SHARED + 2) & (iterations > 4)
+        useful &= (needs.spare >= _SHARING_REGISTERS + 3 * needs.sums // needs.columns)[rows, None]
+        useful[:, 0] = True
         row, column = np.nonzero(useful)
         return rows[row], splits[column]
 

@@ -121,14 +121,14 @@ def banks_after(instruction: Instruction, before: Banks) -> Banks:
     write = register_write(instruction)
     if write.register != MODE_REGISTER:
         return before
-    covered = _from_mode((1 << write.size) - 1 << write.offset)
+    covered = from_mode((1 << write.size) - 1 << write.offset)
     kept = Banks(before.known & ~covered, before.value & ~covered)
     if write.value is None:
         return kept
-    return kept.plus(Banks(covered, _from_mode(write.value << write.offset) & covered))
+    return kept.plus(Banks(covered, from_mode(write.value << write.offset) & covered))
 
 
-def _from_mode(bits: int) -> int:
+def from_mode(bits: int) -> int:
     """MODE has the destination's bank first."""
     field = bits >> _MODE_OFFSET & 255
     return field >> 2 | (field & 3) << DST

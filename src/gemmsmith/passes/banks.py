@@ -21,6 +21,7 @@ from gemmsmith.ir.banks import (
     SWITCH,
     Banks,
     banks_after,
+    from_mode,
     require_banks,
     sets_banks,
 )
@@ -148,7 +149,8 @@ class _Switches:
         state = banks_after(instruction, state)
         if instruction.mnemonic != SWITCH and register_write(instruction).register == MODE_REGISTER:
             # LLVM takes any write to MODE to overwrite the banks with bits of its own value.
-            return state.shared_with(AT_ENTRY)
+            value = register_write(instruction).value
+            return ANY if value is None else state.shared_with(Banks(255, from_mode(value)))
         return state
 
     def _wish(self, at: int, index: int) -> Banks:

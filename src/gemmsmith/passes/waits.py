@@ -9,6 +9,7 @@ covers operations that by the cycle estimate have long since completed.
 import copy
 from collections import defaultdict
 
+from gemmsmith.asm.descriptor import register_counts, waves_per_simd
 from gemmsmith.ir.flow import Loop, add_landings, apply_insertions
 from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.ir.waits import alu_counts, alu_wait, wait_instructions
@@ -30,6 +31,8 @@ LONGEST_STAIR = 4
 LEAD_KEPT = 0.7
 """The share of its head start that a global load keeps when an earlier wait covers it. Under load
 memory is far slower than the estimate, and code that prefetches far ahead does so for a reason."""
+CROWD, LARGE_WAVE = 4, 192
+"""With so many waves on a SIMD, of more registers than that, others multiply while one waits."""
 
 _ONCE = frozenset({Tag.ATOMIC, Tag.PREFETCH})
 _OTHER_ADDRESSES = {
@@ -55,6 +58,11 @@ class _Waits:
         self.overwrites = {Queue.LDS, Queue.LOADS} if table.loads_write_in_order else {Queue.LDS}
         self.cycles = timing(self.target)
         self.together = {Queue.LDS: self.cycles.lds // 4, Queue.LOADS: self.cycles.vmem // 8}
+        counts = register_counts(program)
+        # Small tiles fit as often, but are for problems too small to fill the device.
+        self.is_crowded = counts[0] > LARGE_WAVE and waves_per_simd(counts, self.target) >= CROWD
+        if self.is_crowded:
+            self.together = {Queue.LDS: self.cycles.lds, Queue.LOADS: self.cycles.vmem // 2}
         self.found: dict[int, dict[int, dict[Counter, int]]] = {}
         self.visits: dict[int, int] = defaultdict(int)
         self.invariants: dict[Loop, int] = {}
@@ -114,7 +122,9 @@ class _Waits:
                 if place == last:
                     self._add_parting_counts(at, board, waits)
                 if waits:
-                    now = self._wait(board, waits, now, urgent=unit is matrix)
+                    now = self._wait(
+                        board, waits, now, urgent=unit is matrix and not self.is_crowded
+                    )
                     found[place] = waits
             if unit is matrix:
                 now = max(now, pipe_free)

@@ -31,7 +31,7 @@ _OTHER_REGISTERS = 64
 
 def parts_in_flight(parts: Any, column_words: Any, spare: Any) -> Any:
     """How many the last wave loads at once, with `spare` registers besides its sums."""
-    room = np.minimum(spare - column_words - _OTHER_REGISTERS, _REGISTERS_IN_FLIGHT)
+    room = np.minimum(spare - 2 * column_words - _OTHER_REGISTERS, _REGISTERS_IN_FLIGHT)
     trips = -(-parts // np.maximum(room // column_words, 1))
     return -(-parts // trips)
 
