@@ -54,6 +54,13 @@ def test_a_device_is_refitted_to_the_times(stand_in, folder):
     assert fitted.device.calibration.median < fitted.before.median
 
 
+def test_rows_are_added_to_an_edited_file_in_its_own_form(folder):
+    edited = '"US"; Note; Kernel; Size\r\n4.5;"a;b";old;1x1x1'
+    Path("t.csv").write_text(edited, encoding="utf-8-sig", newline="")
+    api.bench("k", (8, 16, 32), output="t.csv", append=True, check=False)
+    assert Path("t.csv").read_text().splitlines() == [*edited.splitlines(), "5000.000;;k;8x16x32"]
+
+
 def test_a_gpu_that_disagrees_is_a_finding_and_is_not_timed(stand_in, folder, command):
     stand_in.after_launch = spoil
     status, said = command("bench k --size 512x512x512 -o times.csv")

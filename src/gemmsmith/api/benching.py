@@ -13,7 +13,7 @@ from gemmsmith.gemm.request import as_text
 from gemmsmith.gpu.comparing import Agreement, compare_gemm, compare_launch
 from gemmsmith.gpu.device import Gpu, open_gpu
 from gemmsmith.gpu.launching import Program, Resident
-from gemmsmith.gpu.measurements import Measurement, rows_before, write_times
+from gemmsmith.gpu.measurements import Measurement, table_at, write_times
 from gemmsmith.gpu.timing import require_output, time_resident, time_size
 from gemmsmith.isa.targets import find_target
 from gemmsmith.runtime.binding import blank_launches
@@ -24,6 +24,7 @@ from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.problem import Size, parse_size
 
 _Path = str | PathLike[str]
+_SizeLike = str | Sequence[int]
 
 SIZES = (
     *("256x256x256", "1024x1024x1024", "2048x2048x2048", "4096x4096x4096", "8192x8192x8192"),
@@ -55,7 +56,7 @@ class _Subject(NamedTuple):
 
 def bench(
     kernels: _Path | Sequence[_Path],
-    sizes: Sequence[str | Sequence[int]] = (),
+    sizes: _SizeLike | Sequence[_SizeLike] = (),
     *,
     launch: _Path | None = None,
     output: _Path | None = None,
@@ -70,7 +71,8 @@ def bench(
     that `calibrate` reads.
     """
     paths = [Path(kernels)] if isinstance(kernels, str | PathLike) else list(map(Path, kernels))
-    known = [parse_size(as_text(size)) for size in ([sizes] if isinstance(sizes, str) else sizes)]
+    is_one = isinstance(sizes, str) or any(isinstance(each, int) for each in sizes)
+    known = [parse_size(as_text(size)) for size in ([sizes] if is_one else sizes)]
     if launch is not None and len(known) > 1:
         raise GemmsmithError("beside --launch, --size says how much work that does. Give one.")
     if append and output is None:
@@ -79,7 +81,7 @@ def bench(
     given = None if launch is None else read_launch(Path(launch)).launch
     subjects = [each for path in paths for each in _subjects(path, known, given, arch, device)]
     if append and output is not None:
-        rows_before(Path(output))
+        table_at(Path(output), "size" if launch is None else "launch")
     times, agreements = [], []
     for path, code_object, record, its_sizes in subjects:
         program = Program(device, code_object, str(path))

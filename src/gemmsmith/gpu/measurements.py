@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -18,7 +19,7 @@ from gemmsmith.runtime.cache import cache_folder
 from gemmsmith.spec.problem import Size
 
 COLUMNS = ("kernel", "size", "launch", "us", "tflops", "spread", "gpu")
-_LARGEST_TABLE = 16 << 20
+_LARGEST_TABLE, _LONGEST_HEADER = 16 << 20, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -35,39 +36,55 @@ class Measurement:
         return 2e-6 * prod(self.size) / self.time_us if self.size and self.time_us else None
 
 
-def rows_before(path: Path) -> str:
-    """The text that new rows would follow."""
-    header = ",".join(COLUMNS)
-    text = read_text(path, _LARGEST_TABLE).strip() if path.exists() else ""
-    if text and text.partition("\n")[0] != header:
+class Table(NamedTuple):
+    """What new rows follow, and how they are to be spelt."""
+
+    text: str = ",".join(COLUMNS)
+    separator: str = ","
+    columns: Sequence[str] = COLUMNS
+
+
+def table_at(path: Path, place: str) -> Table:
+    """A file that someone may have edited. It needs the column `place`: size, or launch."""
+    if not (text := read_text(path, _LARGEST_TABLE).strip("\n ") if path.exists() else ""):
+        return Table()
+    header = text.partition("\n")[0][:_LONGEST_HEADER]
+    separator = max(",;\t", key=header.count)
+    cells = next(csv.reader([header], delimiter=separator, skipinitialspace=True))
+    columns = [cell.strip().lower() for cell in cells]
+    if not {"kernel", "us", place} <= set(columns):
         raise GemmsmithError(
-            f"cannot append to {path}: its first line is not {header}. Choose another file."
+            f"cannot append to {path}: its first line must name the columns kernel, {place} and "
+            "us. Choose another file."
         )
-    return f"{text or header}\n"
+    return Table(text, separator, columns)
 
 
 def write_times(path: Path, times: Sequence[Measurement], gpu: str, append: bool) -> None:
-    rows = io.StringIO()
-    csv.writer(rows, lineterminator="\n").writerows(
-        (
-            _relative(each.kernel, path.parent),
-            each.size or "",
-            _relative(each.launch, path.parent) if each.launch else "",
-            f"{each.time_us:.3f}",
-            "" if each.tflops is None else f"{each.tflops:.4g}",
-            f"{each.spread:.3f}",
-            gpu,
-        )
-        for each in times
-    )
     with ExitStack() as stack:
         if append:
             # One process for each GPU may be adding to the same file.
             name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
             with suppress(OSError, NotImplementedError):
                 stack.enter_context(FileLock(cache_folder() / "locks" / name))
-        before = rows_before(path) if append else ",".join(COLUMNS) + "\n"
-        write_files({path: (before + rows.getvalue()).encode(errors="replace")})
+        table = table_at(path, "launch" if times[0].launch else "size") if append else Table()
+        rows = io.StringIO()
+        writer = csv.writer(rows, delimiter=table.separator, lineterminator="\n")
+        for each in times:
+            writer.writerow(map(_cells(each, gpu, path.parent).get, table.columns))
+        write_files({path: f"{table.text}\n{rows.getvalue()}".encode(errors="replace")})
+
+
+def _cells(measured: Measurement, gpu: str, folder: Path) -> dict[str, object]:
+    return {
+        "kernel": _relative(measured.kernel, folder),
+        "size": measured.size,
+        "launch": measured.launch and _relative(measured.launch, folder),
+        "us": f"{measured.time_us:.3f}",
+        "tflops": measured.tflops and f"{measured.tflops:.4g}",
+        "spread": f"{measured.spread:.3f}",
+        "gpu": gpu,
+    }
 
 
 def _relative(path: Path, folder: Path) -> str:
