@@ -17,6 +17,7 @@ import torch
 
 import gemmsmith
 import gemmsmith.torch
+from gemmsmith.gpu import runners
 from tests.support.hip import StandIn, tensors_on_a_gpu
 
 ROUNDS, CALLS = 150, 200
@@ -32,14 +33,13 @@ CASES = {
 
 
 def measure(stand_in, gpus):
-    def ones(*shape):
-        return torch.ones(shape, dtype=torch.bfloat16)
-
+    # Every result has 1,024 bytes, since the time to allocate one depends on its size.
+    ones = torch.ones
     names = {
         **{"torch": torch, "matmul": gemmsmith.matmul, "linear": gemmsmith.torch.linear},
-        **{"small": torch.ones(16, 16), "x": ones(16, 16), "weight": ones(16, 16)},
+        **{"small": ones(16, 16), "x": ones(16, 16), "weight": ones(16, 16)},
         **{"w": ones(16, 16).T, "bias": ones(16), "out": ones(16, 16)},
-        **{"row": ones(1, 8192), "deep": ones(256, 8192).T},
+        **{"row": ones(1, 32768), "deep": ones(256, 32768).T},
     }
     stand_in.become(count=gpus)
     timers = {
@@ -48,6 +48,7 @@ def measure(stand_in, gpus):
     }
     with tensors_on_a_gpu(lambda device: STREAM):
         rounds = [[timer.timeit(CALLS) for timer in timers.values()] for _ in range(ROUNDS)]
+        assert runners._workspaces._held, "the planner no longer shares K in the deep case"
     peer, *ours = (min(times) / CALLS * 1e6 for times in zip(*rounds, strict=True))
     print(f"With {gpus} GPU{'s' * (gpus > 1)}; torch.mm of 16x16 f32 takes {peer:.2f} us:")
     for name, each in zip(CASES, ours, strict=True):

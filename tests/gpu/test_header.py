@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from gemmsmith import api
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.runtime.binding import Binding, Geometry
+from gemmsmith.runtime.record import WorkRecord
 from gemmsmith.spec.problem import Size
 from tests.support import hip_libraries as libraries
 from tests.support.gemms import kernel, whole
@@ -132,7 +134,7 @@ def planned_in_python(record, number, size):
     return [0, number, *workspace, *(n for each in launches for n in each.grid[:2])], packed
 
 
-@pytest.mark.parametrize("language", COMPILERS)
+@pytest.mark.parametrize("language", ["c", pytest.param("c++", marks=SWEEP)])
 def test_c_chooses_plans_and_packs_as_python_does(library, tmp_path, language):
     result = api.header(library.path, output=tmp_path / "g.h", code=False)
     assert list(result.problems) == ["g_bf16_tn_bias", "g_f32_tn"]
@@ -161,7 +163,7 @@ def test_c_chooses_plans_and_packs_as_python_does(library, tmp_path, language):
     ("options", "work"),
     [
         ({"split_k": 2, "reduction": "workspace"}, {"splits": 64, "groups": 608}),
-        ({"split_k": 2}, {"splits": 16, "groups": 304}),
+        pytest.param({"split_k": 2}, {"splits": 16, "groups": 304}, marks=SWEEP),
         pytest.param({"kind": "mxfp4", "stream_k": True, "stream": "all"}, {}, marks=SWEEP),
         pytest.param({"batching": "grouped"}, {}, marks=SWEEP),
     ],
@@ -238,6 +240,13 @@ def test_a_damaged_folder_is_refused(command, old, new, message):
     status, said = command("header k -o g.h")
     assert (status, Path("g.h").exists()) == (2, False)
     assert message in said
+
+
+def test_the_templates_know_all_that_decides_a_launch():
+    """A new field of these needs its rule in gpu/header too."""
+    work = {"kind", "splits", "groups", "stream", "reduction", "slot_bytes", "flags_per_tile"}
+    assert set(WorkRecord.model_fields) == work
+    assert get_args(WorkRecord.model_fields["kind"].annotation) == ("tiles", "split", "stream")
 
 
 def test_other_refusals(command):

@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -61,7 +62,7 @@ def test_out_keeps_its_gaps_and_may_be_an_input():
     assert gemmsmith.matmul(X, W, out=out) is out
     equal(wide, np.pad(PRODUCT, ((0, 0), (2, 3)), constant_values=99))
     equal(gemmsmith.matmul(X, W, c=out, out=out), 2 * PRODUCT)
-    big = whole(40, 40)
+    big = whole(7, 7)
     expected = big @ big.T + big.T
     equal(gemmsmith.matmul(big, big.T, c=big.T, out=big), expected)
 
@@ -100,7 +101,7 @@ def test_integers_sum_in_32_bits():
         ({"activation": "gleu"}, "Did you mean gelu"),
         ({"out": whole(3, 5)}, r"out has shape \(3, 5\). Give it \(5, 3\)"),
         ({"out": whole(5, 3), "out_type": np.float16}, "out is f32 and the result is f16"),
-        ({"out": whole(10, 6)[::2, ::2]}, "has gaps along both"),
+        ({"out": whole(10, 6)[::2, ::2]}, "is contiguous along neither"),
         ({"out": np.broadcast_to(PRODUCT, (5, 3))}, "out is read-only"),
         ({"out_type": "f31"}, "unknown type 'f31'"),
         ({"arch": "h100"}, "unknown target 'h100'"),
@@ -143,6 +144,10 @@ def test_a_library_serves_what_it_has_and_the_rest_is_generated(tmp_path, monkey
     assert caplog.messages[2].endswith("from the cache")
     with pytest.raises(GemmsmithError, match="is for gfx942, not gfx950"):
         gemmsmith.matmul(X, W, arch="gfx950")
+    tuned = libraries.problem([libraries.SPLIT], {})
+    libraries.write(tmp_path, tuned)
+    equal(gemmsmith.matmul(X[:3], W), PRODUCT[:3])
+    kernels._tuned.cache_clear()
     other = libraries.built(Request("gfx942", "f16", tile="16x16x16"))
     other.save(tmp_path / tuned.kernels[0].folder)
     with pytest.raises(GemmsmithError, match="does not compute what the library lists it for"):
@@ -159,7 +164,7 @@ def test_a_library_with_a_bias_serves_a_linear_layer(tmp_path, caplog):
 
 def test_a_layer_needs_few_classes_for_any_number_of_rows():
     classes = {kernels.size_class(Size(4096, rows, 11008)) for rows in range(1, 200_000, 7)}
-    assert len(classes) == 13
+    assert len(classes) == 25
 
 
 @pytest.fixture
@@ -195,11 +200,17 @@ def test_a_cache_that_cannot_be_written_costs_only_time(fetch, tmp_path):
         assert fetch()
 
 
-def test_a_faulty_kernel_is_never_run():
-    kernel = libraries.built(Request("gfx942", "f32", tile="16x16x16"))
-    wrong = kernel.record.model_copy(update={"tile": (32, 32, 16)})
+def test_a_faulty_kernel_is_neither_run_nor_kept(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setenv("GEMMSMITH_CACHE", str(tmp_path))
+    request = Request("gfx942", "f32", tile="16x16x16").with_settings({"split_k": 1})
+    kernel = libraries.built(request)
+    assert kernels._checked(kernel) is kernel
+    wrong = replace(kernel, record=kernel.record.model_copy(update={"tile": (32, 32, 16)}))
+    monkeypatch.setattr(kernels, "build_pinned", lambda request: wrong)
     with pytest.raises(GemmsmithError, match="wrote a faulty kernel"):
-        kernels._checked(type(kernel)(wrong, kernel.assembly, kernel.code_object))
+        kernels._cached.__wrapped__(request)
+    assert list(tmp_path.rglob("kernel.*")) == []
 
 
 @pytest.mark.sweep

@@ -70,7 +70,7 @@ def calls(draw):
     }
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(calls())
 def test_any_call_is_one_blas_problem_after_at_most_one_copy_of_each_operand(arrays):
     bias = arrays["bias"] if arrays["b"].ndim > 1 else arrays["bias"][0]

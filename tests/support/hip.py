@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 
 from gemmsmith import emu
-from gemmsmith.gpu import calls, hip
+from gemmsmith.gpu import calls, hip, kernels
 from gemmsmith.gpu.locate import HIP_VARIABLE
 from tests.support.gemms import code_of
 
@@ -228,7 +228,10 @@ def tensors_on_a_gpu(stream):
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
-    """Tests share kernels with each other, and nothing with the user."""
+    """Tests share kernels with each other, and nothing with the user. They check results, so
+    the check of each new kernel would only cost time.
+    """
+    monkeypatch.setattr(kernels, "cases", lambda record, brief: [])
     monkeypatch.setenv("GEMMSMITH_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.delenv("GEMMSMITH_LIBRARY", raising=False)
 

@@ -51,6 +51,11 @@ def matmul(
     emulator. `beta` is 1 if `c` is given. `library` is a folder that `gemmsmith tune` wrote;
     what it lacks is generated, and cached on disk. See docs/gpu.md.
     """
+    if (compiler := sys.modules.get("torch.compiler")) and compiler.is_dynamo_compiling():
+        # torch.compile would trace into the planner and the emulator, and fail there.
+        options = Options(activation, alpha, beta, out_type, library, arch)
+        untraced = compiler.disable(matmul)
+        return untraced(a, b, bias=bias, c=c, out=out, stream=stream, **options._asdict())
     key: object
     try:
         sign = _signatures[type(a)]

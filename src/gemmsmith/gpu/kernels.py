@@ -2,10 +2,12 @@
 
 import hashlib
 import logging
+import os
 import warnings
 from contextlib import ExitStack, suppress
 from functools import cache, lru_cache
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,7 +21,7 @@ from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import build
 from gemmsmith.runtime.cache import CACHE_VARIABLE, cache_folder, code_fingerprint
 from gemmsmith.runtime.folder import GemmKernel, read_record
-from gemmsmith.runtime.library import Library, build_pinned, open_library
+from gemmsmith.runtime.library import INDEX, build_pinned, open_library
 from gemmsmith.runtime.load import LARGEST_ASSEMBLY
 from gemmsmith.runtime.sweep import cases, run_case
 from gemmsmith.spec.problem import Size
@@ -29,44 +31,69 @@ _MOST_CANDIDATES = 8
 _DIGEST = "sha256"
 _log = logging.getLogger("gemmsmith")
 
-library_at = cache(open_library)
+
+class Tuned:
+    """A library, which reads each of its kernels once."""
+
+    def __init__(self, folder: str) -> None:
+        self._library = open_library(folder)
+        self.path, self.index = self._library.path, self._library.index
+        self._find = cache(self._library.find)
+        self._kernels: dict[tuple[str, Request], GemmKernel] = {}
+
+    def kernel(self, request: Request, size: Size) -> GemmKernel | None:
+        if not (problem := self._find(request)):
+            return None
+        entry = problem.pick(size)
+        if (key := (entry.folder, request)) not in self._kernels:
+            kernel = self._library.load(entry)
+            has, asked = (
+                (each.problem, each.epilogue.tensors, each.epilogue.stages)
+                for each in (kernel.record, request.planner(size))
+            )
+            # A kernel for other types would read and write past the caller's arrays.
+            if has != asked:
+                raise GemmsmithError(
+                    f"{self.path / entry.folder} does not compute what the library lists it for. "
+                    "Write the library again with `gemmsmith tune`."
+                )
+            self._kernels[key] = kernel
+        return self._kernels[key]
 
 
-def kernel_for(request: Request, size: Size, library: Library | None) -> GemmKernel:
-    kernel = library and _from_library(library, request, size)
+def tuned_at(folder: str | PathLike[str]) -> Tuned:
+    """Tuning again removes kernels, so a library is opened again once its index has changed."""
+    path, written = os.path.realpath(folder), None
+    with suppress(OSError):
+        written = Path(path, INDEX).stat().st_mtime_ns
+    return _tuned(path, written)
+
+
+@lru_cache(maxsize=16)
+def _tuned(path: str, written: int | None) -> Tuned:
+    return Tuned(path)
+
+
+def kernel_for(request: Request, size: Size, library: Tuned | None) -> GemmKernel:
+    kernel = library.kernel(request, size) if library else None
     source = library.path if library and kernel else "the cache"
     kernel = kernel or _for_class(request, size_class(size))
     _log.info("%s %s: %s, from %s", request.layout, size, kernel.record.name, source)
     return kernel
 
 
-def _from_library(library: Library, request: Request, size: Size) -> GemmKernel | None:
-    if not (problem := library.find(request)):
-        return None
-    entry = problem.pick(size)
-    kernel, wanted = library.load(entry), request.planner(size)
-    # A kernel for other types would read and write past the caller's arrays.
-    has, asked = (
-        (each.problem, each.epilogue.tensors, each.epilogue.stages)
-        for each in (kernel.record, wanted)
-    )
-    if has != asked:
-        raise GemmsmithError(
-            f"{library.path / entry.folder} does not compute what the library lists it for. "
-            "Write the library again with `gemmsmith tune`."
-        )
-    return kernel
-
-
 def size_class(size: Size) -> Size:
-    """Sizes that are planned for as one. A layer's m and k are fixed, and its n varies."""
+    """Sizes that are planned for as one: each is rounded up to a few significant bits.
+
+    A layer's m is fixed, and decides how tiles fill the GPU. Its n varies, and k matters little.
+    """
 
     def rounded(extent: int, bits: int, least: int = _LEAST_EXTENT) -> int:
         step = 1 << max(extent.bit_length() - bits, 0)
         return min(max(extent + -extent % step, least), _LARGEST_EXTENT)
 
     return Size(
-        rounded(size.m, 3), rounded(size.n, 1), rounded(size.k, 1), rounded(size.batch, 1, 1)
+        rounded(size.m, 6), rounded(size.n, 2), rounded(size.k, 1), rounded(size.batch, 1, 1)
     )
 
 

@@ -18,12 +18,11 @@ from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.gemm.request import Request
 from gemmsmith.gpu.arrays.base import BY_DTYPE, Kind
 from gemmsmith.gpu.device import Gpu, open_gpu
-from gemmsmith.gpu.kernels import kernel_for, library_at
+from gemmsmith.gpu.kernels import Tuned, kernel_for, tuned_at
 from gemmsmith.gpu.runners import Addresses, Job, OnEmulator, OnGpu, Operand
 from gemmsmith.gpu.views import Arrangement, MisfitError, View, arrange, result_shape
 from gemmsmith.isa.targets import find_target
 from gemmsmith.runtime.binding import Binding, Geometry
-from gemmsmith.runtime.library import Library
 from gemmsmith.spec.activations import ACTIVATIONS
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.formats import Format
@@ -65,8 +64,8 @@ def make_plan(kind: Kind, arrays: Mapping[str, Any], options: Options, again: Pl
     except MisfitError as misfit:
         if misfit.name == "d":
             raise GemmsmithError(
-                f"out, of shape {result.shape}, has gaps along both of its last axes, runs "
-                "backwards or overlaps itself. Give a row-major or a column-major one."
+                f"out, of shape {result.shape}, is contiguous along neither of its last axes, "
+                "runs backwards or overlaps itself. Give a row-major or a column-major one."
             ) from None
         return _after_copying(kind.copier(misfit, views[misfit.name].format, like), misfit, again)
     job = _job(request, arrangement, numbers, library)
@@ -89,14 +88,14 @@ def _gpu(kind: Kind, arrays: Mapping[str, Any]) -> Gpu | None:
     return None if places["a"] is None else open_gpu(places["a"])
 
 
-def _library(given: str | PathLike[str] | None) -> Library | None:
+def _library(given: str | PathLike[str] | None) -> Tuned | None:
     if not isinstance(given, str | PathLike | None):
         raise GemmsmithError(f"library is a {type(given).__name__}. Give the folder's path.")
     path = given or os.environ.get(LIBRARY_VARIABLE)
-    return library_at(os.path.realpath(path)) if path else None
+    return tuned_at(path) if path else None
 
 
-def _device(gpu: Gpu | None, arch: str | None, library: Library | None) -> str:
+def _device(gpu: Gpu | None, arch: str | None, library: Tuned | None) -> str:
     """What kernels are planned for."""
     device = str(
         arch or (gpu.device if gpu else library.index.device if library else EMULATED_DEVICE)
@@ -188,7 +187,7 @@ def _job(
     request: Request,
     arrangement: Arrangement,
     numbers: Mapping[str, float | None],
-    library: Library | None,
+    library: Tuned | None,
 ) -> Job:
     request = replace(request, layout=arrangement.layout)
     if arrangement.sides[0] == "a":
