@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import logging
+import re
 import subprocess
 import weakref
 from pathlib import Path
@@ -61,6 +62,13 @@ def test_a_small_model_agrees_forwards_and_backwards(caplog):
 def test_it_compiles_to_one_graph():
     mine, theirs = models()
     agree(mine, theirs, torch.compile(mine, backend="aot_eager", fullgraph=True))
+
+
+@pytest.mark.sweep
+def test_the_plain_call_runs_outside_a_compiled_graph():
+    x, w = tensor(5, 7), tensor(3, 7)
+    compiled = torch.compile(lambda x: gemmsmith.matmul(x + 1, w.T) * 2, backend="eager")
+    close(compiled(x), (x + 1) @ w.T * 2)
 
 
 def test_replacing_layers_keeps_all_else():
@@ -174,11 +182,21 @@ def test_dlpack_as_pytorch_speaks_it(tmp_path):
 def test_inductor_compiles_it_once_for_any_number_of_rows(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     mine, theirs = models()
-    compiled = torch.compile(mine, fullgraph=True, dynamic=True, options={"compile_threads": 1})
+    # Probing the CPU's vector units and precompiling headers would take most of the time.
+    quick = {"compile_threads": 1, "cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
+    compiled = torch.compile(mine, fullgraph=True, dynamic=True, options=quick)
     agree(mine, theirs, compiled)
     with torch.compiler.set_stance("fail_on_recompile"):
         x = torch.randn(3, 5, 12, requires_grad=True)
         close(compiled(x), theirs(x))
+
+
+@pytest.mark.sweep
+def test_the_manuals_examples():
+    page = (Path(__file__).parents[2] / "docs/gpu.md").read_text()
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert names["model"][0].weight.grad.abs().sum() > 0
 
 
 @pytest.mark.sweep
