@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
-from math import log
+from math import log, prod
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.base import Abi
@@ -23,17 +23,20 @@ from gemmsmith.spec.problem import Problem
 _BRANCH_REACH = 1 << 14
 """Instructions, at two words each."""
 _MOST_ATTEMPTS = 40
+_TRIES = 6
 
 
-def generate(planner: Planner) -> tuple[Plan, list[Program]]:
+def generate(planner: Planner, *, advise: bool = True) -> tuple[Plan, list[Program]]:
+    """Without `advise`, a refusal comes at once, with no search for a request that works."""
     settings, target = planner.settings, planner.target
     _require_compatible(planner.problem, planner.epilogue, settings)
     abi, planner = under_abi(planner)
     try:
         return _first_that_fits(planner, abi)
     except DoesNotFitError as reason:
-        asked, way_out = _asked(settings), _way_out(planner, abi)
-        raise GemmsmithError(f"{asked} does not fit {target.name}: {reason}. {way_out}") from None
+        refusal = f"{_asked(settings)} does not fit {target.name}: {reason}."
+        way_out = f" {_way_out(planner, abi)}" if advise else ""
+        raise GemmsmithError(refusal + way_out) from None
 
 
 def _require_compatible(problem: Problem, epilogue: Epilogue, settings: Settings) -> None:
@@ -100,16 +103,22 @@ def _asked(settings: Settings) -> str:
     return f"tile {_tile_text(settings)}" if settings.tile else "a kernel with these settings"
 
 
+def _tiles_near(tile: tuple[int, int]) -> list[tuple[int, ...]]:
+    """A few of the nearest, then a few of the usual ones that are at most half as large."""
+    usual = {extent for extent in EXTENTS if extent % 32 == 0 or extent < 64}
+    nearby = sorted(
+        product(sorted({*usual, *tile}), repeat=2),
+        key=lambda other: abs(log(other[0] / tile[0])) + abs(log(other[1] / tile[1])),
+    )
+    smaller = [t for t in nearby[_TRIES:] if {*t} <= usual and 2 * prod(t) <= prod(tile)]
+    return nearby[:_TRIES] + smaller[:_TRIES]
+
+
 def _way_out(planner: Planner, abi: Abi) -> str:
     """The nearest request that works: another depth, another tile, or fewer settings."""
     settings = planner.settings
     if tile := settings.tile:
-        extents = sorted({*EXTENTS, *tile})
-        nearby = sorted(
-            product(extents, repeat=2),
-            key=lambda other: abs(log(other[0] / tile[0])) + abs(log(other[1] / tile[1])),
-        )
-        for other in nearby:
+        for other in _tiles_near(tile):
             with suppress(DoesNotFitError):
                 relaxed = replace(settings, tile=(other[0], other[1]), depth=None)
                 plan, _ = _first_that_fits(replace(planner, settings=relaxed), abi)

@@ -16,6 +16,8 @@ from gemmsmith.spec.epilogue import Choice, Tensor
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
 GROUP_SIZES = "group_sizes"
+_FACTORS = ("scale_a", "scale_b", "scale_c", "scale_d", "alpha_vector")
+"""They are 1 unless given."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,8 @@ class Arranged:
         return tensor.fold(array)
 
     def _groups(self, given: dict[str, Any]) -> Array:
+        if len(self.arrays["a"]) == 1:
+            given.setdefault(GROUP_SIZES, [self._n])
         if GROUP_SIZES not in given:
             raise GemmsmithError(
                 f"a grouped kernel needs its sizes: --input {GROUP_SIZES}=FILE.npy."
@@ -168,6 +172,8 @@ class Arranged:
 
     def _take(self, tensor: Tensor, given: Any) -> None:
         name, shape = tensor.name, tensor.shape
+        if given is None and name in _FACTORS and not tensor.optional:
+            given = np.ones({"m": self._m, "n": self._n}.get(shape, 1))
         if given is None:
             if name != "c" and not tensor.optional:
                 flag = "--bias FILE" if name == "bias" else f"--input {name}=..."

@@ -229,6 +229,12 @@ def test_a_list_of_activations_is_a_choice_at_run_time():
         api.matmul(made, a, b, inputs={"activation": "abs"})
 
 
+def test_scales_that_are_not_given_are_one_in_our_own_abi_too():
+    made = kernel(abi="gemmsmith", scale_a="vector", scale_d="scalar", batching="grouped")
+    result = api.matmul(made, np.ones((3, 4)), np.ones((4, 5)))
+    assert result.findings == [] and (result.d == 4).all()
+
+
 @pytest.mark.sweep
 @pytest.mark.parametrize(
     ("arch", "type", "settings"),

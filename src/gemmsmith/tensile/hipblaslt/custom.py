@@ -77,7 +77,8 @@ def wanted_kernels(problem: LibraryProblem, compute_units: int) -> Iterator[Want
         # amax has the host's counters to itself.
         most = 1 if "amax" in dict(kernel.request.settings) else compute_units // tiles
         request = _hosted(kernel.request, asked if most > 1 else 1)
-        is_same = asked <= max(most, 1) and settings.reduction in (None, "fused")
+        was_hosted = (settings.abi or "").startswith("tensile")
+        is_same = was_hosted or (asked <= max(most, 1) and settings.reduction in (None, "fused"))
         served.setdefault(request, []).append((size, settings.stream_k or not is_same))
     for request, sizes in served.items():
         yield Wanted(request, tuple(size for size, _ in sizes), sum(other for _, other in sizes))
