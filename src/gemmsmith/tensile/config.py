@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import log10, product
-from math import prod
+from itertools import product
+from math import log10, prod
 from pathlib import Path
 
 from gemmsmith.errors import GemmsmithError
