@@ -107,7 +107,7 @@ def test_a_multiply_parts_a_write_of_m0_from_its_load():
 
 
 def test_instructions_that_wish_for_one_gap_share_out_the_next_ones():
-    loads, spine = [load(10 + 2 * number) for number in range(4)], multiplies(32)
+    loads, spine = [load(10 + 2 * number) for number in range(4)], multiplies(64)
     block = Block(None, loads + spine)
-    interleave(block, set(spine), dict.fromkeys(loads, 0.25), GFX950)
+    interleave(block, set(spine), dict.fromkeys(loads, 0.125), GFX950)
     assert [block.instructions.index(each) for each in loads] == [8, 10, 12, 14]

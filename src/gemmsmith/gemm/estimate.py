@@ -57,6 +57,7 @@ class Weights(NamedTuple):
     held_lead: float = 1.09
     cache: float = 1.56
     split_lines: float = 1.35
+    evictions: float = 1
     first_latency: float = 0.501
     first_tile: float = 0.637
     end_slots: float = 72.5
@@ -165,7 +166,12 @@ class Estimate:
     @cached_property
     def room(self) -> Column:
         needs = self.needs
-        return resident_at_most(self.target, self.divisions.waves, needs.registers, needs.lds_bytes)
+        window = needs.sums // needs.columns
+        gathering = (self.splits != 1) * parts_in_flight(
+            np.maximum(self.splits, 2), window, needs.spare
+        )
+        registers = np.maximum(needs.registers, needs.sums + (gathering + 1) * window + 12)
+        return resident_at_most(self.target, self.divisions.waves, registers, needs.lds_bytes)
 
     @cached_property
     def _slot_bytes(self) -> Column:
@@ -250,6 +256,7 @@ class Estimate:
             own *= np.minimum(self.divisions.tile[index], self._extents[index])
             if self.problem.k_contiguous("ab"[index]):
                 own *= 1 + w.split_lines * np.maximum(c.line_bytes / side.line_bytes - 1, 0)
+            own *= 1 + w.evictions * (side.reuse_bytes > c.l1_bytes / self.room)
             near += own
             waited += own * (c.l2_latency + beyond * clock / 1e3 * (1 + c.loaded_latency * load))
             far_bytes, cold_bytes = far_bytes + average * far, cold_bytes + cold

@@ -47,6 +47,8 @@ class SideNeeds(NamedTuple):
     """Iterations for which a load can be on its way."""
     route: Column
     """An index into `Route`."""
+    reuse_bytes: Column
+    """What the cache must hold between two loads of one line, if there are two."""
     is_held: Column
     is_exposed: Column
     """Its loads cannot begin until the last tile has been read."""
@@ -167,7 +169,8 @@ class Forecaster:
             )
         narrow_reads = 1 + (copied & (not source.k_contiguous) & (target.wave_size == 64))
         scales = source.format.scaled * np.ceil(count * steps / 4)
-        buffers = divisions.buffers
+        buffers, sharers = divisions.buffers, divisions.grid[1 - side]
+        in_halves = np.array([kind.name == "direct" for kind in kinds])[chosen]
         return SideNeeds(
             line_bytes=line_bytes,
             issued_bytes=np.where(held, 4 * fragment_words * steps * threads, extent * line_bytes),
@@ -183,6 +186,8 @@ class Forecaster:
             + 2 * scales,
             lead=np.where(held, 2 - 1 / steps, np.where(staged, 1, buffers - 0.5)),
             route=copied + 2 * held,
+            reuse_bytes=held
+            * np.where(sharers > 1, extent * line_bytes, in_halves * port.rows * 128),
             is_held=1 * held,
             is_exposed=copied & (buffers == 1),
             needs_two_barriers=~held & (buffers <= 1 + copied),

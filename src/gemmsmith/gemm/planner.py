@@ -163,7 +163,7 @@ class Planner:
         )
         partials = None
         if splits != 1:
-            spare = int(self.ranking.forecast(division).needs.spare[0])
+            spare = int(self.ranking.forecast(division, splits).needs.spare[0])
             partials = Partials(
                 tiling, problem.sums, settings.reduction or "fused", splits or 2, spare
             )
@@ -227,7 +227,7 @@ class Planner:
         order = TileOrder(
             *division.tile, division.depth, band, device.chiplets, self.problem.batching
         )
-        filling = device.compute_units * int(self.ranking.forecast(division).room[0])
+        filling = device.compute_units * int(self.ranking.forecast(division, splits).room[0])
         if splits == STREAMED:
             return StreamK(
                 order, settings.workgroups or filling, settings.stream or STREAM_FORMS[0]

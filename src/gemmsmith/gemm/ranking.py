@@ -110,9 +110,9 @@ class Ranking:
             rows, splits = self._with_splits(divisions, needs, rows)
         return self._estimate(divisions.where(rows), needs.where(rows), splits)
 
-    def forecast(self, division: Divisions) -> Estimate:
+    def forecast(self, division: Divisions, splits: int) -> Estimate:
         one = Divisions._make(np.array([division]).T)
-        return self._estimate(one, self.forecaster.needs(one), np.ones(1))
+        return self._estimate(one, self.forecaster.needs(one), np.array([splits]))
 
     def _estimate(self, divisions: Divisions, needs: Needs, splits: Column) -> Estimate:
         each = self.forecaster

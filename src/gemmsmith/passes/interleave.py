@@ -22,6 +22,8 @@ _SLOTS = {Unit.LDS: 2, Unit.VMEM: 3, Unit.BARRIER: 4}
 """Issue slots that an instruction takes, with its share of waits. Others take one."""
 _LEEWAY = 1.25
 """Where the gaps cannot hold everything, how much more than its share each may take."""
+_SHORT_LOOP = 1.5
+"""Memory latencies."""
 _LOADS_PER_BANK_SWITCH = 4
 
 Key = tuple[object, int]
@@ -128,10 +130,14 @@ def _uncrowded(
     issue = timing(target).issue
     costs = [issue * _SLOTS.get(effects(each, target).unit, 1) for each in rest]
     share = _LEEWAY * sum(costs) / clock[-1]
+    # So short a loop waits for memory anyway, and its loads must not follow those waits.
+    can_be_full = clock[-1] > _SHORT_LOOP * timing(target).vmem
     slots, slot, used = [], 0, 0
     for cost, (wanted, earliest, latest) in zip(costs, places, strict=True):
         cycles = clock[slot] - clock[slot - 1] if slot else 0
-        is_full = used + cost > max(cycles - issue, share * cycles) and (used or not slot)
+        is_full = (
+            can_be_full and used + cost > max(cycles - issue, share * cycles) and (used or not slot)
+        )
         chosen = max(slot, earliest, min(max(wanted, slot + bool(is_full)), latest))
         slot, used = chosen, cost + (used if chosen == slot else 0)
         slots.append(slot)

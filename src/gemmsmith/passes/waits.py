@@ -62,7 +62,7 @@ class _Waits:
         # Small tiles fit as often, but are for problems too small to fill the device.
         self.is_crowded = counts[0] > LARGE_WAVE and waves_per_simd(counts, self.target) >= CROWD
         if self.is_crowded:
-            self.together = {Queue.LDS: self.cycles.lds, Queue.LOADS: self.cycles.vmem // 2}
+            self.together = {Queue.LDS: self.cycles.lds, Queue.LOADS: self.cycles.vmem}
         self.found: dict[int, dict[int, dict[Counter, int]]] = {}
         self.visits: dict[int, int] = defaultdict(int)
         self.invariants: dict[Loop, int] = {}
