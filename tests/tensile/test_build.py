@@ -118,6 +118,16 @@ def test_the_abi_is_passed_on(run, tmp_path):
     assert "superseded" in verdicts
 
 
+def test_with_tensile_s_abi_the_logic_file_names_custom_kernels(run, tmp_path):
+    document = config(problem={"Batched": False}, sizes=[{"Exact": [40, 24, 70]}])
+    status, _, _ = run(document, "--abi", "tensile", "--no-check")
+    (path,) = (tmp_path / "out" / "logic").iterdir()
+    written = yaml.safe_load(path.read_text())
+    name = written[5][0]["CustomKernelName"]
+    assert (status, written[4]["Batched"], written[7][0][0]) == (0, True, [40, 24, 1, 70])
+    assert f"{name}:" in (tmp_path / "out" / "CustomKernels" / f"{name}.s").read_text()
+
+
 def test_a_file_s_names_stay_inside_the_folder(run, tmp_path):
     names = {"ScheduleName": "../../x: y", "ArchitectureName": "gfx942", "LibraryType": "freesize"}
     status, _, _ = run(config(top={"LibraryLogic": names}), "--no-check")

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -19,7 +19,9 @@ from gemmsmith.tensile.logic_writer import Row, logic_text
 from gemmsmith.tensile.making import Made, Order, make
 from gemmsmith.tensile.notes import Tally
 from gemmsmith.tensile.planning import Contest, Entrant, splits_of, with_splits
+from gemmsmith.tensile.problem import ProblemType
 from gemmsmith.tensile.result import BuildResult, Checked, File, Problem, Solution
+from gemmsmith.tensile.sizes import Extents
 from gemmsmith.tensile.source import Source
 from gemmsmith.tune.pool import Pool
 
@@ -56,7 +58,7 @@ class Builder:
                 result.problems.append(self._as_read(contest))
             elif any(request in self._folders for request in contest.requests.values()):
                 result.problems.append(self._ranked(contest, texts))
-        result.logic = list(texts)
+        result.logic = [each.logic for each in result.problems if each.logic in texts]
         result.settle(self._tally)
         if result.kernels:
             texts["build.json"] = json.dumps(result.as_json(), indent=1) + "\n"
@@ -109,11 +111,11 @@ class Builder:
         source = contest.source
         solutions = [self._solution(contest.requests.get(wish)) for wish in source.solutions or ()]
         return Problem(
-            contest.problem.stem, source.arch, source.file, solutions, len(contest.sizes), 0
+            contest.problem.name, source.arch, source.file, solutions, len(contest.sizes), 0
         )
 
     def _ranked(self, contest: Contest, texts: dict[str, str]) -> Problem:
-        """It adds the contest's logic file to `texts`."""
+        """It adds the contest's logic file, and any custom kernels, to `texts`."""
         # The emulator is slow to import, and a logic file's build does without it.
         from gemmsmith.tensile.ranking import gflops, rank
 
@@ -121,22 +123,36 @@ class Builder:
         built = {self._solution(each): each for each in contest.requests.values()}
         requests = [request for solution, request in built.items() if solution.kernel]
         winners = rank(contest, requests, self.timed_sizes, self.finalists, self.pool)
-        solutions = {winner.request: winner.solution for winner in winners.values()}
-        positions = {request: position for position, request in enumerate(solutions)}
+        entries = {winner.request: winner.entry for winner in winners.values()}
+        problem, positions = next(iter(entries.values())).problem, list(entries)
         rows = [
-            Row(extents, positions[winner.request], gflops(extents, winner.time_us))
-            for extents, winner in winners.items()
+            Row(
+                _indexed(extents, problem),
+                positions.index(each.request),
+                gflops(extents, each.time_us),
+            )
+            for extents, each in winners.items()
         ]
         schedule = source.schedule or schedule_for(target)
-        stem = f"logic/{re.sub(r'[^A-Za-z0-9]+', '_', schedule.name)[:60]}_{contest.problem.stem}"
-        names = (f"{stem}{f'_{number}' * (number > 1)}.yaml" for number in itertools.count(1))
-        name = next(name for name in names if name not in texts)
-        texts[name] = logic_text(
-            target, contest.problem, list(solutions.values()), rows, source.library_type, schedule
-        )
+        name = _unused_name(f"{schedule.name[:60]}_{problem.name}", texts)
+        solutions = [entry.solution for entry in entries.values()]
+        texts[name] = logic_text(target, problem, solutions, rows, source.library_type, schedule)
+        for entry in entries.values():
+            texts |= entry.files
         timed = sum(winner.time_us is not None for winner in winners.values())
-        listed = list(map(self._solution, solutions))
-        return Problem(contest.problem.stem, source.arch, name, listed, len(rows), timed)
+        listed = list(map(self._solution, entries))
+        return Problem(problem.name, source.arch, name, listed, len(rows), timed)
+
+
+def _indexed(extents: Extents, problem: ProblemType) -> Extents:
+    """A custom kernel is batched even where the file's problem type is not."""
+    return extents if len(extents) == problem.index_count else (*extents[:2], 1, *extents[2:])
+
+
+def _unused_name(stem: str, taken: Container[str]) -> str:
+    safe = re.sub(r"[^A-Za-z0-9]+", "_", stem)
+    names = (f"logic/{safe}{f'_{number}' * (number > 1)}.yaml" for number in itertools.count(1))
+    return next(name for name in names if name not in taken)
 
 
 def _file(source: Source) -> File:

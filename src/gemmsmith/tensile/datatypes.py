@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.spec.formats import Format
 from gemmsmith.tensile.document import Node
 
 
@@ -63,10 +62,3 @@ def read_type(node: Node) -> DataType:
     if node.text().strip().isdecimal():
         return list(TYPES.values())[node.integer(0, len(TYPES) - 1)]
     return _SPELLINGS[node.choice(_SPELLINGS)]
-
-
-def type_for(a: Format, b: Format | None = None) -> DataType | None:
-    """The type of one format, or the mixed type of two. Both kinds of fp8 are F8."""
-    names = (form.name.removesuffix("fnuz").removesuffix("ocp") for form in (a, b or a))
-    wanted = tuple(dict.fromkeys(names))
-    return next((t for t in TYPES.values() if t.formats == wanted and t != PACKED_I8), None)

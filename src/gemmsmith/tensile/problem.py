@@ -59,7 +59,7 @@ def _type_list(node: Node) -> tuple[DataType, ...]:
 
 @dataclass(frozen=True)
 class ProblemType:
-    """Build one with `read_problem` or `problem_for`, which fill in what follows from the rest."""
+    """Build one with `read_problem`, which fills in what follows from the rest."""
 
     operation: str = _choice("OperationType", *_OPERATIONS)
     multiplied: DataType = _type("DataType")
@@ -141,6 +141,23 @@ class ProblemType:
         stored = "" if self.a == self.b == self.multiplied else f"{self.a}{self.b}_"
         return f"C{d}_A{a}_B{b}_{stored}{self.multiplied}{self.dest}{self.compute}"
 
+    @property
+    def name(self) -> str:
+        """The stem, and Tensile's words for the features."""
+        words = {
+            "MX": self.f32_as != SINGLE,
+            f"BiasSrc{self.bias_source}" if self.gradient else "Bias": self.bias,
+            "Grad" if self.gradient else "Aux": self.use_e,
+            "AmaxD": self.amax,
+            "SPB" if self.sparse == 2 else "SPA": self.sparse,
+            "GG" if self.grouped else "GB": self.grouped or not self.strided_batched,
+            "A" if self.activations == "all" else "HA": self.activated,
+            "SABV" if self.scale_ab == "Vector" else "SAB": self.scale_ab,
+            "SCD": self.scale_cd,
+            "SAV": self.alpha_vector,
+        }
+        return "_".join((self.stem, *(word for word, applies in words.items() if applies)))
+
     def as_map(self) -> dict[str, Any]:
         """As a logic file or `custom.config` has it."""
         values = {key: _plain(getattr(self, each.name)) for key, each in _FIELDS.items()}
@@ -187,7 +204,7 @@ def read_problem(node: Node) -> ProblemType:
         for key, each in _FIELDS.items()
         if key in entries
     }
-    problem = completed(given)
+    problem = _completed(given)
     for side, indices in (("A", problem.indices_a), ("B", problem.indices_b)):
         if not indices or len(set(indices)) < len(indices):
             raise entries[f"IndexAssignments{side}"].expected("indices, each of them once")
@@ -200,7 +217,7 @@ def read_problem(node: Node) -> ProblemType:
     return problem
 
 
-def completed(given: dict[str, Any]) -> ProblemType:
+def _completed(given: dict[str, Any]) -> ProblemType:
     """From some fields of `ProblemType`, by Tensile's rules for the others."""
     multiplied = given["multiplied"]
     dest = given.get("dest", multiplied)

@@ -12,35 +12,48 @@ from typing import Any, NamedTuple
 from gemmsmith.devices import Device, find_device, known_devices, nearest_device
 from gemmsmith.emu import load_code_object
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.abi.tensile import TensileAbi
 from gemmsmith.gemm.candidates import cheap_cycles
 from gemmsmith.gemm.generate import generate
+from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.request import Request
 from gemmsmith.isa.targets import find_target
 from gemmsmith.runtime.binding import blank_launches
 from gemmsmith.runtime.build import build
 from gemmsmith.spec.problem import Size
+from gemmsmith.tensile.document import as_node
 from gemmsmith.tensile.fitting import PLANNING_SIZE
+from gemmsmith.tensile.hipblaslt.custom import custom_solution, named_uniquely
 from gemmsmith.tensile.logic_writer import solution_for
 from gemmsmith.tensile.planning import Contest
-from gemmsmith.tensile.problem import ProblemType
+from gemmsmith.tensile.problem import ProblemType, read_problem
 from gemmsmith.tensile.sizes import Extents, size_of, spread
 from gemmsmith.timing.estimate import estimate
 from gemmsmith.tune.pool import Pool
 
 
+class Entry(NamedTuple):
+    """A kernel as a logic file has it."""
+
+    problem: ProblemType
+    solution: dict[str, Any]
+    files: dict[str, str]
+    """The custom kernel that the solution names, if it does."""
+
+
 class Winner(NamedTuple):
     request: Request
-    solution: dict[str, Any]
+    entry: Entry
     time_us: float | None
     """None where the size was not timed."""
 
 
 class _Timed(NamedTuple):
-    solution: dict[str, Any]
+    entry: Entry
     times_us: list[float]
 
 
-def device_for(arch: str) -> Device:
+def _device(arch: str) -> Device:
     target = find_target(arch)
     known = target.device.name in known_devices()
     return find_device(target.device.name) if known else nearest_device(target.name)
@@ -63,7 +76,7 @@ def rank(
     for (request, own), timed in zip(heats.items(), results, strict=True):
         for extents, time in zip(own, timed.times_us, strict=True):
             if extents not in best or time < best[extents][0]:
-                best[extents] = time, Winner(request, timed.solution, time if time < inf else None)
+                best[extents] = time, Winner(request, timed.entry, time if time < inf else None)
     return {
         extents: best[extents][1]
         if extents in best
@@ -95,7 +108,7 @@ def _time(problem: ProblemType, job: tuple[Request, list[Size]]) -> _Timed:
     """Writing the kernel again costs no more than one estimate, and a worker then needs no file."""
     request, sizes = job
     plan, programs = generate(request.planner(PLANNING_SIZE))
-    kernel, device = build(plan, programs), device_for(request.arch)
+    kernel, device = build(plan, programs), _device(request.arch)
     code, unit = load_code_object(kernel.code_object), kernel.record.multiples.k
 
     def time_at(size: Size) -> float:
@@ -106,4 +119,14 @@ def _time(problem: ProblemType, job: tuple[Request, list[Size]]) -> _Timed:
             # An empty size, or one past the model's limits. Its row then says that it has no time.
             return inf
 
-    return _Timed(solution_for(plan, problem), list(map(time_at, sizes)))
+    return _Timed(_entry(problem, plan, kernel.assembly), list(map(time_at, sizes)))
+
+
+def _entry(problem: ProblemType, plan: Plan, assembly: str) -> Entry:
+    """Tensile can use a kernel with its ABI as it is, and wants its problem type to the letter."""
+    if not isinstance(plan.abi, TensileAbi):
+        return Entry(problem, solution_for(plan, problem), {})
+    name, renamed = named_uniquely(plan, assembly)
+    solution = custom_solution(plan, name)
+    own = read_problem(as_node(solution["ProblemType"], name))
+    return Entry(own, solution, {f"CustomKernels/{name}.s": renamed})

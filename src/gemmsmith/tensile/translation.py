@@ -1,18 +1,16 @@
-"""Between a Tensile problem type and a request for a kernel, both ways."""
+"""From a Tensile problem type to a request for a kernel."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.request import Request
-from gemmsmith.spec.activations import GRADIENTS
-from gemmsmith.spec.contraction import Contraction
 from gemmsmith.spec.formats import F32, XF32, Format, find_format
-from gemmsmith.spec.problem import Problem, Size
-from gemmsmith.tensile.datatypes import PACKED_I8, SINGLE, TYPES, DataType, type_for
+from gemmsmith.spec.problem import Size
+from gemmsmith.tensile.datatypes import PACKED_I8, SINGLE, TYPES, DataType
 from gemmsmith.tensile.notes import Note
-from gemmsmith.tensile.problem import INDEX_LETTERS, ProblemType, completed
+from gemmsmith.tensile.problem import INDEX_LETTERS, ProblemType
 
 _AXES = ("m", "n")
 _EITHER_AXIS = 3
@@ -201,89 +199,3 @@ def _one_of_several(problem: ProblemType, settings: Mapping[str, str]) -> Iterat
         if axes == _EITHER_AXIS and (axis := settings.get(name)):
             other = f"--set {name}={'n' if axis == 'm' else 'm'}"
             yield Note(key, f"a kernel has one axis, here {axis}; {other} builds the other")
-
-
-def problem_for(request: Request) -> ProblemType:
-    """It raises the reason if Tensile has no such problem type."""
-    planner = request.planner(_ANY_SIZE)
-    problem, epilogue, settings = planner.problem, planner.epilogue, dict(request.settings)
-    tensors = {tensor.name: tensor for tensor in epilogue.tensors}
-    activation = settings.get("activation", "none")
-    lacking = {
-        "block scales": problem.is_mx or problem.block_scales,
-        "gate": "gate" in tensors,
-        "stochastic rounding of D": "seed" in tensors,
-        "scale for A or B alone": settings.get("scale_a") != settings.get("scale_b"),
-        "scale for C or D alone": settings.get("scale_c") != settings.get("scale_d"),
-        "bias beside a gradient": "bias" in tensors
-        and ("bias_gradient" in tensors or activation in GRADIENTS),
-        "drelu": activation == "drelu",
-    }
-    for feature, wanted in lacking.items():
-        if wanted:
-            raise GemmsmithError(f"Tensile's problem types have no {feature}. Leave that out.")
-    axes = {
-        name: _AXES.index(settings[name]) + 1 for name in tensors if settings.get(name) in _AXES
-    }
-    bias = tensors.get("bias") or tensors.get("bias_gradient")
-    given = _types(problem) | _indices(problem)
-    given |= {
-        "strided_batched": problem.batching != "pointers",
-        "grouped": problem.batching == "grouped",
-        "sparse": int(problem.sparse),
-        "bias": axes.get("bias", int(bias is not None)),
-        "bias_types": (_type(bias.format),) if bias else (),
-        "bias_source": settings.get("bias_gradient", "d").upper(),
-        "alpha_vector": axes.get("alpha_vector", 0),
-        "scale_ab": settings.get("scale_a", "").capitalize(),
-        "scale_cd": "scale_c" in tensors,
-        "activations": _activation_type(activation, "e" in tensors),
-        "use_e": "e" in tensors,
-        "e": _type(tensors["e" if "e" in tensors else "d"].format),
-        "gradient": "bias_gradient" in tensors or activation in GRADIENTS,
-        "amax": "amax" in tensors,
-        "strides_cd": tensors["d"].strided,
-    }
-    return completed(given)
-
-
-def _activation_type(activation: str, has_e: bool) -> str:
-    """Tensile writes E only beside an activation."""
-    if activation == "none" and not has_e:
-        return "none"
-    few = set(activation.split(",")) <= {*_ACTIVATIONS["hipblaslt_all"].split(), "dgelu"}
-    return "hipblaslt_all" if few else "all"
-
-
-def _type(form: Format) -> DataType:
-    found = type_for(F32 if form == XF32 else form)
-    assert found is not None
-    return found
-
-
-def _types(problem: Problem) -> dict[str, Any]:
-    mixed = type_for(problem.a, problem.b) if problem.a.bits == 8 else None
-    wider = max(problem.a, problem.b, key=lambda form: form.bits)
-    return {
-        "multiplied": mixed or _type(wider),
-        "a": mixed or _type(problem.a),
-        "b": mixed or _type(problem.b),
-        "dest": _type(problem.out),
-        "compute": _type(problem.scalars),
-        "f32_as": TYPES["X"] if wider == XF32 else SINGLE,
-        "wide_sums": wider.bits < problem.sums.bits,
-    }
-
-
-def _indices(problem: Problem) -> dict[str, Any]:
-    contraction: Contraction | None = problem.contraction
-    if contraction is None:
-        transpose_a, transpose_b = (letter == "T" for letter in problem.layout)
-        return {"batched": True, "transpose_a": transpose_a, "transpose_b": transpose_b}
-    order = (contraction.packed("k") + contraction.d)[::-1]
-    return {
-        "operation": "TensorContraction",
-        "indices_a": tuple(map(order.index, reversed(contraction.a))),
-        "indices_b": tuple(map(order.index, reversed(contraction.b))),
-        "count_d": len(contraction.d),
-    }
