@@ -9,9 +9,13 @@ import sys
 import pytest
 
 from gemmsmith import api
+from gemmsmith.devices import find_device
+from gemmsmith.emu import load_code_object
 from gemmsmith.gemm.generate import generate
+from gemmsmith.runtime.binding import blank_launches
 from gemmsmith.runtime.build import build
 from gemmsmith.spec.problem import Size
+from gemmsmith.timing.estimate import estimate
 
 pytestmark = pytest.mark.sweep
 
@@ -90,3 +94,13 @@ def test_ctrl_c_in_a_terminal(tmp_path):
     assert b"Traceback" not in shown and not (tmp_path / "out").exists()
     again = subprocess.run(command(tmp_path / "out", "--workers", "1"), capture_output=True)
     assert again.stderr == b"" and "kernels" not in json.loads(again.stdout)["work"]
+
+
+@pytest.mark.parametrize("settings", [{"split_k": 1}, {"split_k": 5}, {"stream_k": True}])
+def test_a_hint_that_workgroups_share_k_changes_no_estimate(settings):
+    kernel = api.gemm("gfx942", tile="32x32x64", settings=settings, check=False).kernel
+    code, device = load_code_object(kernel.code_object), find_device("mi300x")
+    for size in (Size(64, 40, 700), Size(1000, 200, 700)):
+        launches = blank_launches(kernel.record, size)
+        plain, hinted = (estimate(code, launches, device, shares_k=hint) for hint in (False, True))
+        assert plain.time_us == hinted.time_us

@@ -167,11 +167,15 @@ class Estimate:
 
 
 def estimate(
-    code: CodeObject, launches: Sequence[Launch], device: Device, flops: float | None = None
+    code: CodeObject,
+    launches: Sequence[Launch],
+    device: Device,
+    flops: float | None = None,
+    shares_k: bool = False,
 ) -> Estimate:
     """Of launches that run one after another. `flops` is the work they do, if the caller knows."""
     device.require_arch(code.arch, code.name)
-    samples = [sample(code, launch, device) for launch in launches]
+    samples = [sample(code, launch, device, shares_k) for launch in launches]
     times = [time_workload(each.workload, device) for each in samples]
     workloads = [each.workload for each in samples]
     main = max(range(len(times)), key=lambda number: times[number].time_us)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -46,22 +47,29 @@ class _Stuck(Exception):
 
 
 @collector_paused()
-def sample(code: CodeObject, launch: Launch, device: Device) -> Sample:
-    """The launch's buffers are left as they were."""
+def sample(code: CodeObject, launch: Launch, device: Device, shares_k: bool = False) -> Sample:
+    """The launch's buffers are left as they were.
+
+    A caller who knows that workgroups share tiles says `shares_k`. That changes no result, and
+    saves the run that would find it out.
+    """
     kernel = code.kernel(launch.kernel)
     validate(launch, kernel, code.machine)
     if not prod(launch.grid):
         raise GemmsmithError(f"the grid {list(launch.grid)} is empty. There is nothing to time.")
     waves = -(-prod(launch.block) // kernel.wave_size)
     occupancy = occupancy_of(kernel, waves, kernel.lds_bytes + launch.lds, device)
-    with_data = tickets = False
+    with_data, tickets, guessing = False, shares_k, shares_k
     while True:
         sampler = _Sampler(code, launch, device, occupancy, with_data, tickets)
         try:
             cohort = sampler.run()
-            if tickets or not sampler.walker.drew_tickets or sampler.has_everyone:
+            if guessing and not sampler.shows_tickets(cohort):
+                tickets = guessing = False
+            elif tickets or not sampler.walker.ticket_holders or sampler.has_everyone:
                 return sampler.summarise(cohort)
-            tickets = True
+            else:
+                tickets = True
         except (NeedsData, _Stuck):
             if with_data:
                 raise GemmsmithError(
@@ -92,9 +100,9 @@ class _Sampler:
         self.grid = (np.array(launch.grid) // self.cluster).tolist()
         self.count = prod(self.grid)
         resident = max(device.constants.compute_units * occupancy.workgroups // self.size, 1)
-        self.neighbours, self.spread, self.chosen = choice.choose(
-            self.grid, resident, device.constants.chiplets, prod(launch.block) * self.size, tickets
-        )
+        lanes = prod(launch.block) * self.size
+        self._choose = partial(choice.choose, self.grid, resident, device.constants.chiplets, lanes)
+        self.neighbours, self.spread, self.chosen = self._choose(tickets)
         self.has_everyone = len(self.spread) == self.count
         self.walker = Walker(code, launch, with_data)
         self.streams: dict[tuple[Buffer | None, str], int] = {(None, "load"): 0}
@@ -109,6 +117,12 @@ class _Sampler:
             return cohort
         finally:
             self.walker.memory.restore()
+
+    def shows_tickets(self, cohort: Cohort) -> bool:
+        """Whether the smaller sample, taken without a thought of tickets, would draw some."""
+        holders = [wave for wave in self.walker.ticket_holders if wave < cohort.size]
+        groups = self._groups(self._choose(False).everyone)
+        return bool(np.isin(cohort.group[holders], groups).any())
 
     def _extents(self, clusters: list[int]) -> list[Extent]:
         places = coordinates(np.array(clusters, np.int64), self.grid) * self.cluster

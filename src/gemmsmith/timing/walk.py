@@ -55,7 +55,7 @@ class Walker:
         self.dispatch = dispatch.Dispatch(self.device, code, launch, [], "")
         self.paths: dict[Waves, Path] = {}
         self._writers: dict[int, Writer] = {}  # by address
-        self.drew_tickets = False  # whether an atomic has returned a counter's value
+        self.ticket_holders: set[int] = set()  # waves to which an atomic gave a counter's value
         self._leaders: dict[Waves, _Leaders] = {}
         self._polling: dict[Waves, int] = {}  # with the state of memory that it last saw
         self._resting: dict[Waves, int] = {}  # the same for laps that do more than poll
@@ -209,7 +209,8 @@ class Walker:
             return not op.reads & path.unknown
         touch = path.touches[len(path.ops)] = self._touch(batch, noted, performed)
         if performed and noted.action != "load" and probe.names_one_word(noted.access):
-            self.drew_tickets |= bool(op.writes) and not noted.in_lds
+            if op.writes and not noted.in_lds:
+                self.ticket_holders.update(batch.waves.tolist())
             for wave, address in zip(batch.waves.tolist(), touch.firsts.tolist(), strict=True):
                 if noted.in_lds:
                     self._lds_words.update(range(address, address + noted.access.size))
