@@ -84,19 +84,12 @@ def planned(request: Request, size: Size = PLANNING_SIZE) -> Request | Gemmsmith
     try:
         for plan in under_abi(request.planner(size))[1].plans():
             if isinstance(plan, Plan):
-                return pinned_as(request, plan)
+                return pinned(request, plan)
             reason = reason or plan
     except GemmsmithError as error:
         reason = error
     assert reason is not None
     return reason.with_traceback(None)
-
-
-def pinned_as(request: Request, plan: Plan) -> Request:
-    """Requests that come to one plan become equal, whether or not they spelt its choices out."""
-    exact = pinned(request, plan)
-    in_lds = plan.feed_a.lds_bytes + plan.feed_b.lds_bytes
-    return exact.with_settings({"lds_buffers": plan.lds_buffers}) if in_lds else exact
 
 
 def with_own_tile(wish: Wish, base: Request, size: Size) -> Wish:

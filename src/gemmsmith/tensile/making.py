@@ -4,14 +4,16 @@ from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.candidates import pinned
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.planner import DoesNotFitError
 from gemmsmith.gemm.request import Request
 from gemmsmith.ir.program import Program
 from gemmsmith.runtime.build import build
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.spec.problem import Size
-from gemmsmith.tensile.fitting import PLANNING_SIZE, Fit, fit, pinned_as
+from gemmsmith.tensile.fitting import PLANNING_SIZE, Fit, fit, planned
 from gemmsmith.tensile.solution import Wish
 
 if TYPE_CHECKING:
@@ -45,10 +47,11 @@ def make(order: Order) -> Made | str:
 
     def attempt(request: Request) -> Request | GemmsmithError:
         try:
-            plan, programs = generate(request.planner(PLANNING_SIZE))
+            plan, programs = generate(request.planner(PLANNING_SIZE), advise=False)
         except GemmsmithError as error:
-            return error
-        written[exact := pinned_as(request, plan)] = plan, programs
+            refusal = planned(request)
+            return refusal if isinstance(refusal, GemmsmithError) else DoesNotFitError(error)
+        written[exact := pinned(request, plan)] = plan, programs
         return exact
 
     request, refit = attempt(order.request), None
