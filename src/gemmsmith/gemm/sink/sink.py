@@ -23,8 +23,9 @@ from gemmsmith.spec.epilogue import Epilogue, Tensor
 from gemmsmith.spec.problem import Problem
 
 _SLICES, _REMAP = "slices", "remap"
-_FETCHED_TOGETHER = ("beta", "c", "stride_c", "ldc", "d", "stride_d", "ldd", "partials", "flags")
-"""Arguments that nearly every epilogue needs, so that one wait covers them."""
+_MOST_FETCHED_TOGETHER = 128
+"""Bytes of arguments."""
+_ALWAYS_NEEDED = ("beta", "c", "stride_c", "ldc", "d", "stride_d", "ldd", "partials", "flags")
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,6 @@ class Sink:
             k.section("Leave the partial sums to the second kernel")
             partials.hand_over(job, sums)
             return
-        self._stage_vectors(job, scratch)
         if partials:
             partials.share_out(job, sums)
         # While the partial sums are on their way.
@@ -97,7 +97,6 @@ class Sink:
     def complete(self, job: Job) -> None:
         """In the second kernel."""
         scratch = self._scratch(job.k)
-        self._stage_vectors(job, scratch)
         self._finish(job, None, self._stages(job, scratch), scratch)
 
     def _scratch(self, k: Kernel) -> dict[str, Lds]:
@@ -125,12 +124,17 @@ class Sink:
     def _stages(self, job: Job, scratch: dict[str, Lds]) -> Stages:
         k, tiling = job.k, self.tiling
         k.section("Epilogue, a column of fragments at a time")
-        for parameter in k.parameters:
-            if parameter.name in _FETCHED_TOGETHER:
-                k.fetch(parameter.name)
+        late = [each for each in k.parameters if each.name not in k.arguments]
+        if sum(each.size for each in late) > _MOST_FETCHED_TOGETHER:
+            late = [each for each in late if each.name in _ALWAYS_NEEDED]
+        # One wait then covers them all. Those that nothing uses are dropped.
+        for parameter in late:
+            k.fetch(parameter.name)
         described = self.descriptors and not self.shape.wave_rows
         tile = (tiling.a.extent, tiling.b.extent) if described else None
-        return Stages(self.problem, self.epilogue, Lanes(job, tiling, self.shape), scratch, tile)
+        stages = Stages(self.problem, self.epilogue, Lanes(job, tiling, self.shape), scratch, tile)
+        self._stage_vectors(job, scratch)
+        return stages
 
     def _finish(self, job: Job, sums: Sums | None, stages: Stages, scratch: dict[str, Lds]) -> None:
         k = job.k
