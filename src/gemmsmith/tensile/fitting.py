@@ -115,7 +115,9 @@ def fit(base: Request, wish: Wish, attempt: Attempt = planned) -> Fit:
     for choice in choices[settled:]:
         refusals = []
         for option in choice.options:
-            if isinstance(result := attempt(_with(base, {**kept, **option})), Request):
+            is_so = request is not None and request.with_settings(option) == request
+            result = request if request and is_so else attempt(_with(base, {**kept, **option}))
+            if isinstance(result, Request):
                 kept, request = {**kept, **option}, result
                 break
             refusals.append(result)

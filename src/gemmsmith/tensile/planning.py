@@ -195,6 +195,8 @@ def best_kernels(
     if len(kernels) <= most:
         return kernels
     entered = [contest for contest in contests if contest.requests]
+    if len(kernels_of(entered[:most])) >= most:
+        del entered[most:]
     requests = [list(dict.fromkeys(contest.requests.values())) for contest in entered]
     jobs = [
         (part, contest.sample(_SCORED_SIZES))
