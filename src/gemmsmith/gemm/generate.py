@@ -4,7 +4,8 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
-from math import log, prod
+from math import log
+from operator import le
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.base import Abi
@@ -24,6 +25,7 @@ _BRANCH_REACH = 1 << 14
 """Instructions, at two words each."""
 _MOST_ATTEMPTS = 40
 _TRIES = 6
+_SHRINKINGS = (1.3, 1.6, 2, 3, 4, 8)
 
 
 def generate(planner: Planner, *, advise: bool = True) -> tuple[Plan, list[Program]]:
@@ -104,14 +106,18 @@ def _asked(settings: Settings) -> str:
 
 
 def _tiles_near(tile: tuple[int, int]) -> list[tuple[int, ...]]:
-    """A few of the nearest, then a few of the usual ones that are at most half as large."""
+    """A few of the nearest, then ever smaller ones of about its shape."""
     usual = {extent for extent in EXTENTS if extent % 32 == 0 or extent < 64}
     nearby = sorted(
         product(sorted({*usual, *tile}), repeat=2),
         key=lambda other: abs(log(other[0] / tile[0])) + abs(log(other[1] / tile[1])),
     )
-    smaller = [t for t in nearby[_TRIES:] if {*t} <= usual and 2 * prod(t) <= prod(tile)]
-    return nearby[:_TRIES] + smaller[:_TRIES]
+    tiles = nearby[:_TRIES]
+    for shrinking in _SHRINKINGS:
+        most = [max(side / shrinking, min(usual)) for side in tile]
+        fitting = [t for t in nearby if all(map(le, t, most))]
+        tiles += fitting[:1]
+    return list(dict.fromkeys(tiles))
 
 
 def _way_out(planner: Planner, abi: Abi) -> str:
