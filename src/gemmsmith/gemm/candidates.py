@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
 
-from gemmsmith.gemm.estimate import constants_for
 from gemmsmith.gemm.plan import Plan
+from gemmsmith.gemm.ranking.grid import constants_for
 from gemmsmith.gemm.request import Request, as_text
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
 from gemmsmith.spec.problem import Size

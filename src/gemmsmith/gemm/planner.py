@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import ceil, gcd, prod
-from operator import truediv
+from math import gcd, prod
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.banks import banked
 from gemmsmith.gemm.divisions import Divisions, why_none
-from gemmsmith.gemm.estimate import STREAMED
 from gemmsmith.gemm.feed.kinds import FeedKind, feeds_for
 from gemmsmith.gemm.mac.base import Mac, Shape
 from gemmsmith.gemm.mac.choose import choose_macs
-from gemmsmith.gemm.needs import SETS, Forecaster
 from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.ranking import Choice, Ranking, depths
+from gemmsmith.gemm.ranking.grid import STREAMED, Grid
+from gemmsmith.gemm.ranking.needs import SETS, Forecaster
+from gemmsmith.gemm.ranking.order import Choice, Ranking, depths
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.gemm.sink.partials import Partials
 from gemmsmith.gemm.sink.sink import Sink
@@ -161,15 +160,15 @@ class Planner:
             kind.plan(self.target, side, division.buffers)
             for kind, side in zip(kinds, tiling.sides, strict=True)
         )
-        partials = None
+        partials, forecast = None, self.ranking.grid_of([division], [splits])
         if splits != 1:
-            spare = int(self.ranking.forecast(division, splits).needs.spare[0])
+            spare = int(forecast.needs.spare[0])
             partials = Partials(
                 tiling, problem.sums, settings.reduction or "fused", splits or 2, spare
             )
         through_lds, described = settings.stores == "lds", settings.addressing != "global"
         sink = Sink(problem, self.epilogue, tiling, partials, through_lds, described)
-        work = self._work(division, splits)
+        work = self._work(division, splits, forecast)
         plan = Plan(self.target, problem, tiling, work, feed_a, feed_b, mac, sink, division.buffers)
         self._check_lds(plan.lds_bytes)
         self._check_registers(division, plan.loop_registers)
@@ -221,19 +220,18 @@ class Planner:
             return 1, 128 // max(8, source.format.bits)
         return 1, 1
 
-    def _work(self, division: Divisions, splits: int) -> Work:
+    def _work(self, division: Divisions, splits: int, forecast: Grid) -> Work:
         settings, device = self.settings, self.target.device
         band = settings.band or int(default_band(device, *division.tile))
         order = TileOrder(
             *division.tile, division.depth, band, device.chiplets, self.problem.batching
         )
-        filling = device.compute_units * int(self.ranking.forecast(division, splits).room[0])
+        filling = int(forecast.filling[0])
         if splits == STREAMED:
             return StreamK(
                 order, settings.workgroups or filling, settings.stream or STREAM_FORMS[0]
             )
         if splits == 1:
             return WholeTiles(order)
-        planned = prod(map(ceil, map(truediv, self.size, division.tile))) * self.size.batch * splits
-        most = None if settings.split_k else max(filling, planned)
+        most = None if settings.split_k else max(filling, int(forecast.workgroups[0]))
         return SplitK(order, splits, most, settings.reduction == "atomic")

@@ -11,7 +11,7 @@ from gemmsmith.index.layout import Layout
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Value
 
-_CACHE_LINE = 128
+CACHE_LINE = 128
 _WORD = "word"
 
 
@@ -28,7 +28,7 @@ class DirectFeed(Feed):
     def steps_in_a_line(self) -> int:
         """They are loaded together, before the cache drops the line."""
         port = self.side.port
-        return min(max(8 * _CACHE_LINE // (port.step * port.format.bits), 1), self.side.steps)
+        return min(max(8 * CACHE_LINE // (port.step * port.format.bits), 1), self.side.steps)
 
     @property
     def loads(self) -> Layout:

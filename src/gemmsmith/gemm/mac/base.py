@@ -49,6 +49,8 @@ class Shape:
     """A wave's rows of A must lie within one block of this many."""
     b_is_first: bool = False
     """Among the instruction's inputs."""
+    arithmetic_per_register: int = 0
+    """Vector instructions to prepare each register of A."""
 
 
 class Mac(ABC):

@@ -18,7 +18,8 @@ class ExpandingMac(Mac):
     def shape(self) -> Shape:
         dense, b = self.inner.shape.ports
         lanes, elements = _halved(dense.lanes), _halved(dense.elements.every(2))
-        return replace(self.inner.shape, ports=(Port(dense.format, lanes, elements), b))
+        ports = Port(dense.format, lanes, elements), b
+        return replace(self.inner.shape, ports=ports, arithmetic_per_register=14)
 
     def packed_feeds(self, tiling: Tiling) -> tuple[PackedFeed, ...]:
         return (sparse_indices(tiling.a, tiling.a.port),)

@@ -1,6 +1,6 @@
 """The divisions of a problem in order of their estimated time at a size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.gemm.divisions import EXTENTS, Column, Divisions, wave_grids
-from gemmsmith.gemm.estimate import STREAMED, Estimate, constants_for
-from gemmsmith.gemm.needs import Forecaster, Needs
+from gemmsmith.gemm.ranking.estimate import microseconds
+from gemmsmith.gemm.ranking.grid import STREAMED, Grid, constants_for
+from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.gemm.timetable import Route
 from gemmsmith.isa.targets import SIMDS
@@ -17,6 +18,8 @@ from gemmsmith.spec.formats import MX_BLOCK
 from gemmsmith.spec.problem import Size
 
 _DEPTHS = tuple(1 << power for power in range(2, 13))
+_SHALLOW = 64
+"""A depth that is no waste, however short K is."""
 _SPLITS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, STREAMED)
 _LINES = (64, 1024)
 """The fewest and most bytes along K that a wave takes in an iteration, unless the user says."""
@@ -28,7 +31,7 @@ _SHARING_REGISTERS = 32
 _MOST_THREADS = 512
 _MOST_WASTE = 1.35
 _ALIKE = 1.08
-"""For a tile that the user names, estimates within their own error are decided by the leaner loop."""
+"""For a tile that the user names, the leanest loop within the estimate's error goes first."""
 
 
 class Choice(NamedTuple):
@@ -53,7 +56,7 @@ def _bits(forecaster: Forecaster) -> float:
 def _listed(forecaster: Forecaster, settings: Settings) -> tuple[Divisions, Needs]:
     feeds = [len(kinds) for kinds in forecaster.kinds]
     found = wave_grids(forecaster.target, forecaster.shape, settings, feeds)
-    if not settings.tile and not settings.waves:
+    if not (settings.tile or settings.waves or settings.k_waves):
         # Fewer waves than SIMDs are for tiles that cannot use more.
         found = found.where((found.waves >= SIMDS) | (found.tile_m * found.tile_n <= 32 * 48))
         found = found.where(found.waves * forecaster.target.wave_size <= _MOST_THREADS)
@@ -72,8 +75,7 @@ def _listed(forecaster: Forecaster, settings: Settings) -> tuple[Divisions, Need
     uses_lds = needs.total("is_held") < 2
     kept = uses_lds if settings.lds_buffers else uses_lds | (found.buffers == 2)
     if not settings.depth:
-        length = needs.pairs * needs.steps * forecaster.shape.instructions + needs.arithmetic
-        kept &= (length <= _MOST_INSTRUCTIONS) | (needs.steps == 1)
+        kept &= (needs.multiplies + needs.arithmetic <= _MOST_INSTRUCTIONS) | (needs.steps == 1)
     if not settings.tile and (kept & needs.fits).any():
         kept &= needs.fits
     return found.where(kept), needs.where(kept)
@@ -87,8 +89,8 @@ class Ranking:
 
     def __iter__(self) -> Iterator[Choice]:
         """Best first. Those that are not expected to fit come last, the smallest first."""
-        estimate = self.estimate()
-        divisions, needs, times = estimate.divisions, estimate.needs, estimate.microseconds
+        grid = self._grid()
+        divisions, needs, times = grid.divisions, grid.needs, microseconds(grid)
         order = times
         if self.settings.tile and needs.fits.any():
             alike = (times <= _ALIKE * times[needs.fits].min()) & (divisions.waves >= SIMDS)
@@ -96,32 +98,29 @@ class Ranking:
             order = np.where(alike, -1 / lean, times)
         wanting = needs.registers + needs.lds_bytes / 1024 + 4096 * sum(divisions.feeds)
         for index in np.lexsort((times, np.where(needs.fits, order, wanting), ~needs.fits)):
-            yield Choice(divisions.one(index), int(estimate.splits[index]), float(times[index]))
+            yield Choice(divisions.one(index), int(grid.splits[index]), float(times[index]))
 
-    def estimate(self) -> Estimate:
-        settings, forecaster = self.settings, self.forecaster
-        divisions, needs = _listed(forecaster, settings)
+    def grid_of(self, divisions: Sequence[Divisions], splits: Sequence[int]) -> Grid:
+        columns = Divisions._make(np.array(divisions).T)
+        needs = self.forecaster.needs(columns)
+        return Grid(self.forecaster, self.size, columns, needs, np.array(splits))
+
+    def _grid(self) -> Grid:
+        settings = self.settings
+        divisions, needs = _listed(self.forecaster, settings)
         rows = np.arange(len(divisions.depth))
+        rows = _unless_none(rows, divisions.depth < 2 * max(self.size.k, _SHALLOW))
         if not settings.tile:
-            rows = _unless_none(rows, self._suits(divisions))
+            rows = _unless_none(rows, self._suits(divisions)[rows])
         if settings.stream_k or settings.split_k:
             splits = np.full(len(rows), STREAMED if settings.stream_k else settings.split_k)
         else:
             rows, splits = self._with_splits(divisions, needs, rows)
-        return self._estimate(divisions.where(rows), needs.where(rows), splits)
-
-    def forecast(self, division: Divisions, splits: int) -> Estimate:
-        one = Divisions._make(np.array([division]).T)
-        return self._estimate(one, self.forecaster.needs(one), np.array([splits]))
-
-    def _estimate(self, divisions: Divisions, needs: Needs, splits: Column) -> Estimate:
-        each = self.forecaster
-        return Estimate(each.problem, each.target, each.shape, self.size, divisions, needs, splits)
+        return Grid(self.forecaster, self.size, divisions.where(rows), needs.where(rows), splits)
 
     def _suits(self, divisions: Divisions) -> Column:
         """Not if a smaller tile of the same kind covers as much, or much of it would be empty."""
-        suits = divisions.depth < 2 * max(self.size.k, _DEPTHS[4])
-        extents = np.array(EXTENTS)
+        suits, extents = np.ones(len(divisions.depth), np.bool_), np.array(EXTENTS)
         for tile, wanted in zip(divisions.tile, self.size, strict=False):
             counts = -(-max(wanted, 1) // extents)
             covered, evenness = counts * extents, np.minimum(extents & -extents, 64)
@@ -143,7 +142,7 @@ class Ranking:
         # More splits must shorten the longest part.
         useful = (each < np.roll(each, 1, axis=1)) & (rounds * splits <= _MOST_ROUNDS_IF_SHARED)
         useful[:, -1:] = (rounds > 0.5) & (rounds < _MOST_ROUNDS_IF_SHARED + 2) & (iterations > 4)
-        useful &= (needs.spare >= _SHARING_REGISTERS + 3 * needs.sums // needs.columns)[rows, None]
+        useful &= (needs.spare >= _SHARING_REGISTERS + 3 * needs.window)[rows, None]
         useful[:, 0] = True
         row, column = np.nonzero(useful)
         return rows[row], splits[column]

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.gemm.divisions import Column, Divisions
+from gemmsmith.gemm.feed.direct import CACHE_LINE
 from gemmsmith.gemm.feed.kinds import FeedKind
 from gemmsmith.gemm.mac.base import Shape
 from gemmsmith.gemm.tiling import Source
 from gemmsmith.gemm.timetable import Route
 from gemmsmith.ir.registers import File
-from gemmsmith.isa.targets import SIMDS, Feature, Target
+from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.spec.formats import MX_BLOCK
 from gemmsmith.spec.problem import SCALE_BLOCK, Problem
 
@@ -25,6 +26,7 @@ _INSTRUCTIONS_PER_ELEMENT = 12
 """For a feed that handles elements one by one."""
 _ADDRESS_REGISTERS = 10
 _EPILOGUE_REGISTERS = 30
+_FOLDING_REGISTERS = 26
 
 
 class SideNeeds(NamedTuple):
@@ -59,11 +61,14 @@ class Needs(NamedTuple):
     a: SideNeeds
     b: SideNeeds
     steps: Column
-    pairs: Column
-    """Of fragments, in a wave."""
+    multiplies: Column
+    matrix_cycles: Column
+    """Both of a wave's iteration."""
     columns: Column
     sums: Column
     """Registers."""
+    window: Column
+    """Those of one column."""
     arithmetic: Column
     """Vector instructions of a wave's iteration."""
     sets: Column
@@ -111,11 +116,17 @@ class Forecaster:
         a, b = self._side(divisions, 0, down, steps), self._side(divisions, 1, across, steps)
         window = down * shape.result_elements.size * self.problem.sums.bits // 32
         sums, arithmetic = window * across, a.arithmetic + b.arithmetic
+        arithmetic = (
+            arithmetic + shape.arithmetic_per_register * down * shape.ports[0].registers * steps
+        )
+        pairs = down * across * steps
         beside = a.other_registers + b.other_registers + _ADDRESS_REGISTERS
         if self.problem.block_scales:
             blocks = divisions.depth // divisions.waves_k // SCALE_BLOCK
             arithmetic = arithmetic + (sums + across) * blocks
-            beside += 2 * (across + 1) * blocks + (sums if shape.scratch_file is File.VGPR else 26)
+            beside += 2 * (across + 1) * blocks + (
+                sums if shape.scratch_file is File.VGPR else _FOLDING_REGISTERS
+            )
         in_vectors = sums * (shape.file is File.VGPR)
         accumulators = sums * (File.AGPR in (shape.file, shape.scratch_file))
         budgets = np.array([0, *map(target.registers_per_wave, range(1, 33))])[divisions.waves]
@@ -133,7 +144,8 @@ class Forecaster:
         lds_bytes = np.maximum(a.lds_bytes + b.lds_bytes, slice_bytes)
         fits = (vectors <= room) & (accumulators <= np.minimum(budgets, target.agprs))
         return Needs(
-            *(a, b, steps, down * across, across, sums, arithmetic, sets),
+            *(a, b, steps, pairs * shape.instructions, pairs * shape.cycles),
+            *(across, sums, window, arithmetic, sets),
             registers=np.maximum(vectors + in_vectors + shared, accumulators),
             spare=room,
             slice_bytes=slice_bytes,
@@ -163,10 +175,6 @@ class Forecaster:
             arithmetic = _INSTRUCTIONS_PER_ELEMENT * elements
         elif not source.k_contiguous:
             arithmetic = staged * elements * bits / 32 * (bits < 32) * (1 + (bits < 16))
-        if source.k_per_element > 1 and port.step == self.shape.ports[1].step // 2:
-            arithmetic = arithmetic + _INSTRUCTIONS_PER_ELEMENT * elements * (
-                "smfmac" not in self.shape.name
-            )
         narrow_reads = 1 + (copied & (not source.k_contiguous) & (target.wave_size == 64))
         scales = source.format.scaled * np.ceil(count * steps / 4)
         buffers, sharers = divisions.buffers, divisions.grid[1 - side]
@@ -187,12 +195,8 @@ class Forecaster:
             lead=np.where(held, 2 - 1 / steps, np.where(staged, 1, buffers - 0.5)),
             route=copied + 2 * held,
             reuse_bytes=held
-            * np.where(sharers > 1, extent * line_bytes, in_halves * port.rows * 128),
+            * np.where(sharers > 1, extent * line_bytes, in_halves * port.rows * CACHE_LINE),
             is_held=1 * held,
             is_exposed=copied & (buffers == 1),
             needs_two_barriers=~held & (buffers <= 1 + copied),
         )
-
-
-def waves_on_a_simd(waves: Column) -> Column:
-    return -(-waves // SIMDS)

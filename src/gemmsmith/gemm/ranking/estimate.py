@@ -1,0 +1,206 @@
+"""A cheap estimate of a kernel's time, for thousands of divisions at once.
+
+It is the timing model in closed form, from the same constants of the device: rounds of
+workgroups, each a start, iterations that wait for the slowest of matrix units, LDS and memory, a
+hand-over and an epilogue, under a clock that falls with activity.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from gemmsmith.gemm.divisions import Column
+from gemmsmith.gemm.ranking.grid import Grid
+from gemmsmith.gemm.ranking.traffic import Memory, Traffic
+from gemmsmith.gemm.ranking.weights import Weights
+from gemmsmith.gemm.sink.partials import parts_in_flight
+from gemmsmith.isa.targets import SIMDS, Feature
+from gemmsmith.isa.units import timing
+
+_FITTED = Weights()
+
+
+def microseconds(grid: Grid, weights: Weights = _FITTED) -> Column:
+    """The first pass shows how hard the chip is driven, which sets the clock for the second."""
+    c, needs, traffic = grid.constants, grid.needs, Traffic(grid, weights)
+    first = _Launch(grid, weights, traffic, c.clock_mhz, 0).microseconds
+    vector = needs.arithmetic * timing(grid.forecaster.target).issue
+    cycles = (needs.matrix_cycles + vector / 2) * grid.divisions.waves / SIMDS
+    energy = grid.tiles * grid.iterations * cycles
+    energy += c.power_per_byte * (sum(traffic.loaded) + traffic.written)
+    activity = weights.activity * energy / (c.compute_units * first * c.clock_mhz)
+    slowed = np.minimum(c.power_budget / activity, 1) ** c.power_exponent
+    load = traffic.in_memory / (c.memory_gbs * 1e3 * first)
+    return _Launch(grid, weights, traffic, c.clock_mhz * slowed, load * slowed).microseconds
+
+
+def _smooth_max(sharpness: Column, *costs: Column) -> Column:
+    """Costs that are close to the greatest fail to overlap it wholly."""
+    greatest = reduce(np.maximum, costs)
+    return greatest * sum((cost / greatest) ** sharpness for cost in costs) ** (1 / sharpness)
+
+
+@dataclass(frozen=True, eq=False)
+class _Launch:
+    grid: Grid
+    weights: Weights
+    traffic: Traffic
+    clock: Column
+    load: Column
+
+    @cached_property
+    def memory(self) -> Memory:
+        return self.traffic.at(self.clock, self.load)
+
+    @property
+    def microseconds(self) -> Column:
+        grid, c = self.grid, self.grid.constants
+        full, rest = np.divmod(grid.workgroups - 1, grid.filling)
+        cycles = _Round(self, rest + 1).cycles
+        if full.any():
+            whole = _Round(self, grid.filling)
+            steady = whole.cycles + c.dispatch_ns * self.clock / 1e3
+            hidden = (steady - whole.loop) * c.round_overlap * (1 - 1 / grid.room)
+            cycles = cycles + full * (steady - self.weights.overlap * hidden)
+        return (
+            c.launch_us
+            + code_bytes(grid, self.weights) / 64 * c.fetch_ns / 1e3
+            + cycles / self.clock
+        )
+
+
+def code_bytes(grid: Grid, weights: Weights) -> Column:
+    """That a workgroup executes."""
+    needs, buffers = grid.needs, grid.divisions.buffers
+    unroll = np.where((needs.total("is_held") > 0) & (buffers % 2 == 1), 2 * buffers, buffers)
+    laps = np.minimum(unroll, np.ceil(grid.iterations / np.maximum(grid.splits, 1)))
+    count = laps * (needs.multiplies + needs.instructions) + needs.total("loads") * (buffers + 2)
+    return (
+        weights.code_bytes
+        + weights.bytes_per_instruction * count
+        + weights.bytes_per_sum * needs.sums
+    )
+
+
+class _Round:
+    """Workgroups that start together. Times are cycles of the busiest compute unit."""
+
+    def __init__(self, launch: _Launch, running: Column) -> None:
+        self.launch, self.running = launch, running
+        self.grid = grid = launch.grid
+        self.w, self.c, self.needs = launch.weights, grid.constants, grid.needs
+        self.slot = timing(grid.forecaster.target).issue
+        c = self.c
+        on_a_chiplet = np.ceil(running / c.chiplets)
+        self.resident = np.minimum(
+            np.ceil(on_a_chiplet / (c.compute_units // c.chiplets)), grid.room
+        )
+        self.on_a_simd = np.ceil(self.resident * grid.divisions.waves / SIMDS)
+        self.crowded_slot = self.slot * (1 + self.w.crowded_start * (self.on_a_simd - 1))
+
+    @cached_property
+    def cycles(self) -> Column:
+        grid = self.grid
+        jobs = np.where(grid.is_streamed, grid.tiles / grid.workgroups + self.w.streamed_jobs, 1)
+        return np.maximum(jobs, 1) * (self._start + self._end) + self._sharing + self.loop
+
+    @cached_property
+    def loop(self) -> Column:
+        grid = self.grid
+        streamed = self.w.streamed * np.ceil(grid.tiles * grid.iterations / grid.workgroups)
+        split = np.ceil(grid.iterations / np.maximum(grid.splits, 1))
+        return np.where(grid.is_streamed, streamed, split) * self._iteration
+
+    @cached_property
+    def _computing(self) -> Column:
+        """An iteration of all resident workgroups, if memory kept up."""
+        c, w, needs, slot = self.c, self.w, self.needs, self.slot
+        loads, own = needs.total("loads"), needs.matrix_cycles
+        slots = needs.multiplies + needs.instructions + 2 * needs.total("writes") + w.loop_slots
+        issue = slot * slots + loads * (c.memory_issue - slot)
+        uses_lds = needs.total("is_held") < 2
+        together = w.barrier_stall * uses_lds * (1 + needs.total("needs_two_barriers"))
+        together += w.few_sets_stall * needs.steps * (needs.sets > 1)
+        stalls = w.step_stall * uses_lds * np.maximum(needs.steps * 1.5 * c.lds_latency - own, 0)
+        stalls += (
+            w.load_stall * loads * np.maximum(c.memory_issue + slot - own / needs.multiplies, 0)
+        )
+        alone = _smooth_max(w.inner_sharpness, own, w.issue * issue) + stalls + together
+        banks = self.grid.forecaster.target.lds_banks
+        lds = w.lds * self.resident * needs.total("lds_traffic") / (4 * banks * c.lds_ports)
+        # Waves of one workgroup stall together, and those of several take turns.
+        busy = np.maximum(own, slot * (needs.arithmetic + needs.multiplies)) * self.on_a_simd
+        busy += together * (self.resident == 1)
+        return np.maximum(_smooth_max(w.inner_sharpness, alone, lds), busy)
+
+    @cached_property
+    def _moving(self) -> Column:
+        """The same for their loads, if these never stopped."""
+        memory, issued = self.launch.memory, self.needs.total("issued_bytes")
+        own = sum(self.launch.traffic.near) * memory.per_byte
+        own = self.resident * np.maximum(own, self.w.cache * issued / self.c.l1_rate)
+        return _smooth_max(self.w.mixed_limits, own, self.running * memory.shared)
+
+    @cached_property
+    def _iteration(self) -> Column:
+        w, needs, buffers = self.w, self.needs, self.grid.divisions.buffers
+        computing, moving, latency = self._computing, self._moving, self.launch.memory.latency
+        leads = (w.staged_lead, w.copied_lead, w.held_lead)
+        lead = np.minimum(*(np.choose(side.route, leads) * side.lead for side in needs.sides))
+        waiting = latency + (w.own_transfer * moving + w.own_work * computing) / self.resident
+        by_route = (
+            np.where(buffers == 1, w.single_sharpness, w.staged_sharpness),
+            np.where(buffers == 2, w.copied_sharpness, w.deep_sharpness),
+            np.array(w.held_sharpness),
+        )
+        sharpness = np.minimum(*(np.choose(side.route, by_route) for side in needs.sides))
+        sharpness = sharpness * np.where(self.resident > 1, w.crowded_sharpness, 1)
+        in_turn = ((computing + moving) / self.resident + latency) * needs.total("is_exposed")
+        return np.maximum(_smooth_max(sharpness, computing, moving, waiting / lead), in_turn)
+
+    @property
+    def _start(self) -> Column:
+        """With what the first iteration takes more than the others."""
+        w, loads = self.w, self.needs.total("loads")
+        slots = w.start_slots + w.start_slots_per_load * loads + w.split_slots * self.grid.is_shared
+        first = w.first_tile * (self._computing + self._moving) - self._iteration
+        return self.crowded_slot * slots + w.first_latency * self.launch.memory.latency + first
+
+    def _storing(self, size: Column) -> Column:
+        c = self.c
+        own = self.resident * size * max(c.l2_latency / c.window_bytes, 1 / c.l2_rate)
+        return np.maximum(own, self.running * size * self.launch.clock / 1e3 / c.store_gbs)
+
+    @property
+    def _end(self) -> Column:
+        grid, w, needs = self.grid, self.w, self.needs
+        out, target = grid.forecaster.problem.out, grid.forecaster.target
+        is_rounded = out.bits == 16 and Feature.PACK_TO_16_BITS not in target.features
+        has_edge = grid.extents.m % grid.divisions.tile_m > 0
+        per_sum = (
+            w.slots_per_sum + w.slots_per_rounded_sum * is_rounded + w.slots_per_edge_sum * has_edge
+        )
+        slots = w.end_slots + w.slots_per_column * needs.columns + per_sum * needs.sums
+        stored = grid.filled[0] * grid.filled[1] * out.bits / 8
+        stored = w.stores * stored * (1 + w.narrow_stores * (needs.window % 8 != 0))
+        slices = w.slices * self.resident * needs.slice_bytes / (4 * target.lds_banks)
+        return (
+            _smooth_max(2, self.crowded_slot * slots, self._storing(stored))
+            + slices
+            + self.c.l2_latency
+        )
+
+    @property
+    def _sharing(self) -> Column:
+        grid, w, c, needs = self.grid, self.w, self.c, self.needs
+        parts = np.where(grid.is_streamed, 1 + np.ceil(grid.workgroups / grid.tiles), grid.splits)
+        trips = needs.columns * np.ceil(parts / parts_in_flight(parts, needs.window, needs.spare))
+        gather = w.gather * trips * (c.l2_latency + c.fabric_ns * self.launch.clock / 1e3)
+        gather += (
+            w.gather_bytes * self.resident * parts * grid.slot_bytes * self.launch.memory.per_byte
+        )
+        hand_over = w.hand_over * c.l2_latency + w.partial_stores * self._storing(grid.slot_bytes)
+        return (
+            grid.is_shared * (hand_over + gather) * np.where(grid.is_streamed, w.streamed_gather, 1)
+        )
