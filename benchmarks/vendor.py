@@ -53,7 +53,7 @@ def request_for(row):
 
 @lru_cache(maxsize=256)
 def kernel_for(request):
-    return build(*generate(request.planner(Size(1, 1, 1, 1))))
+    return build(*generate(request.planner(Size(1, 1, 1, 1)), advise=False))
 
 
 def ours(row, tried):

@@ -7,45 +7,56 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gemmsmith.api.benching import bench
+    from gemmsmith.api.building import build
     from gemmsmith.api.checking import check
+    from gemmsmith.api.exporting import export
     from gemmsmith.api.generating import gemm
+    from gemmsmith.api.headers import header
     from gemmsmith.api.launching import launch
     from gemmsmith.api.listing import targets
     from gemmsmith.api.multiplying import matmul, shuffle
     from gemmsmith.api.optimising import opt
     from gemmsmith.api.profiling import calibrate, profile
     from gemmsmith.api.running import run
+    from gemmsmith.api.tuning import open_library, tune
 
 __all__ = [
+    "bench",
+    "build",
     "calibrate",
     "check",
+    "export",
     "gemm",
+    "header",
     "launch",
     "matmul",
+    "open_library",
     "opt",
     "profile",
     "run",
     "shuffle",
     "targets",
+    "tune",
 ]
 
 _HOMES = {
     "bench": "benching",
     "build": "building",
-    "export": "exporting",
-    "header": "headers",
-    "open_library": "tuning",
-    "tune": "tuning",
     "calibrate": "profiling",
     "check": "checking",
+    "export": "exporting",
     "gemm": "generating",
+    "header": "headers",
     "launch": "launching",
     "matmul": "multiplying",
+    "open_library": "tuning",
     "opt": "optimising",
     "profile": "profiling",
     "run": "running",
     "shuffle": "multiplying",
     "targets": "listing",
+    "tune": "tuning",
 }
 
 

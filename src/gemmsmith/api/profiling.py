@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gemmsmith import emu
 from gemmsmith.api.checking import require_file_for
+from gemmsmith.devices import Calibration, Device, find_device
 from gemmsmith.emu.launch import placed_arguments
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text, write_files
@@ -23,7 +24,6 @@ from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.problem import Size, parse_size
 from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.timing import fit
-from gemmsmith.timing.device import Calibration, Device, find_device
 from gemmsmith.timing.estimate import Estimate, estimate
 from gemmsmith.timing.sample import sample
 

@@ -3,13 +3,24 @@
 import io
 import os
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from gemmsmith.cli import check, gemm, matmul, opt, profile, run, targets
+from gemmsmith.cli import (
+    bench,
+    build,
+    check,
+    export,
+    gemm,
+    header,
+    matmul,
+    opt,
+    profile,
+    run,
+    targets,
+    tune,
+)
 from gemmsmith.errors import GemmsmithError
 
 app = typer.Typer(
@@ -28,12 +39,14 @@ for command in (
     opt.opt,
     profile.profile,
     profile.calibrate,
+    tune.tune,
+    build.build,
+    export.export,
+    header.header,
+    bench.bench,
     targets.targets,
 ):
     app.command()(command)
-for name in ("tune", "build", "export", "header", "bench"):
-    if find_spec(f"{__name__}.{name}"):
-        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,29 +1,42 @@
 """The kernels that are worth timing for a size, and a cheap estimate of any of them at any size."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from math import inf
 
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.ranking.grid import constants_for
+from gemmsmith.gemm.ranking.order import Choice
 from gemmsmith.gemm.request import Request, as_text
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
 from gemmsmith.spec.problem import Size
 
-_MOST_ALIKE = 2
-"""Candidates with one tile and split. The estimate errs alike on them, so others come first."""
+_MOST_ALIKE = 3
+"""Candidates with one tile and split."""
+_REPEAT = 1.03
+"""What each earlier candidate of the same tile and split adds to the estimate of another."""
+_CONSIDERED = 1500
 
 
 def candidates(request: Request, size: Size) -> Iterator[Request]:
     """Requests that leave no choice to the size, the planner's favourite first."""
-    planner, seen = request.planner(size), Counter[tuple[int, ...]]()
-    for choice in planner.ranking:
-        kind = (*choice.division.tile, choice.splits)
-        wanted = seen[kind] < _MOST_ALIKE or planner.settings.tile
-        if wanted and isinstance(plan := planner.plan(choice), Plan):
-            seen[kind] += 1
+    planner = request.planner(size)
+    for choice in planner.ranking if planner.settings.tile else varied(planner.ranking):
+        if isinstance(plan := planner.plan(choice), Plan):
             yield pinned(request, plan)
+
+
+def varied(ranking: Iterable[Choice]) -> list[Choice]:
+    """The estimate errs alike on near twins, so timing them finds less than timing others."""
+    seen, found = Counter[tuple[int, ...]](), []
+    for choice in islice(ranking, _CONSIDERED):
+        kind = (*choice.division.tile, choice.splits)
+        if seen[kind] < _MOST_ALIKE:
+            found.append((choice.microseconds * _REPEAT ** seen[kind], len(found), choice))
+        seen[kind] += 1
+    return [choice for _, _, choice in sorted(found)]
 
 
 def pinned(request: Request, plan: Plan) -> Request:

@@ -1,1 +1,0 @@
-from gemmsmith.devices import *  # noqa: F403
