@@ -9,10 +9,11 @@ from functools import cached_property
 from math import prod
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.index.layout import Layout
+from gemmsmith.runtime.documents import parse_document
 from gemmsmith.runtime.host import HostRecord
 from gemmsmith.spec.contraction import parse_contraction
 from gemmsmith.spec.epilogue import Epilogue
@@ -201,21 +202,9 @@ def _spelled(value: object, indent: str) -> str:
 
 def parse_record(text: str, name: str) -> KernelRecord:
     way_out = "Write the kernel again with `gemmsmith gemm`."
+    record = parse_document(KernelRecord, text, name, VERSION, way_out)
     try:
-        record = KernelRecord.model_validate_json(text)
         _ = record.problem
-    except ValidationError as error:
-        problems = error.errors()
-        version = next((each["input"] for each in problems if each["loc"] == ("version",)), None)
-        if isinstance(version, int) and version > VERSION:
-            raise GemmsmithError(
-                f"{name} has format version {version}, and this gemmsmith reads up to {VERSION}. "
-                "Upgrade gemmsmith."
-            ) from error
-        place = ".".join(map(str, problems[0]["loc"]))
-        raise GemmsmithError(
-            f"{name} is damaged: {place + ': ' if place else ''}{problems[0]['msg']}. {way_out}"
-        ) from error
     except GemmsmithError as error:
         raise GemmsmithError(f"{name} is damaged: {error} {way_out}") from error
     return record
