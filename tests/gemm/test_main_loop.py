@@ -124,3 +124,8 @@ def test_multiplying_without_a_matrix_unit_raises_its_priority_and_unpacks_bf16(
 )
 def test_the_fastest_instruction_is_chosen(arch, kind, options, mnemonic):
     assert mnemonic in main_loop(kernel(arch, kind, tile="64x64", **options).assembly)
+
+
+def test_a_persistent_kernel_holds_no_more_in_its_loop_than_a_plain_one():
+    built = large("gfx942", tile="256x256x64", waves="4x2", stream_k=True)
+    assert int(built.record.plan["registers"].split()[0]) <= 128

@@ -57,7 +57,7 @@ def test_a_place_keeps_the_address_that_it_was_made_with():
 
 
 def test_a_counted_loop_has_no_copies():
-    k = kernel("gfx1100", n="u32")
+    k = kernel("gfx1101", n="u32")
     count = k.variable(0)
     with k.loop() as loop:
         count.set(count * 1 + 1)

@@ -50,8 +50,8 @@ class RandomProgram:
                 self.write_code(visible, depth + 1)
                 self.branch(f"{label}_done")
                 # It is first named inside the loop, perhaps by a read of the last turn's write.
-                self.carried.append(self.new())
-                self.write_code([*visible, *self.carried[-1:] * 3], depth + 1)
+                self.carried.append((self.new(), label))
+                self.write_code([*visible, *self.carried[-1][:1] * 3], depth + 1)
                 self.branch(label)
                 self.blocks.append(Block(f"{label}_done"))
             elif nests and roll < 0.2:

@@ -53,7 +53,7 @@ class Control(Emitter):
     @contextmanager
     def skippable(self) -> Iterator[None]:
         """Code that the wave, or some lanes, may not run: its values end with it."""
-        with self.lifetimes.region(is_loop=False), self.scope():
+        with self.lifetimes.region(), self.scope():
             yield
 
     @contextmanager
@@ -120,7 +120,7 @@ class Control(Emitter):
         """A block that runs again when it says so. Make its variables before it."""
         top, past = self.label(name), self.label(f"{name}_done")
         self.start_block(top)
-        with self.lifetimes.region(is_loop=True) as region, self.scope():
+        with self.lifetimes.region(top.name) as region, self.scope():
             yield Loop(self, top, past, region)
         self.start_block(past)
 

@@ -8,6 +8,7 @@ is a write that every turn makes: allocation could not tell on its own.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.effects import effects
@@ -18,7 +19,8 @@ from gemmsmith.isa.targets import Target
 
 @dataclass(eq=False)
 class Region:
-    is_loop: bool
+    top: str | None
+    """The label that it repeats from, if it is a loop."""
     skippable_from: int | None
     """How many values existed where its code began to be skippable."""
 
@@ -35,7 +37,8 @@ class Lifetimes:
         self._target = target
         self._made: list[Virtual | None] = []
         self.open: list[Region] = []
-        self.carried: set[Virtual] = set()
+        self.carried: set[tuple[Virtual, str]] = set()
+        """Each with the top of a loop that it is carried around."""
         self.watched: dict[Virtual | None, _Blank | None] = {}
         """Values that `mention` must hear of: the blank ones, and as None those out of reach."""
 
@@ -46,8 +49,8 @@ class Lifetimes:
         self.watched[reg.virtual] = _Blank((1 << reg.size) - 1, tuple(self.open))
 
     @contextmanager
-    def region(self, *, is_loop: bool) -> Iterator[Region]:
-        region = Region(is_loop, None if is_loop else len(self._made))
+    def region(self, top: str | None = None) -> Iterator[Region]:
+        region = Region(top, None if top else len(self._made))
         self.open.append(region)
         yield region
         self.open.pop()
@@ -76,10 +79,7 @@ class Lifetimes:
         blank.untouched ^= first_touch
         if not blank.untouched:
             del self.watched[value]
-        entered = [region.is_loop for region in self.open if region not in blank.made_in]
-        if True in entered and (
-            masked
-            or not all(entered[entered.index(True) :])
-            or reg in effects(instruction, self._target).reads
-        ):
-            self.carried.add(value)
+        entered = [region.top for region in self.open if region not in blank.made_in]
+        inside = list(dropwhile(lambda top: top is None, entered))
+        if inside and (masked or None in inside or reg in effects(instruction, self._target).reads):
+            self.carried.update((value, top) for top in inside if top)

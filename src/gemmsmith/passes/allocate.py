@@ -28,6 +28,10 @@ _HOPELESS = 2048
 """So many live registers are refused unplaced, which keeps every place within `_ANYWHERE`."""
 
 
+Carried = Container[tuple[Virtual, str]]
+"""Values, each with the label of a loop."""
+
+
 class OutOfRegistersError(GemmsmithError):
     def __init__(self, file: File, need: int, limit: int) -> None:
         super().__init__(
@@ -42,7 +46,7 @@ class Span(NamedTuple):
     value: Virtual
 
 
-def allocate(program: Program, limits: dict[File, int], carried: Container[Virtual] = ()) -> None:
+def allocate(program: Program, limits: dict[File, int], carried: Carried = ()) -> None:
     """Rewrite `program` in physical registers, at most `limits[file]` of each file."""
     spans = live_spans(program, carried)
     places: dict[Virtual, int] = {}
@@ -57,11 +61,11 @@ def allocate(program: Program, limits: dict[File, int], carried: Container[Virtu
     _rewrite(program, places)
 
 
-def live_spans(program: Program, carried: Container[Virtual] = ()) -> list[Span]:
+def live_spans(program: Program, carried: Carried = ()) -> list[Span]:
     first: dict[Virtual, int] = {}
     last: dict[Virtual, int] = {}
     labels: dict[str | None, int] = {}
-    loops: list[tuple[int, int]] = []
+    loops: list[tuple[int, int, str]] = []
     time = 0
     for block in program.blocks:
         labels[block.label] = time
@@ -72,13 +76,14 @@ def live_spans(program: Program, carried: Container[Virtual] = ()) -> list[Span]
                         first.setdefault(value, time if value.fixed is None else -1)
                         last[value] = time
                 elif type(operand) is Label and operand.name in labels:
-                    loops.append((labels[operand.name], time))
+                    loops.append((labels[operand.name], time, operand.name))
             time += 1
     spans = []
     for value, start in first.items():
         end = last[value]
-        for top, bottom in loops:
-            if start <= bottom and end >= top and (start < top or end > bottom or value in carried):
+        for top, bottom, label in loops:
+            crosses = start < top or end > bottom or (value, label) in carried
+            if crosses and start <= bottom and end >= top:
                 start, end = min(start, top), max(end, bottom)
         spans.append(Span(start, end, value))
     return sorted(spans, key=lambda span: span.first)
