@@ -4,10 +4,14 @@ import importlib.util
 import os
 import re
 import shutil
-import subprocess
+import signal
+import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
@@ -15,7 +19,12 @@ from gemmsmith.errors import GemmsmithError
 LLVM_VARIABLE = "GEMMSMITH_LLVM"
 TRIPLE = "amdgcn-amd-amdhsa"
 SECONDS_ALLOWED = 120
+MOST_MEMORY = 4 << 30
+LARGEST_OUTPUT = 512 << 20
 
+_RUNAWAY = "Look for a runaway .rept, .fill or macro."
+_EXHAUSTED = re.compile("out of memory|bad_alloc|File too large|File size limit", re.IGNORECASE)
+_INCLUDE = re.compile(r"\.(include|incbin)\b", re.IGNORECASE)
 _TARGET = re.compile(r'^([ \t]*\.amdgcn_target[ \t]+)"[^"\n]*?-(gfx[^"\n]+)"', re.MULTILINE)
 _PREFETCH_SIZE = re.compile(r"^[ \t]*\.amdhsa_inst_pref_size.*instprefsize.*$", re.MULTILINE)
 _PAIR = re.compile(r"\s*v_dual_(\w+)\s([^:;/]*)::\s*v_dual_(\w+)\s([^;/]*)")
@@ -79,43 +88,59 @@ def _unpaired(number: int, line: str) -> str:
 
 
 def assemble(source: str, arch: str, *, name: str = "kernel.s", lines: bool = False) -> bytes:
-    """A code object from assembly. With `lines` it maps addresses to lines of `source`."""
+    """A code object from assembly. With `lines` it maps addresses to lines of `source`.
+
+    `name` is the source's path: messages give it, and included files are found beside it.
+    """
     declared = declared_target(source)
     if declared and declared.split(":")[0] != arch:
         raise GemmsmithError(f"{name} is written for {declared}, not {arch}. Leave out --arch.")
     wave64 = re.search(r"^\s*\.amdhsa_wavefront_size32\s+0", source, re.MULTILINE)
-    flags = _target_flags(source, declared or arch, bool(wave64))
+    flags = _flags(source, declared or arch, bool(wave64), name)
     text = portable(source)
     if lines:
         # LLVM numbers the assembly's own lines only where it finds no other debug records.
         text = _DEBUG_SECTION.sub(r"\1.source_debug_", _OWN_LINE_TABLE.sub("", text))
         text = text.replace(".Lline_table_start", ".Lsource_line_table_start")
         flags.append("-g")
-    with tempfile.TemporaryDirectory(prefix="gemmsmith-") as scratch:
-        folder = Path(scratch)
-        (folder / "kernel.s").write_text(text + "\n", encoding="utf-8")
+    with _scratch(text) as folder:
         compile_flags = [*flags, "-x", "assembler", "-c", "kernel.s", "-o", "kernel.o"]
         _call([*tool("clang"), *compile_flags], folder, name, source)
-        _call([*tool("ld.lld"), "-shared", "kernel.o", "-o", "kernel.co"], folder, name, source)
+        # A section of the source could otherwise name libraries, and with them linker scripts.
+        link_flags = ["-shared", "--no-dependent-libraries", "kernel.o", "-o", "kernel.co"]
+        _call([*tool("ld.lld"), *link_flags], folder, name, source)
         return (folder / "kernel.co").read_bytes()
 
 
 def diagnose(source: str, target_id: str, *, wave64: bool, name: str) -> list[Diagnostic]:
     """The errors that LLVM finds in the source. One with no place has line 0."""
-    with tempfile.TemporaryDirectory(prefix="gemmsmith-") as scratch:
-        folder = Path(scratch)
-        (folder / "kernel.s").write_text(portable(source) + "\n", encoding="utf-8")
-        flags = [*_target_flags(source, target_id, wave64), "-x", "assembler", "-c", "kernel.s"]
+    with _scratch(portable(source)) as folder:
+        flags = [*_flags(source, target_id, wave64, name), "-x", "assembler", "-c", "kernel.s"]
         said = _errors_of([*tool("clang"), *flags, "-o", "kernel.o"], folder, name)
     if said is None:
         return []
     found = [Diagnostic(int(each[0]), int(each[1]), each[2]) for each in _DIAGNOSTIC.findall(said)]
-    return found or [Diagnostic(0, 0, said.splitlines()[0])]
+    return found or [Diagnostic(0, 0, _reason(said))]
 
 
-def _target_flags(source: str, target_id: str, wave64: bool) -> list[str]:
+@contextmanager
+def _scratch(text: str) -> Iterator[Path]:
+    """A temporary folder that holds `text` as kernel.s."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="gemmsmith-") as scratch:
+            (Path(scratch) / "kernel.s").write_bytes(f"{text}\n".encode(errors="replace"))
+            yield Path(scratch)
+    except OSError as error:
+        raise GemmsmithError(
+            f"cannot run LLVM in a temporary folder: {error}. Make room, or set TMPDIR to another."
+        ) from error
+
+
+def _flags(source: str, target_id: str, wave64: bool, name: str) -> list[str]:
     # Debug records would otherwise name the scratch folder, and no two builds would be equal.
     flags = [f"--target={TRIPLE}", f"-mcpu={target_id}", "-fdebug-compilation-dir=."]
+    if _INCLUDE.search(source):
+        flags.append(f"-I{Path(name).parent.absolute()}")
     if target_id.startswith("gfx12") and _HALF_REGISTER.search(source):
         flags += ["-Xclangas", "-target-feature", "-Xclangas", "+real-true16"]
     return [*flags, "-mwavefrontsize64"] if wave64 else flags
@@ -123,17 +148,39 @@ def _target_flags(source: str, target_id: str, wave64: bool) -> list[str]:
 
 def _errors_of(command: list[str], folder: Path, name: str) -> str | None:
     """What the command said, if it failed."""
-    try:
-        done = subprocess.run(
-            command, cwd=folder, capture_output=True, timeout=SECONDS_ALLOWED, check=False
-        )
-    except subprocess.TimeoutExpired as error:
-        raise GemmsmithError(
-            f"{name}: LLVM took more than {SECONDS_ALLOWED} s. Look for a runaway .rept or macro."
-        ) from error
-    if done.returncode == 0:
+    with Popen(command, cwd=folder, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as process:
+        try:
+            _confine(process.pid)
+            said = process.communicate(timeout=SECONDS_ALLOWED)[1].decode(errors="replace").strip()
+        except TimeoutExpired as error:
+            raise GemmsmithError(
+                f"{name}: LLVM took more than {SECONDS_ALLOWED} s. {_RUNAWAY}"
+            ) from error
+        finally:
+            process.kill()
+    if process.returncode == 0:
         return None
-    return done.stderr.decode(errors="replace").strip() or f"exit status {done.returncode}"
+    if _EXHAUSTED.search(said) or process.returncode == -getattr(signal, "SIGXFSZ", 0):
+        limits = f"{MOST_MEMORY >> 20:,} MiB of memory or {LARGEST_OUTPUT >> 20:,} MiB of output"
+        raise GemmsmithError(f"{name}: LLVM needs more than its limit of {limits}. {_RUNAWAY}")
+    return said or f"exit status {process.returncode}"
+
+
+def _confine(process: int) -> None:
+    """A line of assembly can ask for all memory, or fill the disk. Only Linux can forbid that."""
+    if sys.platform == "linux":
+        import resource
+
+        limits = {resource.RLIMIT_DATA: MOST_MEMORY, resource.RLIMIT_FSIZE: LARGEST_OUTPUT}
+        for kind, most in limits.items():
+            with suppress(OSError, ValueError):  # It has ended, or has a lower limit already.
+                resource.prlimit(process, kind, (most, most))
+
+
+def _reason(said: str) -> str:
+    """The first error, which warnings and the trail of includes may precede."""
+    lines = said.splitlines()
+    return next((line for line in lines if "error" in line.lower()), lines[0])[:400]
 
 
 def _call(command: list[str], folder: Path, name: str, source: str) -> None:
@@ -142,4 +189,4 @@ def _call(command: list[str], folder: Path, name: str, source: str) -> None:
     if where := _DIAGNOSTIC.search(said):
         line = "".join(source.split("\n")[int(where[1]) - 1 : int(where[1])]).strip()
         raise GemmsmithError(f"{name}:{where[1]}:{where[2]}: {where[3]}\n    {line[:200]}")
-    raise GemmsmithError(f"{name}: LLVM cannot build it: {said.splitlines()[0]}")
+    raise GemmsmithError(f"{name}: LLVM cannot build it: {_reason(said)}")

@@ -1,5 +1,6 @@
 """`gemmsmith matmul`."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from gemmsmith import api
 from gemmsmith.cli import common
-from gemmsmith.errors import unknown_name
+from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.files import write_files
 
 Leading = Annotated[int | None, typer.Option(help="A leading dimension, in elements.")]
@@ -58,9 +59,7 @@ def matmul(
     as_json: common.Json = False,
 ) -> None:
     """Run a GEMM kernel on these matrices, with the checker on."""
-    import numpy as np
-
-    from gemmsmith.runtime.bufferfile import read_array
+    from gemmsmith.runtime.bufferfile import read_array, write_array
     from gemmsmith.runtime.folder import read_record
 
     optional = {"c": c, "a_scales": a_scales, "b_scales": b_scales, "bias": bias}
@@ -69,9 +68,7 @@ def matmul(
         name: read_array(Path(text)) if text.lower().endswith(".npy") else _number_or_name(text)
         for name, text in common.pairs("--input", input_).items()
     }
-    files = {"d": output} | {
-        name: Path(text) for name, text in common.pairs("--save", save).items()
-    }
+    files = _files(output, common.pairs("--save", save))
     written = read_record(kernel).epilogue.outputs
     for name in files.keys() - written:
         raise unknown_name("output", name, written)
@@ -99,7 +96,7 @@ def matmul(
     shape = "x".join(map(str, result.d.shape))
     if result.completed:
         results = {"d": result.d} | result.outputs
-        write_files({path: partial(np.save, arr=results[name]) for name, path in files.items()})
+        write_files({path: partial(write_array, results[name]) for name, path in files.items()})
         verdict = "" if result.findings else ": it agrees with NumPy"
         found = common.counted(len(result.findings), "finding")
         summary = (
@@ -115,6 +112,17 @@ def matmul(
         output=output if result.completed else None,
         shape=result.d.shape,
     )
+
+
+def _files(output: Path, saved: dict[str, str]) -> dict[str, Path]:
+    if "d" in saved:
+        raise GemmsmithError("D has an option of its own. Give its file as -o.")
+    files = {"d": output} | {name: Path(text) for name, text in saved.items()}
+    owners: dict[str, str] = {}
+    for name, path in files.items():
+        if (owner := owners.setdefault(os.path.realpath(path), name)) != name:
+            raise GemmsmithError(f"{owner} and {name} would both go to {path}. Rename one.")
+    return files
 
 
 def _number_or_name(text: str) -> float | str:

@@ -125,3 +125,10 @@ def read_array(path: Path) -> np.ndarray[Any, Any]:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise GemmsmithError(f"cannot read {path}: {reason}. Check the path.") from error
+
+
+def write_array(array: np.ndarray[Any, Any], file: BinaryIO) -> None:
+    """As `numpy.save`, which says nothing if the disk fills during its last block."""
+    ordered = np.asarray(array, order="C")
+    npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(ordered))
+    file.write(ordered.reshape(-1).view(np.uint8).data)

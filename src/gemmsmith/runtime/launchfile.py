@@ -18,6 +18,10 @@ from gemmsmith.runtime.launchschema import VERSION, ArgumentEntry, describe_valu
 
 FILE_NAME = "launch.json"
 LARGEST_FILE = 16 << 20
+_PROGRAM_SUFFIXES = (
+    *(".py", ".pyw", ".pyc", ".pyd", ".pth", ".so", ".dylib", ".dll", ".exe"),
+    *(".sh", ".bat", ".cmd", ".ps1"),
+)
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,10 @@ class _ArgumentReader:
             )
         if any(part.startswith(".") for part in target.relative_to(folder).parts):
             raise GemmsmithError(f"cannot save to {name!r}, a hidden path. Choose another name.")
+        if target.suffix.lower() in _PROGRAM_SUFFIXES:
+            raise GemmsmithError(
+                f"cannot save to {name!r}, which Python or a shell could run. End it in .bin."
+            )
         if target in self.saves or target == self.path.resolve():
             user = "another argument" if target in self.saves else "the launch file itself"
             raise GemmsmithError(f"cannot save to {name!r}: {user} has that name. Choose another.")

@@ -50,7 +50,7 @@ def load_assembly(source: str, arch: str | None = None, *, name: str = "kernel.s
 
 def _load_folder(folder: Path, arch: str | None) -> CodeObject:
     """The assembly, for its line numbers, unless the code object differs and is the newer."""
-    paths = [path for path in (folder / "kernel.s", folder / "kernel.co") if path.exists()]
+    paths = [path for path in (folder / "kernel.s", folder / "kernel.co") if path.is_file()]
     if not paths:
         raise GemmsmithError(
             f"{folder} holds neither kernel.s nor kernel.co. "
