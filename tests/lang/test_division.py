@@ -9,7 +9,7 @@ import pytest
 from gemmsmith import api
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.lang import Global, Kind
-from gemmsmith.lang.division import magic
+from gemmsmith.lang.division import SMALL_DIVIDEND, magic
 from tests.support.language import (
     WORD,
     Table,
@@ -128,8 +128,20 @@ def check_run_time(table):
     table.expect(x % divisor, xs % divisors)
     table.expect(x.ceil_div(divisor), -(-xs // divisors))
     table.expect(1000 // divisor, 1000 // divisors)
+    small = np.minimum(xs, SMALL_DIVIDEND - 1)
+    table.expect(x.min(SMALL_DIVIDEND - 1) // divisor, small // divisors)
+    table.expect(x % SMALL_DIVIDEND % divisor, xs % SMALL_DIVIDEND % divisors)
     table.expect(x.at_most(WORD) % (divisor % 7 + 1), xs % (divisors % 7 + 1))
     table.check()
+
+
+@pytest.mark.parametrize("towards", [0, np.inf])
+def test_a_small_dividend_is_exact_with_a_reciprocal_that_is_one_place_out(towards):
+    divisors = np.arange(1, SMALL_DIVIDEND)
+    inverse = np.nextafter(1 / divisors.astype(np.float32), np.float32(towards))
+    last = (SMALL_DIVIDEND - 1) // divisors * divisors
+    for x in (last, last - 1):
+        assert np.array_equal(((x + 0.5).astype(np.float32) * inverse).astype(int), x // divisors)
 
 
 @every_family
@@ -173,7 +185,7 @@ def test_scalar_division_by_every_run_time_value_up_to_1024():
     ],
 )
 def test_the_cheapest_form_is_chosen(per_lane, high, compute, instructions):
-    k = kernel("gfx1100")
+    k = kernel("gfx1101")
     x = k.variable(0, per_lane=per_lane).now().at_most(high)
     k.emit("s_nop", 0)
     k.start_block()
@@ -182,7 +194,7 @@ def test_the_cheapest_form_is_chosen(per_lane, high, compute, instructions):
 
 
 def test_a_64_bit_scalar_times_a_power_of_two_is_one_shift():
-    k = kernel("gfx1100", x="u64")
+    k = kernel("gfx1101", x="u64")
     k.emit("s_cmp_eq_u64", (k.arguments["x"] * 4096).reg, 0)
     assert mnemonics(k) == ["s_load_b64", "s_lshl_b64", "s_cmp_eq_u64"]
 

@@ -22,7 +22,7 @@ class RandomProgram:
         self.rng, self.sizes, self.structured = rng, sizes, structured
         self.blocks = [Block()]
         self.given = [Virtual(File.VGPR, 1, fixed=0), Virtual(File.VGPR, 1, fixed=1)]
-        self.carried = []
+        self.carried, self.loops = set(), []
         self.write_code(list(self.given), depth=0)
         self.program = Program("test", find_target("gfx1250"), self.blocks)
         self.virtual = {each: each.operands for each in self.program.instructions()}
@@ -47,12 +47,14 @@ class RandomProgram:
             nests = self.structured and depth < 3
             if nests and roll < 0.1:
                 self.blocks.append(Block(label))
+                self.loops.append(label)
                 self.write_code(visible, depth + 1)
                 self.branch(f"{label}_done")
                 # It is first named inside the loop, perhaps by a read of the last turn's write.
-                self.carried.append((self.new(), label))
-                self.write_code([*visible, *self.carried[-1][:1] * 3], depth + 1)
-                self.branch(label)
+                value = self.new()
+                self.carried |= {(value, top) for top in self.loops}
+                self.write_code([*visible, *[value] * 3], depth + 1)
+                self.branch(self.loops.pop())
                 self.blocks.append(Block(f"{label}_done"))
             elif nests and roll < 0.2:
                 self.branch(label)
