@@ -90,10 +90,10 @@ def _time(workload: Workload, device: Device, traffic: Traffic, clock: float, lo
         return simulate(trace, resident, unit, routes)
 
     typical = run(workload.typical, slots if full else rest + 1)
-    last = typical
-    if workload.heaviest is not workload.typical or (full and rest + 1 < slots):
-        last = run(workload.heaviest, rest + 1)
-    cycles = last.cycles if full else max(last.cycles, typical.cycles)
+    cycles = (run(workload.typical, rest + 1) if full and rest + 1 < slots else typical).cycles
+    if workload.heaviest is not workload.typical:
+        # The most instructions need not take longest: a tile at an edge loads little.
+        cycles = max(cycles, run(workload.heaviest, rest + 1).cycles)
     if full:
         gap = constants.dispatch_ns * clock / 1e3
         cycles += full * _steady_round(workload, constants, typical, gap)

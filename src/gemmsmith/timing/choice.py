@@ -30,7 +30,8 @@ def choose(grid: list[int], resident: int, chiplets: int, lanes: int, tickets: b
     """Where workgroups draw `tickets` from a counter, the last to arrive may have more to do.
 
     Then all that could share a counter with the first are taken too: the small grid whole, or else
-    the first's successors, its lines along y and z, and those at even fractions of the grid.
+    the first's successors, its lines along y and z, and those at even fractions of the grid,
+    both as they are dispatched and as a kernel numbers them to give each chiplet a run of tiles.
     """
     count, (x, y, _) = prod(grid), grid
     most = max(_NEIGHBOUR_LANES // lanes, 1)
@@ -41,9 +42,20 @@ def choose(grid: list[int], resident: int, chiplets: int, lanes: int, tickets: b
     elif tickets:
         steps = [count // parts for parts in range(2, _MOST_PARTS + 1) if count % parts == 0]
         lines = [range(0, x * y, x), range(0, count, x * y), *(range(0, count, s) for s in steps)]
-        siblings = (each for line in lines for each in line[:_MOST_PARTS])
+        siblings = [each for line in lines for each in line[:_MOST_PARTS]]
+        siblings += [_dealt(each, count, chiplets) for each in (*siblings, *range(_MOST_PARTS))]
         spread = sorted({*spread, *range(_OPENING_RUN), *siblings})
     return Choice(neighbours, spread, sorted({*neighbours, *spread, count - 1}))
+
+
+def _dealt(number: int, count: int, chiplets: int) -> int:
+    """The workgroup that takes this number, where each chiplet takes a run of numbers."""
+    share, spare = divmod(count, chiplets)
+    if number < spare * (share + 1):
+        chiplet, turn = divmod(number, share + 1)
+    else:
+        chiplet, turn = divmod(number - spare, share)
+    return turn * chiplets + chiplet
 
 
 def likely_writers(grid: list[int], waiting: list[int], running: list[int]) -> list[list[int]]:

@@ -29,12 +29,12 @@ from gemmsmith.timing.occupancy import Occupancy, occupancy_of
 from gemmsmith.timing.path import Path, Runner, Touch
 from gemmsmith.timing.sharing import distinct_share, fill
 from gemmsmith.timing.trace import Traced, Wait, trace_of
+from gemmsmith.timing.typical import typical_of
 from gemmsmith.timing.walk import NeedsData, Walker
 from gemmsmith.timing.workload import Stream, Workload
 
 _CENSUS = 512
 _LONGEST_CHAIN = 32  # of workgroups that each wait for the next
-_NOTABLY_HEAVIER = 1.03
 
 
 class Sample(NamedTuple):
@@ -66,7 +66,7 @@ def sample(code: CodeObject, launch: Launch, device: Device, shares_k: bool = Fa
             cohort = sampler.run()
             if guessing and not sampler.shows_tickets(cohort):
                 tickets = guessing = False
-            elif tickets or not sampler.walker.ticket_holders or sampler.has_everyone:
+            elif tickets or not sampler.walker.tickets or sampler.has_everyone:
                 return sampler.summarise(cohort)
             else:
                 tickets = True
@@ -120,9 +120,14 @@ class _Sampler:
 
     def shows_tickets(self, cohort: Cohort) -> bool:
         """Whether the smaller sample, taken without a thought of tickets, would draw some."""
-        holders = [wave for wave in self.walker.ticket_holders if wave < cohort.size]
         groups = self._groups(self._choose(False).everyone)
-        return bool(np.isin(cohort.group[holders], groups).any())
+        return not self._counters(cohort).keys().isdisjoint(groups)
+
+    def _counters(self, cohort: Cohort) -> dict[int, int]:
+        """For each workgroup that drew tickets, the lowest address that it drew from."""
+        drawn = sorted(self.walker.tickets.items(), key=lambda ticket: -ticket[1])
+        waves = self.occupancy.waves
+        return {each.wave // waves: address for each, address in drawn if each.cohort is cohort}
 
     def _extents(self, clusters: list[int]) -> list[Extent]:
         places = coordinates(np.array(clusters, np.int64), self.grid) * self.cluster
@@ -141,8 +146,6 @@ class _Sampler:
     def summarise(self, cohort: Cohort) -> Sample:
         waves = self.occupancy.waves
         paths = self.walker.paths_of(cohort)
-        work = np.array([path.instructions(wave) for wave, path in enumerate(paths)])
-        work = work.reshape(-1, waves).sum(axis=1)
         busy = {id(path): _reaches_memory(path) for path in paths}
         works = np.array([busy[id(path)] for path in paths]).reshape(-1, waves).max(axis=1)
         workgroups = self.count * self.size
@@ -154,12 +157,10 @@ class _Sampler:
 
         spread = [group for group in self._groups(self.spread) if works[group]]
         spread = spread or np.flatnonzero(works).tolist()
-        median = np.sort(work[spread])[(len(spread) - 1) // 2]
-        typical = int(np.flatnonzero(works & (work == median))[0])
-        heaviest = int(work.argmax()) if work.max() > _NOTABLY_HEAVIER * median else typical
+        counters = None if self.has_everyone else self._counters(cohort)
+        typical, heaviest, mean = typical_of(paths, works, spread, counters)
         traced, heavy = (self._trace(Runner(cohort, waves * n), 0) for n in (typical, heaviest))
         streams = self._streams(paths, typical, spread)
-        mean = float(work[spread].mean() / median)
         workload = Workload(workgroups, self.occupancy, traced.trace, heavy.trace, mean, streams)
         return Sample(workload, traced)
 

@@ -55,7 +55,7 @@ class Walker:
         self.dispatch = dispatch.Dispatch(self.device, code, launch, [], "")
         self.paths: dict[Waves, Path] = {}
         self._writers: dict[int, Writer] = {}  # by address
-        self.ticket_holders: set[int] = set()  # waves to which an atomic gave a counter's value
+        self.tickets: dict[Runner, int] = {}  # the first counter that an atomic gave each wave
         self._leaders: dict[Waves, _Leaders] = {}
         self._polling: dict[Waves, int] = {}  # with the state of memory that it last saw
         self._resting: dict[Waves, int] = {}  # the same for laps that do more than poll
@@ -209,13 +209,14 @@ class Walker:
             return not op.reads & path.unknown
         touch = path.touches[len(path.ops)] = self._touch(batch, noted, performed)
         if performed and noted.action != "load" and probe.names_one_word(noted.access):
-            if op.writes and not noted.in_lds:
-                self.ticket_holders.update(batch.waves.tolist())
             for wave, address in zip(batch.waves.tolist(), touch.firsts.tolist(), strict=True):
                 if noted.in_lds:
                     self._lds_words.update(range(address, address + noted.access.size))
                 else:
-                    self._writers[address] = Writer(Runner(batch.cohort, wave), len(path.ops))
+                    runner = Runner(batch.cohort, wave)
+                    self._writers[address] = Writer(runner, len(path.ops))
+                    if op.writes:
+                        self.tickets.setdefault(runner, address)
         return performed
 
     def _attempt(
