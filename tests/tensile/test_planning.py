@@ -121,6 +121,13 @@ def test_candidates_with_the_same_code_are_one_kernel(tmp_path):
     assert [sum(each.candidates for each in entrants) for entrants in kernels] == [4, 8]
 
 
+def test_a_choice_gives_one_kernel_whether_the_file_or_the_planner_made_it(tmp_path):
+    in_blocks = [4, 4, 4, 16, 4, 1, 1, 2, 2]
+    forks = {"MatrixInstruction": [SMALL, in_blocks], "WavefrontSize": [32, 64]}
+    contests, _ = planned(write(tmp_path, config(**forks)), "gfx942")
+    assert [len(entrants) for entrants in planning.kernels_of(contests).values()] == [4]
+
+
 def test_the_best_of_each_problem_type_come_first(tmp_path):
     tiles = [[*SMALL[:5], count, count, 2, 2] for count in (1, 4, 2)]
     document = config(sizes=[{"Exact": [8192, 8192, 1, 8192]}], MatrixInstruction=tiles)

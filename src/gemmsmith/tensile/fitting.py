@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
-from math import log2
+from math import log2, prod
 from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
@@ -18,10 +18,12 @@ from gemmsmith.gemm.divisions import MAX_EXTENT
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.planner import DoesNotFitError
 from gemmsmith.gemm.request import Request, as_text
+from gemmsmith.gemm.work.kinds import SplitK
 from gemmsmith.isa.targets import find_target
 from gemmsmith.lang.kernel import MAX_THREADS
 from gemmsmith.spec.formats import find_format
 from gemmsmith.spec.problem import Size
+from gemmsmith.tensile.logic_writer import uses_matrix_unit
 from gemmsmith.tensile.notes import Note
 from gemmsmith.tensile.problem import ProblemType
 from gemmsmith.tensile.solution import VECTOR_UNIT, Wish
@@ -55,14 +57,12 @@ def impossibility(wish: Wish, problem: ProblemType, arch: str) -> str | None:
     if not (wish.tile and wish.waves):
         return None
     target = find_target(arch)
-    waves = max(wish.waves[0] * wish.waves[1], 1) * (wish.k_waves or 1)
     lanes = wish.wave if wish.wave in target.wave_sizes else target.wave_size
-    if all(wish.waves) and waves * lanes > MAX_THREADS:
+    threads = prod(wish.waves) * lanes
+    if threads * (wish.k_waves or 1) > MAX_THREADS:
         return f"WorkGroup: a workgroup has at most {MAX_THREADS:,} threads"
-    sums = wish.tile[0] * wish.tile[1] * (2 if problem.compute.letters == "D" else 1)
-    if all(wish.waves) and sums > wish.waves[0] * wish.waves[1] * lanes * (
-        target.vgprs + target.agprs
-    ):
+    words = prod(wish.tile) * (2 if problem.compute.letters == "D" else 1)
+    if threads and words > threads * (target.vgprs + target.agprs):
         return f"MacroTile: its sums alone need more registers than a wave has on {target.name}"
     bits = 0.0
     for side, stored in enumerate((problem.a, problem.b)):
@@ -84,12 +84,22 @@ def planned(request: Request, size: Size = PLANNING_SIZE) -> Request | Gemmsmith
     try:
         for plan in under_abi(request.planner(size))[1].plans():
             if isinstance(plan, Plan):
-                return pinned(request, plan)
+                return spelt_out(request, plan)
             reason = reason or plan
     except GemmsmithError as error:
         reason = error
     assert reason is not None
     return reason.with_traceback(None)
+
+
+def spelt_out(request: Request, plan: Plan) -> Request:
+    """Requests that come to one plan become equal, whichever of its choices they named."""
+    settings: dict[str, object] = {"wave": plan.target.wave_size}
+    if uses_matrix_unit(plan):
+        settings |= {"mac": "matrix", "instruction": [plan.mac.shape.ports[0].rows] * 2}
+    if isinstance(plan.work, SplitK) and plan.sink.partials:
+        settings["reduction"] = plan.sink.partials.reduction
+    return pinned(request, plan).with_settings(settings)
 
 
 def with_own_tile(wish: Wish, base: Request, size: Size) -> Wish:
@@ -115,9 +125,10 @@ def fit(base: Request, wish: Wish, attempt: Attempt = planned) -> Fit:
     for choice in choices[settled:]:
         refusals = []
         for option in choice.options:
-            is_so = request is not None and request.with_settings(option) == request
-            result = request if request and is_so else attempt(_with(base, {**kept, **option}))
-            if isinstance(result, Request):
+            if request and request.with_settings(option) == request:  # the planner's choice too
+                kept |= option
+                break
+            if isinstance(result := attempt(_with(base, {**kept, **option})), Request):
                 kept, request = {**kept, **option}, result
                 break
             refusals.append(result)

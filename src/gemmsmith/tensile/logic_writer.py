@@ -33,12 +33,16 @@ class Row(NamedTuple):
     gflops: float
 
 
+def uses_matrix_unit(plan: Plan) -> bool:
+    return any(op.mnemonic == plan.mac.shape.name for op in matrix_ops(plan.target))
+
+
 def solution_for(plan: Plan, problem: ProblemType) -> dict[str, Any]:
     """The parameters from which Tensile derives this plan's tile, workgroup and share of K."""
     work, partials = plan.work, plan.sink.partials
     algorithms = {reduction: name for name, reduction in ALGORITHMS.items()}
     reduction = partials.reduction if partials and isinstance(work, SplitK) else "workspace"
-    is_matrix = any(op.mnemonic == plan.mac.shape.name for op in matrix_ops(plan.target))
+    is_matrix = uses_matrix_unit(plan)
     return {
         "KernelLanguage": "Assembly",
         "CustomKernelName": "",

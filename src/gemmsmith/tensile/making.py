@@ -4,7 +4,6 @@ from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.gemm.candidates import pinned
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.planner import DoesNotFitError
@@ -13,7 +12,7 @@ from gemmsmith.ir.program import Program
 from gemmsmith.runtime.build import build
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.spec.problem import Size
-from gemmsmith.tensile.fitting import PLANNING_SIZE, Fit, fit, planned
+from gemmsmith.tensile.fitting import PLANNING_SIZE, Fit, fit, planned, spelt_out
 from gemmsmith.tensile.solution import Wish
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ def make(order: Order) -> Made | str:
         except GemmsmithError as error:
             refusal = planned(request)
             return refusal if isinstance(refusal, GemmsmithError) else DoesNotFitError(error)
-        written[exact := pinned(request, plan)] = plan, programs
+        written[exact := spelt_out(request, plan)] = plan, programs
         return exact
 
     request, refit = attempt(order.request), None

@@ -188,7 +188,7 @@ def _one_of_several(problem: ProblemType, settings: Mapping[str, str]) -> Iterat
     """Tensile's kernels choose these at run time."""
     bias_type = settings.get("bias_type")
     listed = {each.format() for each in problem.bias_types}
-    if bias_type and listed != {bias_type} and "abi" not in settings:
+    if bias_type and listed != {bias_type} and not settings.get("abi", "").startswith("tensile"):
         reason = f"a kernel has one bias type, here {bias_type}; --set bias_type=T builds another"
         yield Note("BiasDataTypeList", reason)
     vectors = (
