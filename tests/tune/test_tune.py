@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from gemmsmith import api
+from gemmsmith.asm.llvm import assemble
 from gemmsmith.cli import main
 from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
@@ -93,23 +94,22 @@ def test_the_cache_goes_by_the_device_and_the_code(tmp_path, monkeypatch):
 
 
 def test_the_checker_turns_down_a_faulty_kernel(tmp_path, monkeypatch, capsys):
-    from gemmsmith.asm.llvm import assemble
+    def tuned():
+        arguments = ("32x16x2048", "-o", tmp_path, "--candidates", 2, "--workers", 1, "--no-cache")
+        status, printed, _ = command(capsys, *arguments, "--set", "split_k=1", "--json")
+        [kernel] = api.open_library(tmp_path).index.problems[0].kernels
+        return status, {each["kind"] for each in json.loads(printed)["findings"]}, kernel.request
 
-    built = []
-
-    def without_waits_at_first(request):
+    def winner_without_waits(request):
         kernel = build_pinned(request)
-        built.append(request)
         lines = [line for line in kernel.assembly.split("\n") if "vmcnt" not in line]
         broken = replace(kernel, code_object=assemble("\n".join(lines), "gfx942"))
-        return broken if len(built) == 1 else kernel
+        return broken if request == winner else kernel
 
-    monkeypatch.setattr(jobs, "build_pinned", without_waits_at_first)
-    arguments = ("32x16x2048", "-o", tmp_path / "library", "--candidates", 2, "--workers", 1)
-    status, printed, _ = command(capsys, *arguments, "--set", "split_k=1", "--json")
-    assert status == 1 and "wait" in {each["kind"] for each in json.loads(printed)["findings"]}
-    [problem] = api.open_library(tmp_path / "library").index.problems
-    assert [each.request for each in problem.kernels] == built[1:]
+    *_, winner = tuned()
+    monkeypatch.setattr(jobs, "build_pinned", winner_without_waits)
+    status, kinds, chosen = tuned()
+    assert status == 1 and "wait" in kinds and chosen != winner
 
 
 def test_measured_times_choose_the_kernel(tmp_path, monkeypatch, stand_in):  # noqa: F811

@@ -49,16 +49,18 @@ def _bytes_loaded(paths: Sequence[Path], works: Flags) -> Array:
     waves = len(paths) // len(works)
     distinct = {id(path): path for wave, path in enumerate(paths) if works[wave // waves]}
     firsts = {key: _first_loads(path) for key, path in distinct.items()}
-    teams = {frozenset(map(id, paths[at : at + waves])) for at in np.flatnonzero(works) * waves}
+    starts = (np.flatnonzero(works) * waves).tolist()
+    teams = {frozenset(map(id, paths[at : at + waves])) for at in starts}
     common = set.intersection(*({op for key in team for op in firsts[key]} for team in teams))
     touches = {
         id(touch): touch for each in firsts.values() for op, touch in each.items() if op in common
     }
-    loaded = np.zeros(len(paths))
+    loaded: Array = np.zeros(len(paths))
     for touch in touches.values():
         size, pieces = touch.lanes.size, touch.lanes.addresses.shape[1]
         loaded[touch.waves] += size * (pieces if touch.on is None else touch.on.sum(axis=1))
-    return loaded.reshape(len(works), waves).sum(axis=1)
+    loaded = loaded.reshape(len(works), waves).sum(axis=1)
+    return loaded
 
 
 def _first_loads(path: Path) -> dict[Op, Touch]:
