@@ -53,7 +53,7 @@ class Supply(NamedTuple):
     parts: int = 1
     """Held pieces serve that many runs of steps in turn."""
     run: int = 1
-    """Pieces that no other stream's may come between."""
+    """Pieces that go together, with no other stream's between them."""
 
 
 class Action(IntEnum):
@@ -262,6 +262,7 @@ class Timetable:
                 slack = 2 * self.length - served - self._memory_latency
                 span = min(max(slack, 0), served)
                 for piece in range(supply.pieces):
-                    part, rest = divmod(piece * self.length // supply.pieces, served)
+                    first = piece - piece % supply.run
+                    part, rest = divmod(first * self.length // supply.pieces, served)
                     time = (part + 1) * served - 2 * self.length + rest * span // served
                     yield Event(time, Action.LOAD, stream, piece)

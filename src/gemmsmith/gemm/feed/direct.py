@@ -70,7 +70,9 @@ class _DirectStream(Stream):
 
     def __init__(self, feed: DirectFeed, job: Job) -> None:
         self.side = side = feed.side
-        self.supply = Supply(Route.HELD, feed.loads.size, parts=side.steps // feed.steps_in_a_line)
+        parts = side.steps // feed.steps_in_a_line
+        run = feed.loads.size // parts // side.count
+        self.supply = Supply(Route.HELD, feed.loads.size, parts=parts, run=run)
         self._width = feed.elements * side.port.format.bits // 8
         self._window = Window(
             job, side, self._width, lambda: chunks_of(job, side, side.threads, feed.loads)

@@ -179,6 +179,7 @@ class Forecaster:
         scales = source.format.scaled * np.ceil(count * steps / 4)
         buffers, sharers = divisions.buffers, divisions.grid[1 - side]
         in_halves = np.array([kind.name == "direct" for kind in kinds])[chosen]
+        in_all_waves = divisions.waves * port.rows * CACHE_LINE
         return SideNeeds(
             line_bytes=line_bytes,
             issued_bytes=np.where(held, 4 * fragment_words * steps * threads, extent * line_bytes),
@@ -195,7 +196,7 @@ class Forecaster:
             lead=np.where(held, 2 - 1 / steps, np.where(staged, 1, buffers - 0.5)),
             route=copied + 2 * held,
             reuse_bytes=held
-            * np.where(sharers > 1, extent * line_bytes, in_halves * port.rows * CACHE_LINE),
+            * np.where(sharers > 1, extent * line_bytes, in_halves * in_all_waves),
             is_held=1 * held,
             is_exposed=copied & (buffers == 1),
             needs_two_barriers=~held & (buffers <= 1 + copied),

@@ -56,7 +56,7 @@ class Traffic:
             grid.needs.sides, grid.filled, grid.forecaster.sources, strict=True
         ):
             waste = source.k_contiguous * np.maximum(c.line_bytes / side.line_bytes - 1, 0)
-            again = side.reuse_bytes > c.l1_bytes / grid.room
+            again = side.reuse_bytes >= c.l1_bytes / grid.room
             found.append(
                 side.line_bytes * filled * rows * (1 + w.split_lines * waste + w.evictions * again)
             )
