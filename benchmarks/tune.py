@@ -3,6 +3,7 @@
     python -m benchmarks.tune SHAPES... [--sample N] [--unlisted N] [--flat]
 
 The command runs on all cores with an empty cache. Its CPU time includes imports, workers and LLVM.
+Triton compiles a 256x256 kernel now and then meanwhile, so both meet the same load.
 A sample shares fewer kernels than the whole list, so it costs more for each size. Unix only.
 """
 
@@ -13,6 +14,7 @@ import multiprocessing
 import os
 import random
 import resource
+import select
 import subprocess
 import sys
 import tempfile
@@ -20,9 +22,8 @@ import time
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from statistics import geometric_mean, quantiles
+from statistics import geometric_mean, mean, quantiles
 
-from benchmarks.generator import least_seconds
 from gemmsmith import api
 from gemmsmith.devices import find_device
 from gemmsmith.gemm.request import Request
@@ -31,6 +32,7 @@ from gemmsmith.tune import jobs
 from gemmsmith.tune.pool import Pool
 from gemmsmith.tune.reading import read_demands
 
+SECONDS_BETWEEN_COMPILES = 45
 MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 TUNE = "import json, sys; from benchmarks.tune import tune; tune(*json.loads(sys.argv[1]))"
 
@@ -49,11 +51,14 @@ def tune(options, count, folder):
     print(json.dumps({"shapes": list(map(vars, result.shapes)), "work": result.work}))
 
 
-def run(options, count, folder):
+def run(options, count, folder, meanwhile=lambda: None):
     """The result, the CPU seconds, and the megabytes of the largest process."""
     command = [sys.executable, "-c", TUNE, json.dumps([options, count, str(folder)])]
     environment = os.environ | {"GEMMSMITH_CACHE": str(folder / "cache")}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as child:
+        meanwhile()
+        while not select.select([child.stdout], [], [], SECONDS_BETWEEN_COMPILES)[0]:
+            meanwhile()
         printed = child.stdout.read()
         _, _, usage = os.wait4(child.pid, 0)
     return json.loads(printed), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / MEGABYTE
@@ -62,10 +67,16 @@ def run(options, count, folder):
 def cost_and_gain(options, arch, count, folder):
     from tests.support.triton_cases import compile_gemm
 
-    triton, _ = least_seconds(
-        lambda: compile_gemm(arch, "bf16", "TN", (256, 256, 64), cached=False, num_warps=8)
-    )
-    result, seconds, megabytes = run(options, count, folder)
+    compiles = []
+
+    def compile_once():
+        before = sum(os.times()[:4])
+        compile_gemm(arch, "bf16", "TN", (256, 256, 64), cached=False, num_warps=8)
+        compiles.append(sum(os.times()[:4]) - before)
+
+    compile_once()  # which imports Triton
+    result, seconds, megabytes = run(options, count, folder, compile_once)
+    triton = mean(compiles[1:])
     shapes, sizes = result["shapes"], len(result["shapes"])
     work = ", ".join(f"{number / sizes:.1f} {kind}" for kind, number in result["work"].items())
     print(f"{sizes} sizes, {len({each['kernel'] for each in shapes})} kernels. For each: {work}")
@@ -78,8 +89,8 @@ def cost_and_gain(options, arch, count, folder):
         ((each["default_us"] / each["time_us"], each) for each in shapes), key=lambda pair: -pair[0]
     )
     close = sum(ratio <= 1.05 for ratio, _ in ratios)
-    mean = geometric_mean(ratio for ratio, _ in ratios)
-    print(f"Untuned is within 5% of tuned on {close / sizes:.0%}; geometric mean {mean:.3f}")
+    gain = geometric_mean(ratio for ratio, _ in ratios)
+    print(f"Untuned is within 5% of tuned on {close / sizes:.0%}; geometric mean {gain:.3f}")
     for ratio, each in ratios[:8]:
         print(f"  {ratio:.2f} at {each['m']}x{each['n']}x{each['k']}: {each['kernel']}")
     return sizes, megabytes

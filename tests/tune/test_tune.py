@@ -8,6 +8,7 @@ from gemmsmith.asm.llvm import assemble
 from gemmsmith.cli import main
 from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.library import build_pinned
 from gemmsmith.tune import jobs, store
 from tests.support.hip import stand_in  # noqa: F401
@@ -148,3 +149,20 @@ def test_refusals(tmp_path, capsys, arguments, message):
     status, printed, said = command(capsys, "64x16x40", "-o", tmp_path / "library", *arguments)
     assert (status, printed) == (2, "") and message in said
     assert not (tmp_path / "library").exists()
+
+
+@pytest.mark.parametrize(
+    ("ranked", "count", "timed"),
+    [
+        ("SsTsT", 3, "STT"),
+        ("TsSTT", 3, "TTT"),
+        ("Sss", 2, "Ss"),
+        ("TSs" + "T" * 9, 10, "TS" + "T" * 8),
+    ],
+)
+def test_stream_k_is_timed_as_the_favourite_or_within_its_share(ranked, count, timed):
+    requests = [
+        Request("gfx942", tile=each).with_settings({"split_k" if each == "T" else "stream_k": 1})
+        for each in ranked
+    ]
+    assert "".join(each.tile for each in jobs._affordable(iter(requests), count))[:count] == timed

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = ["open_library", "tune"]
 
-CANDIDATES = 10
+CANDIDATES = 6
 MOST_CANDIDATES = 1000
 
 

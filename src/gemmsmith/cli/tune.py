@@ -51,7 +51,7 @@ def tune(
     ] = None,
     candidates: Annotated[
         int, typer.Option(help="The planner's kernels that are timed for each size.")
-    ] = 10,
+    ] = 6,
     measure: Annotated[
         bool, typer.Option("--measure", help="Time the finalists on this machine's GPU.")
     ] = False,

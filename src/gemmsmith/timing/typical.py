@@ -55,12 +55,11 @@ def _bytes_loaded(paths: Sequence[Path], works: Flags) -> Array:
     touches = {
         id(touch): touch for each in firsts.values() for op, touch in each.items() if op in common
     }
-    loaded: Array = np.zeros(len(paths))
+    loaded = np.zeros(len(paths))
     for touch in touches.values():
         size, pieces = touch.lanes.size, touch.lanes.addresses.shape[1]
         loaded[touch.waves] += size * (pieces if touch.on is None else touch.on.sum(axis=1))
-    loaded = loaded.reshape(len(works), waves).sum(axis=1)
-    return loaded
+    return np.asarray(loaded.reshape(len(works), waves).sum(axis=1))
 
 
 def _first_loads(path: Path) -> dict[Op, Touch]:

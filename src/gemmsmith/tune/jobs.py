@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from collections.abc import Iterator
 from dataclasses import astuple
 from itertools import islice
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from gemmsmith.timing.estimate import estimate
 
 _STREAMED_ONE_IN = 10
 """Stream-K's workgroups all differ, so timing one such kernel costs as much as ten others."""
+_LOOK_AHEAD = 6
 
 
 class Packed(NamedTuple):
@@ -51,17 +53,26 @@ class Timing(NamedTuple):
 
 
 def plan(job: tuple[Request, Size, int]) -> list[dict[str, Any]] | str:
-    """The first candidates, or why there are none."""
+    """The planner's favourite and the next few candidates, or why there are none."""
     request, size, count = job
     try:
-        found = list(islice(candidates(request, size), count))
+        found = list(islice(_affordable(candidates(request, size), count), count))
         if not found:
             generate(request.planner(size))  # for its reason
     except GemmsmithError as error:
         return str(error)
-    streamed = [each for each in found if "stream_k" in dict(each.settings)]
-    too_dear = streamed[1 + count // _STREAMED_ONE_IN :] if streamed != found else []
-    return [vars(each) for each in found if each not in too_dear]
+    return list(map(vars, found))
+
+
+def _affordable(ranked: Iterator[Request], count: int) -> Iterator[Request]:
+    """Stream-K beyond its share comes after all the others, which matters if it was asked for."""
+    put_off, share = [], count // _STREAMED_ONE_IN
+    for rank, each in enumerate(islice(ranked, _LOOK_AHEAD * count)):
+        if rank and "stream_k" in dict(each.settings) and (share := share - 1) < 0:
+            put_off.append(each)
+        else:
+            yield each
+    yield from put_off
 
 
 @collector_paused()
