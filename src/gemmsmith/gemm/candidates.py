@@ -30,7 +30,8 @@ def candidates(request: Request, size: Size) -> Iterator[Request]:
 
 def varied(ranking: Iterable[Choice]) -> list[Choice]:
     """The estimate errs alike on near twins, so timing them finds less than timing others."""
-    seen, found = Counter[tuple[int, ...]](), []
+    seen = Counter[tuple[int, ...]]()
+    found: list[tuple[float, int, Choice]] = []
     for choice in islice(ranking, _CONSIDERED):
         kind = (*choice.division.tile, choice.splits)
         if seen[kind] < _MOST_ALIKE:

@@ -28,6 +28,16 @@ def constants_for(target: Target) -> Constants:
     return replace(like, compute_units=device.compute_units, chiplets=device.chiplets)
 
 
+def room_for(target: Target, waves: Column, registers: Column, lds_bytes: Column) -> Column:
+    """Workgroups on a compute unit."""
+    constants = constants_for(target)
+    file = target.simd_vgprs * min(target.wave_sizes) // target.wave_size
+    file //= 2 if Feature.ACCUMULATORS_ONLY in target.features else 1
+    on_a_simd = np.minimum(file // (registers + -registers % 8), constants.wave_slots)
+    by_lds = constants.lds_bytes // np.maximum(lds_bytes, 1)
+    return np.maximum(np.minimum(on_a_simd * SIMDS // waves, by_lds), 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     forecaster: Forecaster
@@ -76,18 +86,13 @@ class Grid:
 
     @cached_property
     def room(self) -> Column:
-        """Workgroups on a compute unit."""
         target, needs = self.forecaster.target, self.needs
         parts = self.is_shared * parts_in_flight(
             np.maximum(self.splits, 2), needs.window, needs.spare
         )
         gathering = needs.sums + (parts + 1) * needs.window + _BESIDE_PARTS
         registers = np.maximum(needs.registers, gathering)
-        file = target.simd_vgprs * min(target.wave_sizes) // target.wave_size
-        file //= 2 if Feature.ACCUMULATORS_ONLY in target.features else 1
-        on_a_simd = np.minimum(file // (registers + -registers % 8), self.constants.wave_slots)
-        by_lds = self.constants.lds_bytes // np.maximum(needs.lds_bytes, 1)
-        return np.maximum(np.minimum(on_a_simd * SIMDS // self.divisions.waves, by_lds), 1)
+        return room_for(target, self.divisions.waves, registers, needs.lds_bytes)
 
     @cached_property
     def filling(self) -> Column:

@@ -195,8 +195,7 @@ class Forecaster:
             + 2 * scales,
             lead=np.where(held, 2 - 1 / steps, np.where(staged, 1, buffers - 0.5)),
             route=copied + 2 * held,
-            reuse_bytes=held
-            * np.where(sharers > 1, extent * line_bytes, in_halves * in_all_waves),
+            reuse_bytes=held * np.where(sharers > 1, extent * line_bytes, in_halves * in_all_waves),
             is_held=1 * held,
             is_exposed=copied & (buffers == 1),
             needs_two_barriers=~held & (buffers <= 1 + copied),

@@ -9,7 +9,7 @@ import numpy as np
 
 from gemmsmith.gemm.divisions import EXTENTS, Column, Divisions, wave_grids
 from gemmsmith.gemm.ranking.estimate import microseconds
-from gemmsmith.gemm.ranking.grid import STREAMED, Grid, constants_for
+from gemmsmith.gemm.ranking.grid import STREAMED, Grid, constants_for, room_for
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.gemm.timetable import Route
@@ -74,6 +74,12 @@ def _listed(forecaster: Forecaster, settings: Settings) -> tuple[Divisions, Need
     needs = forecaster.needs(found)
     uses_lds = needs.total("is_held") < 2
     kept = uses_lds if settings.lds_buffers else uses_lds | (found.buffers == 2)
+    # LDS is skipped unasked only where the cache keeps a line until both its halves are loaded.
+    room = room_for(forecaster.target, found.waves, needs.registers, needs.lds_bytes)
+    halves = sum(
+        side.reuse_bytes * feed for side, feed in zip(needs.sides, found.feeds, strict=True)
+    )
+    kept &= halves * room < constants_for(forecaster.target).l1_bytes
     if not settings.depth:
         kept &= (needs.multiplies + needs.arithmetic <= _MOST_INSTRUCTIONS) | (needs.steps == 1)
     if not settings.tile and (kept & needs.fits).any():
