@@ -4,7 +4,7 @@
 
 The command runs on all cores with an empty cache. Its CPU time includes imports, workers and LLVM.
 Triton compiles a 256x256 kernel now and then meanwhile, so both meet the same load.
-A sample shares fewer kernels than the whole list, so it costs more for each size. Unix only.
+A sample shares fewer kernels than the whole list, so it costs more for each size. Linux only.
 """
 
 import argparse
@@ -33,8 +33,13 @@ from gemmsmith.tune.pool import Pool
 from gemmsmith.tune.reading import read_demands
 
 SECONDS_BETWEEN_COMPILES = 45
-MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 TUNE = "import json, sys; from benchmarks.tune import tune; tune(*json.loads(sys.argv[1]))"
+
+
+def peak_megabytes():
+    """Of this process or any child. A process's own `ru_maxrss` starts from its parent's."""
+    own = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 1024
 
 
 def tune(options, count, folder):
@@ -48,7 +53,8 @@ def tune(options, count, folder):
     if count:
         tuning.read_demands = sampled
     result = api.tune(output=Path(folder, "library"), **options)
-    print(json.dumps({"shapes": list(map(vars, result.shapes)), "work": result.work}))
+    shapes = list(map(vars, result.shapes))
+    print(json.dumps({"shapes": shapes, "work": result.work, "megabytes": peak_megabytes()}))
 
 
 def run(options, count, folder, meanwhile=lambda: None):
@@ -61,7 +67,8 @@ def run(options, count, folder, meanwhile=lambda: None):
             meanwhile()
         printed = child.stdout.read()
         _, _, usage = os.wait4(child.pid, 0)
-    return json.loads(printed), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / MEGABYTE
+    result = json.loads(printed)
+    return result, usage.ru_utime + usage.ru_stime, result["megabytes"]
 
 
 def cost_and_gain(options, arch, count, folder):
@@ -139,7 +146,7 @@ def coordinate(library, device, count, folder):
     kernels = library.index.problems[0].kernels
     built = cache(lambda at: jobs.Packed.of(library.load(kernels[at])))
     numbers = {each.request: at for at, each in enumerate(kernels)}
-    copies = range(1, 9)
+    copies = range(1, 9)  # told apart by `einsum`, to have as many candidates as a real run
 
     def plan(job):
         ranked = sorted(kernels, key=lambda each: each.cost.time_us(job[1]))
@@ -155,7 +162,7 @@ def coordinate(library, device, count, folder):
     draw = random.Random(2)
     sizes = [[round(2 ** draw.uniform(4, 14)) for _ in "mnk"] for _ in range(count)]
     api.tune(sizes, device, output=folder / f"flat{count}", workers=1, cache=False)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MEGABYTE
+    return peak_megabytes()
 
 
 def flat(options, library, device, sizes, megabytes, folder):
