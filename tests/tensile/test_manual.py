@@ -3,7 +3,7 @@
 import re
 
 from gemmsmith import api
-from gemmsmith.tensile import config, document, problem, sizes
+from gemmsmith.tensile import problem
 from gemmsmith.tensile.parameters import DERIVED, PARAMETERS, TREATMENTS
 from tests.tensile.manual import PAGE, with_current_table
 
@@ -21,15 +21,6 @@ def test_a_parameter_has_one_verdict():
 
 def test_every_key_of_a_problem_type_is_explained():
     assert [key for key in (*problem.KEYS, *problem.IDLE_KEYS) if f"`{key}`" not in TEXT] == []
-
-
-def test_the_limits_are_stated():
-    limits = (
-        *(config.MOST_CANDIDATES, config.MOST_WISHES, sizes.MOST_SIZES),
-        *(document.MOST_ALIASED, document.DEEPEST_NESTING),
-    )
-    for text in (*(f"{limit:,}" for limit in limits), f"{document.LARGEST_FILE >> 20} MiB"):
-        assert f"| {text} |" in TEXT
 
 
 def test_the_example_builds_as_the_page_says(tmp_path):

@@ -3,6 +3,7 @@
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
+from gemmsmith.collector import collector_paused
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.plan import Plan
@@ -44,6 +45,7 @@ def make(order: Order) -> Made | str:
     """The kernel, or why there is none. Only allocation can tell whether a plan really fits."""
     written: dict[Request, tuple[Plan, list[Program]]] = {}
 
+    @collector_paused()
     def attempt(request: Request) -> Request | GemmsmithError:
         try:
             plan, programs = generate(request.planner(PLANNING_SIZE), advise=False)

@@ -10,15 +10,12 @@ from math import inf, log, prod
 from typing import Any, NamedTuple
 
 from gemmsmith.devices import Device, find_device, known_devices, nearest_device
-from gemmsmith.emu import load_code_object
-from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.tensile import TensileAbi
 from gemmsmith.gemm.candidates import cheap_cycles
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.request import Request
 from gemmsmith.isa.targets import find_target
-from gemmsmith.runtime.binding import blank_launches
 from gemmsmith.runtime.build import build
 from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.document import as_node
@@ -28,7 +25,7 @@ from gemmsmith.tensile.logic_writer import solution_for
 from gemmsmith.tensile.planning import Contest
 from gemmsmith.tensile.problem import ProblemType, read_problem
 from gemmsmith.tensile.sizes import Extents, size_of, spread
-from gemmsmith.timing.estimate import estimate
+from gemmsmith.tune.jobs import Packed, time
 from gemmsmith.tune.pool import Pool
 
 
@@ -74,9 +71,9 @@ def rank(
     best: dict[Extents, tuple[float, Winner]] = {}
     results = pool.map(partial(_time, contest.problem), runs, "Timing")
     for (request, own), timed in zip(heats.items(), results, strict=True):
-        for extents, time in zip(own, timed.times_us, strict=True):
-            if extents not in best or time < best[extents][0]:
-                best[extents] = time, Winner(request, timed.entry, time if time < inf else None)
+        for extents, us in zip(own, timed.times_us, strict=True):
+            if extents not in best or us < best[extents][0]:
+                best[extents] = us, Winner(request, timed.entry, us if us < inf else None)
     return {
         extents: best[extents][1]
         if extents in best
@@ -108,18 +105,12 @@ def _time(problem: ProblemType, job: tuple[Request, list[Size]]) -> _Timed:
     """Writing the kernel again costs no more than one estimate, and a worker then needs no file."""
     request, sizes = job
     plan, programs = generate(request.planner(PLANNING_SIZE))
-    kernel, device = build(plan, programs), _device(request.arch)
-    code, unit = load_code_object(kernel.code_object), kernel.record.multiples.k
-
-    def time_at(size: Size) -> float:
-        try:
-            launches = blank_launches(kernel.record, size._replace(k=size.k + -size.k % unit))
-            return estimate(code, launches, device).time_us
-        except GemmsmithError:
-            # An empty size, or one past the model's limits. Its row then says that it has no time.
-            return inf
-
-    return _Timed(_entry(problem, plan, kernel.assembly), list(map(time_at, sizes)))
+    kernel = build(plan, programs)
+    whole = [size._replace(k=size.k + -size.k % kernel.record.multiples.k) for size in sizes]
+    timings = time(_device(request.arch), (request, Packed.of(kernel), whole))
+    # An empty size, or one past the model's limits, has no time. Its row then says so.
+    times = [inf if isinstance(each, str) else each.time_us for each in timings]
+    return _Timed(_entry(problem, plan, kernel.assembly), times)
 
 
 def _entry(problem: ProblemType, plan: Plan, assembly: str) -> Entry:
