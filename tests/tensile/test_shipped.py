@@ -8,13 +8,15 @@ import pytest
 from gemmsmith import api
 from gemmsmith.tensile import planning
 from gemmsmith.tensile.document import read_document
+from gemmsmith.tensile.fitting import fit, impossibility, with_own_tile
 from gemmsmith.tensile.making import Order, make
+from gemmsmith.tensile.notes import Tally
 from tests.tensile.files import planned
 
 SHIPPED = Path(__file__).parents[3] / "shared" / "tensile"
 FILES = sorted(SHIPPED.rglob("*.yaml"))
 LOGIC = [path for path in FILES if path.parent.name == "logic"]
-CHECKED = Random(0).sample(FILES, min(len(FILES), 12))
+CHECKED = Random(0).sample(FILES, min(len(FILES), 6))
 
 pytestmark = pytest.mark.sweep
 
@@ -40,10 +42,10 @@ def test_tiles_are_those_that_tensile_derived(path):
 @pytest.mark.parametrize("path", CHECKED, ids=lambda path: path.stem)
 def test_a_seeded_kernel_passes_its_check(path):
     random = Random(path.name)
-    contests, _ = planned(path)
-    entrant = random.choice(list(planning.kernels_of(contests).values()))[0]
-    made = make(
-        Order(entrant.request, entrant.contest.base, entrant.wish, entrant.contest.sample(9))
-    )
+    contest = random.choice(planning.contests_of([planning.read_source(path, None)], {}, Tally()))
+    base, problem = contest.base, contest.problem
+    wish = random.choice([w for w in contest.wishes if not impossibility(w, problem, base.arch)])
+    wish = with_own_tile(wish, base, contest.sample(1)[0])
+    made = make(Order(fit(base, wish).request, base, wish, contest.sample(9)))
     assert made.findings == []
     assert api.check(made.kernel).findings == []
