@@ -20,12 +20,14 @@ from functools import partial
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from benchmarks import features
 from gemmsmith.emu import load_code_object
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.generate import generate
 from gemmsmith.runtime.build import build
+from gemmsmith.runtime.folder import read_record
 from gemmsmith.runtime.samples import Case
 from gemmsmith.runtime.sweep import cases, sweep, with_choices
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
@@ -100,7 +102,9 @@ def run_trial(name, requests):
             return trial
         kernel = build(*programs)
         trial.digest = sha256(kernel.code_object).hexdigest()[:16]
-        code, record = load_code_object(kernel.code_object), kernel.record
+        with TemporaryDirectory() as folder:
+            kernel.save(folder)
+            code, record = load_code_object(kernel.code_object), read_record(Path(folder))
         most = _MOST_PRODUCTS[bool(_MATRIX.search(kernel.assembly))]
         listed = [random_case(record, draw, most) for _ in range(PROBLEMS - 1)]
         listed = with_choices(record, [*listed, draw.choice(cases(record))])

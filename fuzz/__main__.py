@@ -9,45 +9,25 @@ run goes on after one, and keeps the first input for each place. Its corpus is k
 
 import argparse
 import os
-import random
-import re
 import resource
 import signal
 import sys
-import time
 import traceback
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import atheris
 
+from fuzz.mutations import mutate
 from gemmsmith.errors import GemmsmithError
 
 SECONDS_FOR_AN_INPUT = 10
 MOST_MEMORY = 4 << 30
-_TOKEN = re.compile(rb'("[^"\n]*"|-?\d[\w.]*|[\w.]+|\n)')
-_EDGES = [b"%d" % n for n in (-1, 0, 1, 2, 3, 255, 65536, 2**31 - 1, 2**32, 2**64, 10**400)]
-_EDGES += [b"", b"1e308", b"1e-9", b"nan", b"NaN", b"null", b"true", b"[]", b"{}", b'""']
-_EDGES += [b'"\\u0000"', b"9" * 5000, b"x" * 300, "²".encode()]
 
 
 class Hang(BaseException):
     """Not an Exception, so that no reader swallows it."""
-
-
-def _mutate(data, most, seed):
-    """Changed bytes seldom get past a parser of text, so most changes are to words and lines."""
-    draw = random.Random(seed)
-    if b"\0" in data or draw.random() < 0.25:
-        return atheris.Mutate(data, most)
-    is_by_line = draw.random() < 0.25
-    parts = data.splitlines(keepends=True) if is_by_line else _TOKEN.split(data)
-    places = range(len(parts)) if is_by_line else range(1, len(parts), 2)
-    for place in draw.sample(places, min(draw.choice([1, 1, 2]), len(places))):
-        other = parts[draw.choice(places)]
-        odd = draw.choice([b"", other + parts[place]] if is_by_line else _EDGES)
-        parts[place] = draw.choice([other, odd])
-    return b"".join(parts)[:most]
 
 
 def _instrument(modules):
@@ -61,6 +41,11 @@ def _instrument(modules):
                     atheris.instrument_func(member)
 
 
+def _cpu_seconds():
+    """With those of LLVM."""
+    return sum(os.times()[:4])
+
+
 def _hang(*_):
     raise Hang
 
@@ -69,7 +54,7 @@ class _Run:
     def __init__(self, reader, folder, minutes):
         self.reader, self.folder = reader, folder
         self.path = folder / "work" / reader.file
-        self.deadline = time.process_time() + 60 * minutes
+        self.deadline = _cpu_seconds() + 60 * minutes
         self.inputs, self.accepted, self.faults = 0, 0, set()
 
     def __call__(self, data):
@@ -85,7 +70,7 @@ class _Run:
             signal.setitimer(signal.ITIMER_PROF, 0)
             self._keep(error, data)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        if time.process_time() > self.deadline:
+        if _cpu_seconds() > self.deadline:
             counts = (
                 f"{self.inputs:,} inputs, {self.accepted:,} accepted, {len(self.faults)} faults"
             )
@@ -132,7 +117,9 @@ def main():
     flags = [f"-seed={args.seed}", "-verbosity=0", f"-artifact_prefix={folder / 'faults'}/"]
     flags += ["-timeout=300", f"-rss_limit_mb={MOST_MEMORY >> 20}", "-report_slow_units=300"]
     run = _Run(reader, folder, args.minutes)
-    atheris.Setup(["fuzz", *flags, str(folder / "corpus")], run, custom_mutator=_mutate)
+    atheris.Setup(
+        ["fuzz", *flags, str(folder / "corpus")], run, custom_mutator=partial(mutate, seeds)
+    )
     atheris.Fuzz()
 
 

@@ -7,7 +7,7 @@ file as far as a command would, short of long work. It may raise `GemmsmithError
 import io
 import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -191,6 +191,7 @@ _ONE_WAVE = emu.Launch((1, 1, 1), (64, 1, 1), [emu.Argument(emu.Buffer(256, "d")
 
 READERS = {
     "assembly": Reader("k.s", _assembly, _parse, ("asm",)),
+    "opt": Reader("k.s", _assembly, partial(api.opt, optimise=True), ("asm", "ir", "passes")),
     "code-object": Reader(
         "k.co",
         _code_objects,

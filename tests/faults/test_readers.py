@@ -1,9 +1,13 @@
 """The fuzzer's readers take their seeds, and inputs that it once found get a message."""
 
+import json
+
 import pytest
 
 from fuzz.readers import READERS
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.runtime.folder import read_record
+from tests.support.gemms import kernel
 
 
 @pytest.mark.sweep
@@ -16,3 +20,32 @@ def test_a_reader_takes_its_first_seed_and_refuses_half_of_it(tmp_path, name):
     path.write_bytes(seed[: len(seed) // 3])
     with pytest.raises(GemmsmithError):
         reader.read(path)
+
+
+def tensor(document, name):
+    return next(each for each in document["epilogue"]["tensors"] if each["name"] == name)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda record: record.update(sparse=True), "blocks of 4"),
+        (lambda record: record.update(b_type="mxfp4", multiples={"k": 32}), "multiples.ldb"),
+        (lambda record: tensor(record, "beta").update(type="i32", default=1e999), "default of"),
+        (lambda record: tensor(record, "alpha").update(type="f64"), "its argument is f32"),
+        (lambda record: tensor(record, "c").update(shape="m"), "a matrix c"),
+        (lambda record: record["epilogue"]["tensors"].append(tensor(record, "c")), "one name"),
+        (
+            lambda record: record["epilogue"]["tensors"].append(
+                tensor(record, "alpha") | {"name": "activation"}
+            ),
+            "none to choose",
+        ),
+    ],
+)
+def test_a_record_that_contradicts_itself(tmp_path, change, reason):
+    document = json.loads(kernel(tile="16x16", amax=True).record.to_json())
+    change(document)
+    (tmp_path / "kernel.json").write_text(json.dumps(document))
+    with pytest.raises(GemmsmithError, match=f"is damaged: .*{reason}"):
+        read_record(tmp_path)

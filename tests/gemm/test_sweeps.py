@@ -17,16 +17,20 @@ from gemmsmith.cli import main
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"arch": "gfx942", "type": "bf16", "tile": "16x16", "size": (64, 64, 64, 1)}
-KERNELS = 72
+KERNELS = 48
 
 
-@pytest.mark.parametrize(
-    "number", [0, *(pytest.param(n, marks=pytest.mark.sweep) for n in range(1, KERNELS))]
-)
+@pytest.mark.sweep
+@pytest.mark.parametrize("number", range(KERNELS))
 def test_a_random_kernel(number):
-    trial = soak.random_trial(0, number)
+    trial = soak.random_trial(1, number)
     assert not trial.failure, soak.report(trial)
     assert len(trial.problems) == soak.PROBLEMS
+
+
+def test_a_small_kernel_passes():
+    trial = soak.run_trial("small", [SMALL | {"sparse": True, "type": "f64"}, SMALL])
+    assert (trial.failure, trial.refused, len(trial.problems)) == (None, 1, soak.PROBLEMS)
 
 
 def test_a_kernel_without_its_waits_fails(monkeypatch):

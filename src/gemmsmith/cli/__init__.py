@@ -21,7 +21,7 @@ from gemmsmith.cli import (
     targets,
     tune,
 )
-from gemmsmith.errors import GemmsmithError
+from gemmsmith.cli.faults import reported
 
 app = typer.Typer(
     help="Write, optimise, run and check GEMM kernels for AMD GPUs, with no GPU.",
@@ -72,14 +72,5 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Users' names and paths are echoed, whatever the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
+    with reported():
         app(arguments, prog_name="gemmsmith")
-    except GemmsmithError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except MemoryError:
-        print(
-            "error: this machine has too little memory for that. Use a smaller size.",
-            file=sys.stderr,
-        )
-        sys.exit(2)
