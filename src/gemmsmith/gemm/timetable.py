@@ -252,6 +252,9 @@ class Timetable:
         for number, (stream, piece) in enumerate(pieces):
             start = free - self.supplies[stream].buffers * self.length
             span = min(max(full - start - self._memory_latency, 0), self.length)
+            if self.supplies[stream].pieces == 1:
+                # It takes most of an iteration to arrive, and holds LDS up: keep it from the reads.
+                start, span = start + (0 if self._has_two_barriers else STEP // 2), 0
             yield Event(start + span * number // len(pieces), Action.LOAD, stream, piece)
 
     def _held(self) -> Iterator[Event]:

@@ -122,16 +122,23 @@ class _Round:
         uses_lds = needs.total("is_held") < 2
         together = w.barrier_stall * uses_lds * (1 + needs.total("needs_two_barriers"))
         together += w.few_sets_stall * needs.steps * (needs.sets > 1)
+        together += w.single_b_stall * needs.steps * (needs.sets % 2)
         stalls = w.step_stall * uses_lds * np.maximum(needs.steps * 1.5 * c.lds_latency - own, 0)
-        stalls += (
-            w.load_stall * loads * np.maximum(c.memory_issue + slot - own / needs.multiplies, 0)
-        )
         alone = _smooth_max(w.inner_sharpness, own, w.issue * issue) + stalls + together
         banks = self.grid.forecaster.target.lds_banks
         lds = w.lds * self.resident * needs.total("lds_traffic") / (4 * banks * c.lds_ports)
         # Waves of one workgroup stall together, and those of several take turns.
         busy = np.maximum(own, slot * (needs.arithmetic + needs.multiplies)) * self.on_a_simd
         busy += together * (self.resident == 1)
+        overrun = np.maximum(c.memory_issue + slot - own / needs.multiplies, 0)
+        busy += loads * overrun * (self.on_a_simd == 1)
+        switches = Feature.REGISTER_BANKS in self.grid.forecaster.target.features and needs.sets > 0
+        busy += w.switch_stall * switches * needs.total("reads")
+        busy += w.tensor_stall * needs.total("is_whole")
+        # Reads come in bursts, which hold a lone workgroup up long before LDS is full.
+        busy += w.lds_bursts * lds * np.minimum(lds / busy, 1) ** 2 * (self.resident == 1)
+        busy += w.others_issue * slot * needs.instructions * self.on_a_simd
+        busy += w.arithmetic * slot * needs.arithmetic * self.on_a_simd
         return np.maximum(_smooth_max(w.inner_sharpness, alone, lds), busy)
 
     @cached_property
@@ -148,7 +155,8 @@ class _Round:
         computing, moving, latency = self._computing, self._moving, self.launch.memory.latency
         leads = (w.staged_lead, w.copied_lead, w.held_lead)
         lead = np.minimum(*(np.choose(side.route, leads) * side.lead for side in needs.sides))
-        waiting = latency + (w.own_transfer * moving + w.own_work * computing) / self.resident
+        transfer = np.where(needs.total("is_whole"), w.whole_transfer, w.own_transfer)
+        waiting = latency + (transfer * moving + w.own_work * computing) / self.resident
         by_route = (
             np.where(buffers == 1, w.single_sharpness, w.staged_sharpness),
             np.where(buffers == 2, w.copied_sharpness, w.deep_sharpness),
@@ -165,7 +173,9 @@ class _Round:
         w, loads = self.w, self.needs.total("loads")
         slots = w.start_slots + w.start_slots_per_load * loads + w.split_slots * self.grid.is_shared
         first = w.first_tile * (self._computing + self._moving) - self._iteration
-        return self.crowded_slot * slots + w.first_latency * self.launch.memory.latency + first
+        return self.crowded_slot * slots + np.maximum(
+            w.first_latency * self.launch.memory.latency + first, 0
+        )
 
     def _storing(self, size: Column) -> Column:
         c = self.c

@@ -27,6 +27,9 @@ _INSTRUCTIONS_PER_ELEMENT = 12
 _ADDRESS_REGISTERS = 10
 _EPILOGUE_REGISTERS = 30
 _FOLDING_REGISTERS = 26
+_USUAL_PADDING = 16
+_PASSING_REGISTERS = 20
+"""To transpose or widen."""
 
 
 class SideNeeds(NamedTuple):
@@ -47,10 +50,12 @@ class SideNeeds(NamedTuple):
     other_registers: Column
     lead: Column
     """Iterations for which a load can be on its way."""
+    is_whole: Column
+    """One instruction moves a wave's share, so none of it arrives early."""
     route: Column
     """An index into `Route`."""
     reuse_bytes: Column
-    """What the cache must hold between two loads of one line, if there are two."""
+    """What the cache must hold between the loads of a line's halves, if they skip LDS."""
     is_held: Column
     is_exposed: Column
     """Its loads cannot begin until the last tile has been read."""
@@ -169,6 +174,8 @@ class Forecaster:
         image = np.where(held, 0, extent * depth * port.format.bits // 8)
         whole_loads = pieces * threads * np.minimum(width, 16) * port.format.bits / bits
         image = np.where(~held & np.isfinite(width), whole_loads, image)
+        lines = extent if source.k_contiguous else depth
+        image = image + np.isinf(width) * lines * _USUAL_PADDING
         elements = extent * depth / threads
         arithmetic = 0 * elements
         if source.format != port.format or source.contraction:
@@ -177,9 +184,9 @@ class Forecaster:
             arithmetic = staged * elements * bits / 32 * (bits < 32) * (1 + (bits < 16))
         narrow_reads = 1 + (copied & (not source.k_contiguous) & (target.wave_size == 64))
         scales = source.format.scaled * np.ceil(count * steps / 4)
-        buffers, sharers = divisions.buffers, divisions.grid[1 - side]
-        in_halves = np.array([kind.name == "direct" for kind in kinds])[chosen]
-        in_all_waves = divisions.waves * port.rows * CACHE_LINE
+        buffers = divisions.buffers
+        # A second barrier lends a part of two steps.
+        copy_lead = buffers - 1 + (buffers <= 2) * np.minimum(1 / steps, 0.5)
         return SideNeeds(
             line_bytes=line_bytes,
             issued_bytes=np.where(held, 4 * fragment_words * steps * threads, extent * line_bytes),
@@ -187,15 +194,18 @@ class Forecaster:
             reads=~held * steps * np.ceil(fragment_words / 4) * narrow_reads,
             writes=staged * pieces * port.format.bits / bits,
             arithmetic=arithmetic,
-            lds_traffic=~held * (4 * fragment_words * steps * threads + image),
+            lds_traffic=~held
+            * (4 * fragment_words * steps * threads * (1 + narrow_reads) / 2 + image),
             lds_bytes=image * buffers,
             fragment_registers=~held * fragment_words,
             other_registers=loads * (1 + 4 * staged) * ~held
             + held * (2 * steps * fragment_words + loads / 2)
-            + 2 * scales,
-            lead=np.where(held, 2 - 1 / steps, np.where(staged, 1, buffers - 0.5)),
+            + 2 * scales
+            + _PASSING_REGISTERS * (arithmetic > 0),
+            lead=np.where(held, 2 - 1 / steps, np.where(staged, 1, copy_lead)),
+            is_whole=copied & np.isinf(width),
             route=copied + 2 * held,
-            reuse_bytes=held * np.where(sharers > 1, extent * line_bytes, in_halves * in_all_waves),
+            reuse_bytes=held * divisions.waves * port.rows * CACHE_LINE,
             is_held=1 * held,
             is_exposed=copied & (buffers == 1),
             needs_two_barriers=~held & (buffers <= 1 + copied),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.gemm.divisions import EXTENTS, Column, Divisions, wave_grids
+from gemmsmith.gemm.feed.direct import CACHE_LINE
 from gemmsmith.gemm.ranking.estimate import microseconds
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, constants_for, room_for
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
@@ -30,8 +31,11 @@ _SHARING_REGISTERS = 32
 """To add up partial sums, besides three columns of them."""
 _MOST_THREADS = 512
 _MOST_WASTE = 1.35
-_ALIKE = 1.08
+_ALIKE_IN_A_TILE = 1.08
 """For a tile that the user names, the leanest loop within the estimate's error goes first."""
+_LOOP_INSTRUCTIONS = 16
+_ALIKE_IF_LARGE, _ROUNDS_IF_LARGE = 1.015, 2
+"""In a large problem, the tile that loads least does: the model omits the power that LDS draws."""
 
 
 class Choice(NamedTuple):
@@ -84,6 +88,11 @@ def _listed(forecaster: Forecaster, settings: Settings) -> tuple[Divisions, Need
         kept &= (needs.multiplies + needs.arithmetic <= _MOST_INSTRUCTIONS) | (needs.steps == 1)
     if not settings.tile and (kept & needs.fits).any():
         kept &= needs.fits
+        # Half a cache line at a time can double the traffic, and a wide wave never needs it.
+        whole_lines = kept & (found.depth * _bits(forecaster) >= 8 * CACHE_LINE)
+        along_k = any(source.k_contiguous for source in forecaster.sources)
+        if along_k and forecaster.target.wave_size == 64 and whole_lines.any():
+            kept = whole_lines
     return found.where(kept), needs.where(kept)
 
 
@@ -97,14 +106,24 @@ class Ranking:
         """Best first. Those that are not expected to fit come last, the smallest first."""
         grid = self._grid()
         divisions, needs, times = grid.divisions, grid.needs, microseconds(grid)
-        order = times
-        if self.settings.tile and needs.fits.any():
-            alike = (times <= _ALIKE * times[needs.fits].min()) & (divisions.waves >= SIMDS)
-            lean = (needs.instructions + 16) * divisions.waves / divisions.depth
-            order = np.where(alike, -1 / lean, times)
+        order = self._preference(grid, times) if needs.fits.any() else times
         wanting = needs.registers + needs.lds_bytes / 1024 + 4096 * sum(divisions.feeds)
         for index in np.lexsort((times, np.where(needs.fits, order, wanting), ~needs.fits)):
             yield Choice(divisions.one(index), int(grid.splits[index]), float(times[index]))
+
+    def _preference(self, grid: Grid, times: Column) -> Column:
+        """Close estimates are decided by what no model can flatter."""
+        divisions, best = grid.divisions, times[grid.needs.fits].min()
+        if self.settings.tile:
+            alike = (times <= _ALIKE_IN_A_TILE * best) & (divisions.waves >= SIMDS)
+            cost = (
+                (grid.needs.instructions + _LOOP_INSTRUCTIONS) * divisions.waves / divisions.depth
+            )
+        else:
+            is_large = grid.tiles >= _ROUNDS_IF_LARGE * grid.constants.compute_units
+            alike = (times <= _ALIKE_IF_LARGE * best) & is_large & is_large[times.argmin()]
+            cost = 1 / divisions.tile_m + 1 / divisions.tile_n
+        return np.where(alike, -1 / cost, times)
 
     def grid_of(self, divisions: Sequence[Divisions], splits: Sequence[int]) -> Grid:
         columns = Divisions._make(np.array(divisions).T)

@@ -56,10 +56,7 @@ class Traffic:
             grid.needs.sides, grid.filled, grid.forecaster.sources, strict=True
         ):
             waste = source.k_contiguous * np.maximum(c.line_bytes / side.line_bytes - 1, 0)
-            again = side.reuse_bytes >= c.l1_bytes / grid.room
-            found.append(
-                side.line_bytes * filled * rows * (1 + w.split_lines * waste + w.evictions * again)
-            )
+            found.append(side.line_bytes * filled * rows * (1 + w.split_lines * waste))
         return found
 
     @cached_property
@@ -102,14 +99,14 @@ class Traffic:
 
     @cached_property
     def _miss_ns(self) -> Column:
-        """Loads return in order, so the slower operand's weighs more than its share."""
-        c, near = self.grid.constants, self.near
-        a, b = (
-            c.fabric_ns * far**c.shared_miss + c.memory_ns * (cold / every) ** c.shared_miss
-            for far, cold, every in zip(self.far, self._cold, self.loaded, strict=True)
+        """Loads return in order, so all wait as long as the slower operand's."""
+        c = self.grid.constants
+        return np.maximum(
+            *(
+                c.fabric_ns * far**c.shared_miss + c.memory_ns * (cold / every) ** c.shared_miss
+                for far, cold, every in zip(self.far, self._cold, self.loaded, strict=True)
+            )
         )
-        mean = (a * near[0] + b * near[1]) / sum(near)
-        return mean + self.weights.slowest_latency * (np.maximum(a, b) - mean)
 
     @cached_property
     def _shared_ns(self) -> Column:
