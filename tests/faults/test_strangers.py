@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from gemmsmith import api
 from gemmsmith.asm import llvm
+from gemmsmith.emu import load_code_object
 from gemmsmith.errors import GemmsmithError
 from tests.cli.counting import KERNEL, TARGET
 
@@ -86,3 +88,12 @@ def test_llvm_cannot_take_all_memory(monkeypatch):
     monkeypatch.setattr(llvm, "MOST_MEMORY", 64 << 20)
     with pytest.raises(GemmsmithError, match="64 MiB of memory"):
         llvm.assemble(f".rept 100000\n.set {'x' * 2000}, 1\n.endr", "gfx942")
+
+
+def test_sections_that_all_cover_the_whole_file():
+    data, count = bytearray(llvm.assemble(KERNEL, "gfx942")), 1000
+    struct.pack_into("<Q", data, 0x28, len(data))
+    struct.pack_into("<H", data, 0x3C, count)
+    data += count * struct.pack("<IIQQQQIIQQ", 0, 1, 2, 0, 0, 64 * count, 0, 0, 1, 0)
+    with pytest.raises(GemmsmithError, match="overlap many times"):
+        load_code_object(data)

@@ -8,6 +8,8 @@ from gemmsmith.errors import GemmsmithError
 
 EM_AMDGPU = 224
 IMAGE_LIMIT = 1 << 30
+_READINGS = 16
+"""How many times its length is read from a file. Overlapping tables could make that endless."""
 
 _HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
@@ -41,6 +43,7 @@ class Elf:
 
     def __init__(self, data: bytes, name: str) -> None:
         self.data, self.name = data, name
+        self._allowance = _READINGS * len(data)
         if data.startswith((b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")):
             raise GemmsmithError(
                 f"{name} is an offload bundle, not a code object. "
@@ -99,6 +102,7 @@ class Elf:
                 names = self._content(self._linked(section))
                 for start, _, _, _, address, _ in self._records(section, _SYMBOL):
                     name = names[start : names.find(b"\0", start)]
+                    self._spend(len(name))
                     found[name.decode(errors="replace")] = address
         return found
 
@@ -149,4 +153,10 @@ class Elf:
                 f"{self.name} is cut short: {what} ends at byte {offset + size:,}, "
                 f"but the file has {len(self.data):,}. Build or copy it again."
             )
+        self._spend(size)
         return self.data[offset : offset + size]
+
+    def _spend(self, size: int) -> None:
+        self._allowance -= size
+        if self._allowance < 0:
+            raise self.damaged("its sections or names overlap many times")
