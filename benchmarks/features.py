@@ -81,6 +81,14 @@ PAIRWISE = {
         *AROUND_THE_LOOP,
     ],
 }
+PAIRWISE_REFUSALS = (
+    "cannot widen",
+    "cannot transpose",
+    "6-bit fragments",
+    "no such instruction",
+    "bytes of LDS and the limit",
+)
+"""With `is_documented_refusal`, all that may be refused there. Anything else must build."""
 
 _LOOP_SETTINGS = [
     (0.25, MAC),

@@ -54,8 +54,8 @@ class Trial:
     failure: str | None = None
 
 
-def programs_for(options):
-    """None for a refusal. One from below the planner is a fault: the plan had been accepted."""
+def programs_for(options, reasons=None):
+    """None for a refusal. One from below the planner is a fault, as is one outside `reasons`."""
     try:
         planner = features.request_of(options).planner(
             Size(*options["size"]), options.get("epilogue")
@@ -63,7 +63,8 @@ def programs_for(options):
         return generate(planner, advise=False)
     except GemmsmithError as error:
         origin = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
-        if origin.parent.name in _EMITTERS:
+        is_foreseen = reasons is None or any(reason in str(error) for reason in reasons)
+        if origin.parent.name in _EMITTERS or not is_foreseen:
             raise
         return None
 
@@ -88,13 +89,13 @@ def random_case(record, draw, most_products):
     return Case(size, draw.choice([1, 1, 2, -1]), draw.choice([0, 0, 1, -2]), gap)
 
 
-def run_trial(name, requests):
+def run_trial(name, requests, reasons=None):
     """Build the first of `requests` that is not refused, and run it."""
     trial, draw = Trial(name), random.Random(name)
     try:
         for options in islice(requests, _MOST_REFUSALS):
             trial.command = features.command_for(options)
-            if programs := programs_for(options):
+            if programs := programs_for(options, reasons):
                 break
             trial.refused += 1
         else:
@@ -133,7 +134,7 @@ def _random_trials(seed, numbers):
 
 def _builds(options):
     try:
-        return programs_for(options)
+        return programs_for(options, features.PAIRWISE_REFUSALS)
     except Exception:  # The trial meets it again, and reports it.
         return True
 
@@ -144,7 +145,7 @@ def pairwise_trials(seed, only=None):
     for number, options in enumerate(options for cover in covers for options in cover):
         if only in (None, number):
             name = f"--pairwise --seed {seed} --only {number}"
-            yield name, partial(run_trial, name, [options])
+            yield name, partial(run_trial, name, [options], features.PAIRWISE_REFUSALS)
         if only == number:
             return
 

@@ -12,12 +12,12 @@ from tests.support.gemms import kernel
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", READERS)
-def test_a_reader_takes_its_first_seed_and_refuses_half_of_it(tmp_path, name):
+def test_a_reader_takes_its_first_seed_and_refuses_it_cut_short(tmp_path, name):
     reader = READERS[name]
     seed, path = reader.seeds(tmp_path)[0], tmp_path / reader.file
     path.write_bytes(seed)
     reader.read(path)
-    path.write_bytes(seed[: len(seed) // 3])
+    path.write_bytes(seed[: len(seed) // 3] + b"\0")
     with pytest.raises(GemmsmithError):
         reader.read(path)
 

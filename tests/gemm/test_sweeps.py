@@ -33,6 +33,10 @@ def test_a_small_kernel_passes():
     assert (trial.failure, trial.refused, len(trial.problems)) == (None, 1, soak.PROBLEMS)
 
 
+def test_an_unforeseen_refusal_fails():
+    assert "--sparse" in soak.run_trial("x", [SMALL | {"sparse": True, "type": "f64"}], ()).failure
+
+
 def test_a_kernel_without_its_waits_fails(monkeypatch):
     def hasty(plan, programs, build=soak.build):
         built = build(plan, programs)
