@@ -44,7 +44,8 @@ def unfitted(record: KernelRecord, units: int, resident: int) -> Cost:
 def probes(cost: Cost) -> list[Size]:
     """Sizes at which the terms differ most."""
     (rows, columns, depth), sizes = cost.tile, []
-    for load, k, skinny in _PROBES:
+    # Stream-K is slow to time, and has no rounds whose edges need finding.
+    for load, k, skinny in _PROBES[::4] if cost.work == "stream" else _PROBES:
         tiles = max(1, round(load * cost.units / cost.splits))
         across = 1 if skinny else isqrt(tiles)
         parts = min(cost.splits, 4) if k > 1024 else cost.splits

@@ -26,7 +26,7 @@ class Processes:
     def submit(self, function: Callable[[Any], Any], job: Any) -> Future[Any]:
         if self._executor is None:
             # loky replaces a worker whose memory has grown, which loses nothing.
-            warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
+            warnings.filterwarnings("ignore", "A worker (stopped|was restarted) while", UserWarning)
             self._executor = loky.ProcessPoolExecutor(
                 self._count,
                 initializer=_serve,

@@ -142,7 +142,9 @@ class Search:
                 each: costs[each].time_us(size) for each in kernels if each not in entry.times
             }
             for kernel in nsmallest(_GUESTS, guesses, key=guesses.__getitem__):
-                if guesses[kernel] <= _PROMISING * entry.best_us:
+                # Stream-K is too slow to time on the chance of sharing it.
+                margin = 1 if costs[kernel].work == "stream" else _PROMISING
+                if guesses[kernel] <= margin * entry.best_us:
                     yield entry, kernel
 
     def _time(self, pairs: Sequence[tuple[Entry, Request]], label: str) -> None:
