@@ -35,6 +35,12 @@ def microseconds(grid: Grid, weights: Weights = _FITTED) -> Column:
     return _Launch(grid, weights, traffic, c.clock_mhz * slowed, load * slowed).microseconds
 
 
+def overrun(grid: Grid) -> Column:
+    """Cycles by which a load's issue outlasts the multiply before it."""
+    issue = grid.constants.memory_issue + timing(grid.forecaster.target).issue
+    return np.maximum(issue - grid.needs.matrix_cycles / grid.needs.multiplies, 0)
+
+
 def _smooth_max(sharpness: Column, *costs: Column) -> Column:
     """Costs that are close to the greatest fail to overlap it wholly."""
     greatest = reduce(np.maximum, costs)
@@ -130,8 +136,7 @@ class _Round:
         # Waves of one workgroup stall together, and those of several take turns.
         busy = np.maximum(own, slot * (needs.arithmetic + needs.multiplies)) * self.on_a_simd
         busy += together * (self.resident == 1)
-        overrun = np.maximum(c.memory_issue + slot - own / needs.multiplies, 0)
-        busy += loads * overrun * (self.on_a_simd == 1)
+        busy += loads * overrun(self.grid) * (self.on_a_simd == 1)
         switches = Feature.REGISTER_BANKS in self.grid.forecaster.target.features and needs.sets > 0
         busy += w.switch_stall * switches * needs.total("reads")
         busy += w.tensor_stall * needs.total("is_whole")

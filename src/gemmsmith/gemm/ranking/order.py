@@ -9,7 +9,7 @@ import numpy as np
 
 from gemmsmith.gemm.divisions import EXTENTS, Column, Divisions, wave_grids
 from gemmsmith.gemm.feed.direct import CACHE_LINE
-from gemmsmith.gemm.ranking.estimate import microseconds
+from gemmsmith.gemm.ranking.estimate import microseconds, overrun
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, constants_for, room_for
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.settings import Settings
@@ -34,7 +34,8 @@ _MOST_WASTE = 1.35
 _ALIKE_IN_A_TILE = 1.08
 """For a tile that the user names, the leanest loop within the estimate's error goes first."""
 _LOOP_INSTRUCTIONS = 16
-_ALIKE_IF_LARGE, _ROUNDS_IF_LARGE = 1.015, 2
+_FULL_ROUND, _LARGE_TILE, _NUDGE = 0.9, 128 * 128, 0.99
+_ALIKE_IF_LARGE = 1.015
 """In a large problem, the tile that loads least does: the model omits the power that LDS draws."""
 
 
@@ -120,9 +121,13 @@ class Ranking:
                 (grid.needs.instructions + _LOOP_INSTRUCTIONS) * divisions.waves / divisions.depth
             )
         else:
-            is_large = grid.tiles >= _ROUNDS_IF_LARGE * grid.constants.compute_units
+            is_large = grid.tiles >= _FULL_ROUND * grid.constants.compute_units
+            is_large &= divisions.tile_m * divisions.tile_n >= _LARGE_TILE
             alike = (times <= _ALIKE_IF_LARGE * best) & is_large & is_large[times.argmin()]
             cost = 1 / divisions.tile_m + 1 / divisions.tile_n
+            # With two waves on a SIMD, one multiplies while the other issues a load.
+            takes_turns = (divisions.waves > SIMDS) & (grid.needs.sets <= 1) & (overrun(grid) > 0)
+            cost = cost * np.where(takes_turns, _NUDGE, 1)
         return np.where(alike, -1 / cost, times)
 
     def grid_of(self, divisions: Sequence[Divisions], splits: Sequence[int]) -> Grid:
@@ -166,7 +171,7 @@ class Ranking:
         each = np.ceil(iterations / np.maximum(splits, 1))
         # More splits must shorten the longest part.
         useful = (each < np.roll(each, 1, axis=1)) & (rounds * splits <= _MOST_ROUNDS_IF_SHARED)
-        useful[:, -1:] = (rounds > 0.5) & (rounds < _MOST_ROUNDS_IF_SHARED + 2) & (iterations > 4)
+        useful[:, -1:] = (rounds > 1) & (rounds < _MOST_ROUNDS_IF_SHARED + 2) & (iterations > 4)
         useful &= (needs.spare >= _SHARING_REGISTERS + 3 * needs.window)[rows, None]
         useful[:, 0] = True
         row, column = np.nonzero(useful)
