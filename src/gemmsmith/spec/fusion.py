@@ -213,7 +213,7 @@ def is_computable(nodes: formula.Formula, scalars: Format) -> bool:
 
 _RESERVED = {
     *("m", "n", "k", "a", "b", "d", "e", "batch", "amax", "gate", "seed", "scale_d"),
-    *("bias_gradient", "splits", "groups", "partials", "flags", "group_sizes"),
+    *("bias_gradient", "splits", "groups", "partials", "flags", "group_sizes", "activation"),
 }
 
 

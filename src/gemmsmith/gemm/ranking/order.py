@@ -65,6 +65,10 @@ def _listed(forecaster: Forecaster, settings: Settings) -> tuple[Divisions, Need
         # Fewer waves than SIMDs are for tiles that cannot use more.
         found = found.where((found.waves >= SIMDS) | (found.tile_m * found.tile_n <= 32 * 48))
         found = found.where(found.waves * forecaster.target.wave_size <= _MOST_THREADS)
+    for side, source in enumerate(forecaster.sources):
+        if not (settings.tile or source.k_contiguous):
+            # Its lines run along the tile, and others straddle cache lines and LDS banks.
+            found = found.where(found.tile[side] & found.tile[side] - 1 == 0)
     found = found.with_each(depth=[settings.depth] if settings.depth else _DEPTHS)
     least = np.array([0, *(min(depths(forecaster, n), default=np.inf) for n in range(1, 17))])
     least = least[found.waves_k]
@@ -91,8 +95,7 @@ def _listed(forecaster: Forecaster, settings: Settings) -> tuple[Divisions, Need
         kept &= needs.fits
         # Half a cache line at a time can double the traffic, and a wide wave never needs it.
         whole_lines = kept & (found.depth * _bits(forecaster) >= 8 * CACHE_LINE)
-        along_k = any(source.k_contiguous for source in forecaster.sources)
-        if along_k and forecaster.target.wave_size == 64 and whole_lines.any():
+        if forecaster.target.wave_size == 64 and whole_lines.any():
             kept = whole_lines
     return found.where(kept), needs.where(kept)
 
