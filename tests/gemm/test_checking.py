@@ -35,7 +35,8 @@ def test_a_wrong_result_is_shrunk_to_its_smallest_size():
 
 
 def test_a_missing_barrier_is_a_race_with_its_line():
-    built = edited(kernel(tile="32x32x32", lds_buffers=3), r"s_barrier +// the next tile.*", "")
+    shared = kernel(tile="32x32x32", waves="2x2", feed="staged", lds_buffers=3)
+    built = edited(shared, r"s_barrier +// the next tile.*", "")
     race = next(each for each in api.check(built).findings if each.kind == "lds-race")
     assert built.assembly.splitlines()[race.line - 1].split()[0].startswith("ds_")
 

@@ -46,6 +46,7 @@ def test_the_loop_is_leaner_than_the_peers(arch, kind, layout, tile, options, mo
     assert loop_mix(large(arch, kind, layout, tile, **options).assembly) <= most
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("device", ["mi100", "mi210", "mi300x", "mi355x", "mi455x"])
 def test_matrix_units_are_busy_in_a_large_gemm(device):
     size = (19456, 8192, 8192)

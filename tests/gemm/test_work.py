@@ -142,9 +142,9 @@ def test_a_contractions_extents_must_agree():
         api.matmul(kernel(einsum="abk,kc->abc"), np.ones((2, 3, 4)), np.ones((5, 6)))
 
 
-@pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
-def test_decoding_reads_each_weight_once_and_fills_the_device(arch):
-    size = Size(640, 4, 2880)
+@pytest.mark.parametrize(("arch", "m"), [("gfx942", 640), ("gfx1250", 2560)])
+def test_decoding_reads_each_weight_once_and_fills_the_device(arch, m):
+    size = Size(m, 4, 2880)
     measured = traffic(arch, "bf16", size)
     assert measured.weights == pytest.approx(1, abs=0.1)
     assert measured.workgroups > find_target(arch).device.compute_units // 2

@@ -7,6 +7,7 @@ from itertools import product
 from math import log
 from operator import le
 
+from gemmsmith.collector import collector_paused
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.base import Abi
 from gemmsmith.gemm.abi.kinds import under_abi
@@ -28,6 +29,7 @@ _TRIES = 6
 _SHRINKINGS = (1.3, 1.6, 2, 3, 4, 8)
 
 
+@collector_paused()
 def generate(planner: Planner, *, advise: bool = True) -> tuple[Plan, list[Program]]:
     """Without `advise`, a refusal comes at once, with no search for a request that works."""
     settings, target = planner.settings, planner.target

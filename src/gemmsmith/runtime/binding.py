@@ -162,7 +162,7 @@ class Binding:
                     content = value if isinstance(value, Buffer) else bytes(8)
                 else:
                     content = struct.pack(_PACKING[record.type], value)
-            except (KeyError, struct.error) as error:
+            except (KeyError, OverflowError, struct.error) as error:
                 if record.name.startswith("stride_") and record.name in known:
                     raise GemmsmithError(
                         f"{record.name} is {known[record.name]:,} elements, more than this "

@@ -13,6 +13,8 @@ def parse_document(model: type[Model], text: str, name: str, newest: int, way_ou
     """`newest` is the last version that we read, and `way_out` says how to write the file again."""
     try:
         return model.model_validate_json(text)
+    except GemmsmithError as error:
+        raise GemmsmithError(f"{name} is damaged: {error} {way_out}") from error
     except ValidationError as error:
         problems = error.errors()
         version = next((each["input"] for each in problems if each["loc"] == ("version",)), None)

@@ -66,7 +66,7 @@ def sample(code: CodeObject, launch: Launch, device: Device, shares_k: bool = Fa
             cohort = sampler.run()
             if guessing and not sampler.shows_tickets(cohort):
                 tickets = guessing = False
-            elif tickets or not sampler.walker.tickets or sampler.has_everyone:
+            elif tickets or not sampler.lacks_siblings:
                 return sampler.summarise(cohort)
             else:
                 tickets = True
@@ -117,6 +117,12 @@ class _Sampler:
             return cohort
         finally:
             self.walker.memory.restore()
+
+    @property
+    def lacks_siblings(self) -> bool:
+        """Workgroups with several jobs share them with their neighbours, which are sampled."""
+        walker = self.walker
+        return bool(walker.tickets) and not (self.has_everyone or walker.has_several_jobs)
 
     def shows_tickets(self, cohort: Cohort) -> bool:
         """Whether the smaller sample, taken without a thought of tickets, would draw some."""

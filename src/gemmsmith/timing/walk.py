@@ -56,6 +56,7 @@ class Walker:
         self.paths: dict[Waves, Path] = {}
         self._writers: dict[int, Writer] = {}  # by address
         self.tickets: dict[Runner, int] = {}  # the first counter that an atomic gave each wave
+        self.has_several_jobs = False  # whether a wave drew from another too
         self._leaders: dict[Waves, _Leaders] = {}
         self._polling: dict[Waves, int] = {}  # with the state of memory that it last saw
         self._resting: dict[Waves, int] = {}  # the same for laps that do more than poll
@@ -216,7 +217,7 @@ class Walker:
                     runner = Runner(batch.cohort, wave)
                     self._writers[address] = Writer(runner, len(path.ops))
                     if op.writes:
-                        self.tickets.setdefault(runner, address)
+                        self.has_several_jobs |= self.tickets.setdefault(runner, address) != address
         return performed
 
     def _attempt(

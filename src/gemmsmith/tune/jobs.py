@@ -91,7 +91,8 @@ def time(device: Device, job: tuple[Request, Packed, list[Size]]) -> list[Timing
     timings: list[Timing | str] = []
     for size in sizes:
         try:
-            shares_k = bool(kernel.record.schedule(size).workspace.get("flags"))
+            flags = kernel.record.schedule(size).workspace.get("flags")
+            shares_k = bool(flags) and kernel.record.work.kind == "split"
             found = estimate(code, blank_launches(kernel.record, size), device, shares_k=shares_k)
             timings.append(Timing(float(f"{found.time_us:.9g}"), found.occupancy.workgroups))
         except GemmsmithError as error:

@@ -34,6 +34,8 @@ _MOST_WASTE = 1.35
 _ALIKE_IN_A_TILE = 1.08
 """For a tile that the user names, the leanest loop within the estimate's error goes first."""
 _LOOP_INSTRUCTIONS = 16
+_SKINNY = 64
+"""Past so many rows and columns, a named tile gets a wave for each SIMD, and uses LDS."""
 _FULL_ROUND, _LARGE_TILE, _NUDGE = 0.9, 128 * 128, 0.99
 _ALIKE_IF_LARGE = 1.015
 """In a large problem, the tile that loads least does: the model omits the power that LDS draws."""
@@ -119,10 +121,12 @@ class Ranking:
         """Close estimates are decided by what no model can flatter."""
         divisions, best = grid.divisions, times[grid.needs.fits].min()
         if self.settings.tile:
-            alike = (times <= _ALIKE_IN_A_TILE * best) & (divisions.waves >= SIMDS)
-            cost = (
-                (grid.needs.instructions + _LOOP_INSTRUCTIONS) * divisions.waves / divisions.depth
-            )
+            usual = grid.needs.fits & (divisions.waves >= SIMDS) & (sum(divisions.feeds) == 0)
+            is_skinny = min(self.size.m, self.size.n) <= _SKINNY
+            best = times[usual].min() if usual.any() and not is_skinny else best
+            alike = usual & (times <= _ALIKE_IN_A_TILE * best)
+            overhead = _LOOP_INSTRUCTIONS + 2 * grid.needs.total("needs_two_barriers")
+            cost = (grid.needs.instructions + overhead) * divisions.waves / divisions.depth
         else:
             is_large = grid.tiles >= _FULL_ROUND * grid.constants.compute_units
             is_large &= divisions.tile_m * divisions.tile_n >= _LARGE_TILE
@@ -175,6 +179,7 @@ class Ranking:
         # More splits must shorten the longest part.
         useful = (each < np.roll(each, 1, axis=1)) & (rounds * splits <= _MOST_ROUNDS_IF_SHARED)
         useful[:, -1:] = (rounds > 1) & (rounds < _MOST_ROUNDS_IF_SHARED + 2) & (iterations > 4)
+        useful[:, -1:] &= tile_m * tile_n > _LARGE_TILE
         useful &= (needs.spare >= _SHARING_REGISTERS + 3 * needs.window)[rows, None]
         useful[:, 0] = True
         row, column = np.nonzero(useful)
