@@ -40,3 +40,10 @@ def test_a_large_grid_counts_those_that_add_up_the_parts(tiles, splits):
 def test_chiplets_take_runs_of_numbers(count):
     dealt = [_dealt(number, count, 8) for number in range(count)]
     assert dealt == sorted(range(count), key=lambda workgroup: workgroup % 8)
+
+
+def test_a_few_edge_tiles_beside_the_typical_one_do_not_shrink_the_traffic():
+    settings = {"waves": "1x2", "feed_b": "direct", "lds_buffers": 2}
+    built = api.gemm("mi300x", tile="48x32x256", split_k=2, settings=settings, check=False).kernel
+    estimate = api.profile(built, "mi300x", size=(7168, 16, 8192))
+    assert estimate.memory_bytes == pytest.approx(7168 * 8192 * 2, rel=0.03)

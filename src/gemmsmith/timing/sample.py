@@ -235,7 +235,10 @@ class _Sampler:
                     for position in positions:
                         executions[path.ops[position]] += int(repeats[position])
                     distinct = distinct_share(*executions.most_common(1)[0], near)
-                    judged[buffer] = distinct, fill([path.touches[n] for n in positions], wanted)
+                    judged[buffer] = (
+                        distinct,
+                        fill([path.touches[n] for n in positions], wanted, waves),
+                    )
         return [
             Stream(
                 action,

@@ -43,14 +43,19 @@ def distinct_share(op: Op, executions: int, waves: Sequence[tuple[Path, int]]) -
     return covered / (executions * len(starts))
 
 
-def fill(loads: Sequence[Touch], wanted: Flags) -> float:
-    """The active lanes of the `wanted` waves over the traced ones': those at an edge have fewer."""
+def fill(loads: Sequence[Touch], wanted: Flags, waves: int) -> float:
+    """The active lanes of the `wanted` waves over the traced ones': those at an edge have fewer.
+
+    Workgroups, of so many `waves`, that ran a load apart from the traced one count as like it.
+    """
     traced = average = 0.0
     for touch in loads[:_LOADS_COMPARED]:
         chosen = wanted[touch.waves]
         if touch.on is None or touch.lanes.on is None or not chosen.any():
             traced, average = traced + 1, average + 1
-        else:
-            traced += np.count_nonzero(touch.lanes.on) / touch.lanes.on.size
-            average += np.count_nonzero(touch.on[chosen]) / touch.on[chosen].size
-    return min(average / traced, 1) if traced else 1
+            continue
+        own = np.count_nonzero(touch.lanes.on) / touch.lanes.on.size
+        theirs = np.count_nonzero(touch.on[chosen]) / touch.on[chosen].size
+        seen = len(np.unique(touch.waves[chosen] // waves)) * waves / np.count_nonzero(wanted)
+        traced, average = traced + own, average + own + seen * (theirs - own)
+    return float(min(average / traced, 1)) if traced else 1
