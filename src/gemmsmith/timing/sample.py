@@ -64,7 +64,7 @@ def sample(code: CodeObject, launch: Launch, device: Device, shares_k: bool = Fa
         sampler = _Sampler(code, launch, device, occupancy, with_data, tickets)
         try:
             cohort = sampler.run()
-            if guessing and not sampler.shows_tickets(cohort):
+            if guessing and (sampler.walker.has_several_jobs or not sampler.shows_tickets(cohort)):
                 tickets = guessing = False
             elif tickets or not sampler.lacks_siblings:
                 return sampler.summarise(cohort)
