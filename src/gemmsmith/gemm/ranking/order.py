@@ -130,7 +130,7 @@ class Ranking:
         else:
             is_large = grid.tiles >= _FULL_ROUND * grid.constants.compute_units
             is_large &= divisions.tile_m * divisions.tile_n >= _LARGE_TILE
-            alike = (times <= _ALIKE_IF_LARGE * best) & is_large & is_large[times.argmin()]
+            alike = (times <= _ALIKE_IF_LARGE * best) & is_large
             cost = 1 / divisions.tile_m + 1 / divisions.tile_n
             # With two waves on a SIMD, one multiplies while the other issues a load.
             takes_turns = (divisions.waves > SIMDS) & (grid.needs.sets <= 1) & (overrun(grid) > 0)
