@@ -189,3 +189,11 @@ def test_what_cannot_be_traced_is_refused(function, message):
 def test_inputs_must_fit_the_epilogue(options, call, message):
     with pytest.raises(GemmsmithError, match=message):
         api.matmul(fused(**options), A, B, **call)
+
+
+def test_an_input_cannot_take_the_name_of_the_activations_selector():
+    def scaled(x, activation: "value"):  # noqa: F821
+        return x * activation
+
+    with pytest.raises(GemmsmithError, match="activation"):
+        kernel(epilogue=scaled)

@@ -1,8 +1,8 @@
 """What the estimate cannot take from a device's constants, because only a simulation shows it.
 
 Names that end in `slots` count issue slots, and `stall` cycles. A sharpness is that of a smooth
-maximum, and the others are factors. `python -m benchmarks.estimate --fit` fits them to the timing
-model on random sizes.
+maximum, and the others are factors. They are fitted to the timing model on random sizes, and
+`python -m benchmarks.estimate --fit` fits them again.
 """
 
 from typing import NamedTuple
