@@ -160,15 +160,18 @@ class Planner:
             kind.plan(self.target, side, division.buffers)
             for kind, side in zip(kinds, tiling.sides, strict=True)
         )
-        partials, forecast = None, self.ranking.grid_of([division], [splits])
+        order = self._order(division)
+        work: Work = WholeTiles(order)
+        partials = None
         if splits != 1:
+            forecast = self.ranking.grid_of([division], [splits])
+            work = self._shared_work(order, splits, forecast)
             spare = int(forecast.needs.spare[0])
             partials = Partials(
                 tiling, problem.sums, settings.reduction or "fused", splits or 2, spare
             )
         through_lds, described = settings.stores == "lds", settings.addressing != "global"
         sink = Sink(problem, self.epilogue, tiling, partials, through_lds, described)
-        work = self._work(division, splits, forecast)
         plan = Plan(self.target, problem, tiling, work, feed_a, feed_b, mac, sink, division.buffers)
         self._check_lds(plan.lds_bytes)
         self._check_registers(division, plan.loop_registers)
@@ -220,18 +223,18 @@ class Planner:
             return 1, 128 // max(8, source.format.bits)
         return 1, 1
 
-    def _work(self, division: Divisions, splits: int, forecast: Grid) -> Work:
+    def _order(self, division: Divisions) -> TileOrder:
         settings, device = self.settings, self.target.device
         band = settings.band or int(default_band(device, *division.tile))
-        order = TileOrder(
+        return TileOrder(
             *division.tile, division.depth, band, device.chiplets, self.problem.batching
         )
-        filling = int(forecast.filling[0])
+
+    def _shared_work(self, order: TileOrder, splits: int, forecast: Grid) -> Work:
+        settings, filling = self.settings, int(forecast.filling[0])
         if splits == STREAMED:
             return StreamK(
                 order, settings.workgroups or filling, settings.stream or STREAM_FORMS[0]
             )
-        if splits == 1:
-            return WholeTiles(order)
         most = None if settings.split_k else max(filling, int(forecast.workgroups[0]))
         return SplitK(order, splits, most, settings.reduction == "atomic")
