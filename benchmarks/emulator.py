@@ -20,8 +20,8 @@ from multiprocessing import get_context
 import numpy as np
 
 from gemmsmith import api, emu
-from gemmsmith.runtime.call import Call, Operands
-from gemmsmith.runtime.reference import mismatches
+from gemmsmith.runtime.calls.call import Call, Operands
+from gemmsmith.runtime.checking.reference import mismatches
 
 SMALL = (256, 256, 128)  # one workgroup
 

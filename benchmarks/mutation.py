@@ -22,8 +22,8 @@ from benchmarks import referee
 from gemmsmith import api, emu
 from gemmsmith.asm import llvm
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime import sweep
-from gemmsmith.runtime.call import Call
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.checking import sweep
 from tests.support.catalogue import CATALOGUE, TARGETS
 
 KINDS_OF_FINDING = {

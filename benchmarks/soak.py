@@ -27,9 +27,9 @@ from gemmsmith.emu import load_code_object
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.generate import generate
 from gemmsmith.runtime.build import build
+from gemmsmith.runtime.checking.samples import Case
+from gemmsmith.runtime.checking.sweep import cases, sweep, with_choices
 from gemmsmith.runtime.folder import read_record
-from gemmsmith.runtime.samples import Case
-from gemmsmith.runtime.sweep import cases, sweep, with_choices
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
 PROBLEMS = 5

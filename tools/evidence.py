@@ -17,7 +17,7 @@ from gemmsmith.emu.decode import decoder_for
 from gemmsmith.emu.program import Program
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.opcodes import instructions
-from gemmsmith.runtime.launchfile import read_launch
+from gemmsmith.runtime.launches.file import read_launch
 from gemmsmith.runtime.load import load_kernel
 from tests.support import aiter_cases, aiter_launch, opencl_cases
 from tests.support.catalogue import CATALOGUE, TARGETS

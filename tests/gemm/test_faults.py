@@ -6,10 +6,10 @@ import yaml
 
 from gemmsmith import api, emu
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime.binding import blank_launches
-from gemmsmith.runtime.call import Call
-from gemmsmith.runtime.operands import Operands
-from gemmsmith.runtime.reference import mismatches
+from gemmsmith.runtime.calls.binding import blank_launches
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.calls.operands import Operands
+from gemmsmith.runtime.checking.reference import mismatches
 from gemmsmith.spec.problem import Size
 from tests.support.gemms import BF16, code_of, kernel, matmul, rounded, whole
 

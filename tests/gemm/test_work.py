@@ -8,8 +8,8 @@ from gemmsmith import api
 from gemmsmith.emu import Buffer, Limits
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.targets import find_target
-from gemmsmith.runtime.call import Call
-from gemmsmith.runtime.operands import Operands
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.calls.operands import Operands
 from gemmsmith.spec.problem import Size
 from tests.support.gemms import code_of, kernel, matmul, normal, whole
 

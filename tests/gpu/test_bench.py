@@ -9,7 +9,7 @@ import pytest
 
 from gemmsmith import api
 from gemmsmith.gpu import comparing
-from gemmsmith.runtime.sweep import cases
+from gemmsmith.runtime.checking.sweep import cases
 from tests.support import hip_libraries as libraries
 from tests.support.gemms import kernel, whole
 

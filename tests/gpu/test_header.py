@@ -14,7 +14,7 @@ import pytest
 
 from gemmsmith import api
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime.binding import Binding, Geometry
+from gemmsmith.runtime.calls.binding import Binding, Geometry
 from gemmsmith.runtime.record import WorkRecord
 from gemmsmith.spec.problem import Size
 from tests.support import hip_libraries as libraries

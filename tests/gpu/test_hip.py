@@ -15,9 +15,9 @@ from gemmsmith.gpu import hip, locate
 from gemmsmith.gpu.device import Allocation, open_gpu
 from gemmsmith.gpu.launching import Program, Resident
 from gemmsmith.gpu.timing import ROUNDS, time_kernel
-from gemmsmith.runtime.call import Call
-from gemmsmith.runtime.reference import mismatches
-from gemmsmith.runtime.samples import Case, operands_for
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.checking.reference import mismatches
+from gemmsmith.runtime.checking.samples import Case, operands_for
 from gemmsmith.spec.problem import Size
 from tests.support.gemms import kernel
 from tests.support.hip import forget_gpus, header_flags

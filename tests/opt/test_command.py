@@ -17,7 +17,7 @@ from gemmsmith.ir.program import Instruction
 from gemmsmith.isa.targets import find_target
 from gemmsmith.isa.units import Unit
 from gemmsmith.passes import pipeline
-from gemmsmith.runtime.launchfile import write_launch
+from gemmsmith.runtime.launches.file import write_launch
 from tests.support.random_programs import RandomKernel, launch
 
 REFERENCE = Path(__file__).parents[3] / "shared/references/gfx1250-roundtrip.s"

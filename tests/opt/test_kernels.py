@@ -10,10 +10,10 @@ from gemmsmith import api
 from gemmsmith.api.optimising import list_passes
 from gemmsmith.asm import llvm
 from gemmsmith.files import read_text
-from gemmsmith.runtime import sweep
-from gemmsmith.runtime.call import Call
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.checking import sweep
+from gemmsmith.runtime.checking.samples import operands_for
 from gemmsmith.runtime.load import load_assembly
-from gemmsmith.runtime.samples import operands_for
 from tests.support.catalogue import CATALOGUE
 
 TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from gemmsmith.emu import Argument, Buffer, Launch
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime.launchfile import read_launch, write_launch
+from gemmsmith.runtime.launches.file import read_launch, write_launch
 
 
 def write(folder, *args, **keys):

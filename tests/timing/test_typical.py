@@ -3,7 +3,7 @@
 import pytest
 
 from gemmsmith import api, emu
-from gemmsmith.runtime.binding import blank_launches
+from gemmsmith.runtime.calls.binding import blank_launches
 from gemmsmith.spec.problem import Size
 from gemmsmith.timing.choice import _dealt
 

@@ -12,8 +12,8 @@ from gemmsmith import api
 from gemmsmith.devices import find_device
 from gemmsmith.emu import load_code_object
 from gemmsmith.gemm.generate import generate
-from gemmsmith.runtime.binding import blank_launches
 from gemmsmith.runtime.build import build
+from gemmsmith.runtime.calls.binding import blank_launches
 from gemmsmith.spec.problem import Size
 from gemmsmith.timing.estimate import estimate
 

@@ -16,9 +16,9 @@ from gemmsmith.gpu.launching import Program, Resident
 from gemmsmith.gpu.measurements import Measurement, table_at, write_times
 from gemmsmith.gpu.timing import require_output, time_resident, time_size
 from gemmsmith.isa.targets import find_target
-from gemmsmith.runtime.binding import blank_launches
+from gemmsmith.runtime.calls.binding import blank_launches
 from gemmsmith.runtime.folder import read_record
-from gemmsmith.runtime.launchfile import read_launch
+from gemmsmith.runtime.launches.file import read_launch
 from gemmsmith.runtime.library import open_library
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.problem import Size, parse_size

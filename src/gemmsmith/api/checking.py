@@ -9,9 +9,9 @@ from gemmsmith.api.multiplying import KernelLike, open_kernel
 from gemmsmith.api.running import run
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.targets import find_target
+from gemmsmith.runtime.checking.sweep import cases, sweep
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.runtime.load import load_kernel
-from gemmsmith.runtime.sweep import cases, sweep
 from gemmsmith.tensile.hipblaslt.described import describe
 
 

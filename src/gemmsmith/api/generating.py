@@ -76,8 +76,8 @@ def gemm(
 def _checked(kernel: GemmKernel) -> GemmResult:
     # The emulator is slow to import, and callers that skip the check should not pay for it.
     from gemmsmith.emu import load_code_object
+    from gemmsmith.runtime.checking.sweep import cases, run_case, sweep
     from gemmsmith.runtime.load import load_assembly
-    from gemmsmith.runtime.sweep import cases, run_case, sweep
 
     listed = cases(kernel.record, brief=True)
     code = load_code_object(kernel.code_object)

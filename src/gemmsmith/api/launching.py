@@ -10,7 +10,7 @@ from gemmsmith.asm.llvm import assemble
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.lang import Kernel
 from gemmsmith.lang.kernel import MAX_GROUPS_YZ
-from gemmsmith.runtime.arrays import ArrayArguments
+from gemmsmith.runtime.launches.arrays import ArrayArguments
 
 
 @dataclass(frozen=True)

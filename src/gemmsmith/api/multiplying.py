@@ -13,16 +13,16 @@ from numpy.typing import ArrayLike
 
 from gemmsmith import emu
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime.binding import Workspace
-from gemmsmith.runtime.call import Call
+from gemmsmith.runtime.calls.binding import Workspace
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.calls.inputs import prepare
+from gemmsmith.runtime.calls.numbers import Array
+from gemmsmith.runtime.calls.operands import Operands, by_rows
+from gemmsmith.runtime.checking.reference import mismatches
 from gemmsmith.runtime.folder import GemmKernel, read_record
-from gemmsmith.runtime.inputs import prepare
-from gemmsmith.runtime.launchfile import write_launch
+from gemmsmith.runtime.launches.file import write_launch
 from gemmsmith.runtime.load import load_assembly, load_kernel
-from gemmsmith.runtime.numbers import Array
-from gemmsmith.runtime.operands import Operands, by_rows
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.runtime.reference import mismatches
 
 KernelLike = GemmKernel | str | PathLike[str]
 

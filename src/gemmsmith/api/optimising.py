@@ -155,8 +155,8 @@ def _verify(
 ) -> list[emu.Finding]:
     # The emulator brings NumPy, which takes longer to load than most files take to optimise.
     from gemmsmith import emu
-    from gemmsmith.runtime.compare import compare_runs
-    from gemmsmith.runtime.launchfile import read_launch
+    from gemmsmith.runtime.checking.compare import compare_runs
+    from gemmsmith.runtime.launches.file import read_launch
     from gemmsmith.runtime.load import load_assembly
 
     limits = limits or emu.Limits()

@@ -16,9 +16,9 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text, write_files
 from gemmsmith.isa.targets import find_target
 from gemmsmith.report.page import Subject, page
-from gemmsmith.runtime.binding import blank_launches
+from gemmsmith.runtime.calls.binding import blank_launches
 from gemmsmith.runtime.folder import GemmKernel, read_record
-from gemmsmith.runtime.launchfile import read_launch
+from gemmsmith.runtime.launches.file import read_launch
 from gemmsmith.runtime.load import LARGEST_ASSEMBLY, load_kernel
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.problem import Size, parse_size

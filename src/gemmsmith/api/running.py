@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from gemmsmith import emu
-from gemmsmith.runtime.launchfile import LaunchFile, read_launch
+from gemmsmith.runtime.launches.file import LaunchFile, read_launch
 from gemmsmith.runtime.load import load_kernel
 
 

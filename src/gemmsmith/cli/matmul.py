@@ -59,8 +59,8 @@ def matmul(
     as_json: common.Json = False,
 ) -> None:
     """Run a GEMM kernel on these matrices, with the checker on."""
-    from gemmsmith.runtime.bufferfile import read_array, write_array
     from gemmsmith.runtime.folder import read_record
+    from gemmsmith.runtime.launches.bufferfile import read_array, write_array
 
     optional = {"c": c, "a_scales": a_scales, "b_scales": b_scales, "bias": bias}
     arrays = {name: read_array(path) for name, path in optional.items() if path is not None}

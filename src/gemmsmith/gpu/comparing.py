@@ -12,12 +12,12 @@ import numpy as np
 
 from gemmsmith import emu
 from gemmsmith.gpu.launching import Program, Resident, buffers_of
-from gemmsmith.runtime.call import Call
-from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.calls.numbers import Array
+from gemmsmith.runtime.checking.reference import mismatches
+from gemmsmith.runtime.checking.samples import Case, operands_for
+from gemmsmith.runtime.checking.sweep import cases
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.runtime.reference import mismatches
-from gemmsmith.runtime.samples import Case, operands_for
-from gemmsmith.runtime.sweep import cases
 from gemmsmith.spec.problem import Size
 
 _WIDEST_GAP = 1 << 10

@@ -20,10 +20,10 @@ from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import build
 from gemmsmith.runtime.cache import CACHE_VARIABLE, cache_folder, code_fingerprint
+from gemmsmith.runtime.checking.sweep import cases, run_case
 from gemmsmith.runtime.folder import GemmKernel, read_record
 from gemmsmith.runtime.library import INDEX, build_pinned, open_library
 from gemmsmith.runtime.load import LARGEST_ASSEMBLY
-from gemmsmith.runtime.sweep import cases, run_case
 from gemmsmith.spec.problem import Size
 
 _LEAST_EXTENT, _LARGEST_EXTENT = 16, 1 << 16

@@ -22,7 +22,7 @@ from gemmsmith.gpu.kernels import Tuned, kernel_for, tuned_at
 from gemmsmith.gpu.runners import Addresses, Job, OnEmulator, OnGpu, Operand
 from gemmsmith.gpu.views import Arrangement, MisfitError, View, arrange, result_shape
 from gemmsmith.isa.targets import find_target
-from gemmsmith.runtime.binding import Binding, Geometry
+from gemmsmith.runtime.calls.binding import Binding, Geometry
 from gemmsmith.spec.activations import ACTIVATIONS
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.formats import Format

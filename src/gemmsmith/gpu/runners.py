@@ -15,8 +15,8 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.gpu.arrays.base import Allocator
 from gemmsmith.gpu.device import Allocation, Gpu
 from gemmsmith.gpu.launching import LAUNCH, Dispatch, Program
-from gemmsmith.runtime.binding import Binding
-from gemmsmith.runtime.call import limits_for
+from gemmsmith.runtime.calls.binding import Binding
+from gemmsmith.runtime.calls.call import limits_for
 from gemmsmith.runtime.folder import GemmKernel
 
 Addresses = tuple[int, ...]

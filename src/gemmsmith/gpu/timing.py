@@ -8,9 +8,9 @@ import numpy as np
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gpu.device import NULL_STREAM, Allocation, Event, Gpu, open_gpu
 from gemmsmith.gpu.launching import Program, Resident
-from gemmsmith.runtime.binding import blank_launches
+from gemmsmith.runtime.calls.binding import blank_launches
+from gemmsmith.runtime.calls.numbers import Array, codes_of, pack_bits, round_to
 from gemmsmith.runtime.folder import GemmKernel
-from gemmsmith.runtime.numbers import Array, codes_of, pack_bits, round_to
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.formats import Format
 from gemmsmith.spec.problem import Size

@@ -72,9 +72,9 @@ def make(order: Order) -> Made | str:
 def _check(kernel: GemmKernel, sizes: list[Size]) -> "tuple[list[str], list[Finding]]":
     """At one ragged size, and at the largest of the file's that are small."""
     # The emulator is slow to import, and most workers never need it.
+    from gemmsmith.runtime.checking.samples import Case
+    from gemmsmith.runtime.checking.sweep import cases, sweep
     from gemmsmith.runtime.load import load_assembly
-    from gemmsmith.runtime.samples import Case
-    from gemmsmith.runtime.sweep import cases, sweep
 
     record = kernel.record
     small = [

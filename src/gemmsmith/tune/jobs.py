@@ -14,11 +14,11 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.candidates import candidates
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.request import Request
-from gemmsmith.runtime.binding import blank_launches
+from gemmsmith.runtime.calls.binding import blank_launches
+from gemmsmith.runtime.checking.sweep import cases, sweep
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.runtime.library import build_pinned
 from gemmsmith.runtime.record import parse_record
-from gemmsmith.runtime.sweep import cases, sweep
 from gemmsmith.spec.problem import Size
 from gemmsmith.timing.estimate import estimate
 

@@ -11,9 +11,9 @@ import pytest
 from gemmsmith import api, emu
 from gemmsmith.asm.llvm import assemble
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime.call import Call
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.checking.samples import operands_for
 from gemmsmith.runtime.load import load_kernel
-from gemmsmith.runtime.samples import operands_for
 from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.tensile.hipblaslt.names import config_in

@@ -9,7 +9,7 @@ import numpy as np
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gpu.arrays.base import Kind, format_of
 from gemmsmith.gpu.views import Shape, View
-from gemmsmith.runtime.numbers import Array, dtype_of
+from gemmsmith.runtime.calls.numbers import Array, dtype_of
 from gemmsmith.spec.formats import Format
 
 

@@ -15,9 +15,9 @@ from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import record_for
+from gemmsmith.runtime.checking.sweep import cases, run_case
 from gemmsmith.runtime.library import LibraryProblem, TunedSize
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.runtime.sweep import cases, run_case
 from gemmsmith.spec.formats import I32
 from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.document import as_node

@@ -10,13 +10,13 @@ import numpy as np
 from gemmsmith.emu import Argument, Buffer, CodeObject, Finding, Launch, Limits, run
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.signature import VERSIONS, Signature
-from gemmsmith.runtime.binding import blank_launches
-from gemmsmith.runtime.call import Call, limits_for
-from gemmsmith.runtime.numbers import codes_of
+from gemmsmith.runtime.calls.binding import blank_launches
+from gemmsmith.runtime.calls.call import Call, limits_for
+from gemmsmith.runtime.calls.numbers import codes_of
+from gemmsmith.runtime.checking.reference import mismatches
+from gemmsmith.runtime.checking.samples import NULL, Case, operands_for
+from gemmsmith.runtime.checking.sweep import cases, with_choices
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.runtime.reference import mismatches
-from gemmsmith.runtime.samples import NULL, Case, operands_for
-from gemmsmith.runtime.sweep import cases, with_choices
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
 _WIDEST_READ = 16

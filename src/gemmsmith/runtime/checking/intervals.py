@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.calls.numbers import Array
 from gemmsmith.spec.formats import F32, I32, Format
 from gemmsmith.spec.formula import Formula
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from gemmsmith.emu import Argument, Buffer, Launch
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime.packing import packed_size
+from gemmsmith.runtime.calls.packing import packed_size
+from gemmsmith.runtime.calls.storage import ByPointers, Indexed, Storage, Strided
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.runtime.storage import ByPointers, Indexed, Storage, Strided
 from gemmsmith.spec.contraction import magic_number
 from gemmsmith.spec.epilogue import Tensor
 from gemmsmith.spec.problem import SIZE_LIMIT, Size

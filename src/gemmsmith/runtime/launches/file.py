@@ -13,8 +13,8 @@ from pathlib import Path
 from gemmsmith.emu import Argument, Buffer, Launch, Limits
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import Content, read_text, write_files
-from gemmsmith.runtime.bufferfile import ArrayForm, is_zero, read_buffer, write_buffer
-from gemmsmith.runtime.launchschema import VERSION, ArgumentEntry, describe_value, parse_document
+from gemmsmith.runtime.launches.bufferfile import ArrayForm, is_zero, read_buffer, write_buffer
+from gemmsmith.runtime.launches.schema import VERSION, ArgumentEntry, describe_value, parse_document
 
 FILE_NAME = "launch.json"
 LARGEST_FILE = 16 << 20

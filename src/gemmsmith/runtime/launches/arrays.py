@@ -10,7 +10,7 @@ from gemmsmith.emu import Argument, Buffer
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.lang.arguments import POINTER, Parameter
 from gemmsmith.lang.kinds import FLOAT_KINDS, Kind, checked
-from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.calls.numbers import Array
 
 _PACKING = {Kind.U32: "<I", Kind.I32: "<i", Kind.U64: "<Q", Kind.F32: "<f", Kind.F64: "<d"}
 

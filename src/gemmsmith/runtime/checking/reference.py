@@ -8,11 +8,11 @@ interval's ends, each rounded to the output's format.
 import numpy as np
 
 from gemmsmith.emu import Finding
-from gemmsmith.runtime import intervals
-from gemmsmith.runtime.bufferfile import is_zero
-from gemmsmith.runtime.call import Call
-from gemmsmith.runtime.intervals import Interval, exactly
-from gemmsmith.runtime.numbers import Array, round_to
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.calls.numbers import Array, round_to
+from gemmsmith.runtime.checking import intervals
+from gemmsmith.runtime.checking.intervals import Interval, exactly
+from gemmsmith.runtime.launches.bufferfile import is_zero
 from gemmsmith.spec.epilogue import Stage
 from gemmsmith.spec.formats import F16, F32, I32, XF32, Format
 from gemmsmith.spec.formula import Formula

@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 
 from gemmsmith.emu import Buffer
-from gemmsmith.runtime.numbers import Array, pack_bits
+from gemmsmith.runtime.calls.numbers import Array, pack_bits
 
 POISON = 0xFF
 """Fills the gaps between lines, and outputs before a run. Repeated, it is a NaN of most formats."""

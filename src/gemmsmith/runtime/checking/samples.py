@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gemmsmith.runtime.numbers import Array
-from gemmsmith.runtime.operands import GROUP_SIZES, Operands
+from gemmsmith.runtime.calls.numbers import Array
+from gemmsmith.runtime.calls.operands import GROUP_SIZES, Operands
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.epilogue import Tensor
 from gemmsmith.spec.formats import Format

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gemmsmith.runtime.numbers import Array, pack_bits
+from gemmsmith.runtime.calls.numbers import Array, pack_bits
 from gemmsmith.runtime.record import PackedRecord
 
 

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime import numbers, packing
-from gemmsmith.runtime.numbers import Array
-from gemmsmith.runtime.operands import by_rows
+from gemmsmith.runtime.calls import numbers, packing
+from gemmsmith.runtime.calls.numbers import Array
+from gemmsmith.runtime.calls.operands import by_rows
 from gemmsmith.runtime.record import KernelRecord
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import count
 
 from gemmsmith.emu import CodeObject, Finding, Limits
-from gemmsmith.runtime.call import Call
+from gemmsmith.runtime.calls.call import Call
+from gemmsmith.runtime.checking.reference import mismatches
+from gemmsmith.runtime.checking.samples import NULL, Case, operands_for
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.runtime.reference import mismatches
-from gemmsmith.runtime.samples import NULL, Case, operands_for
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
 _SHRINK_RUNS = 40

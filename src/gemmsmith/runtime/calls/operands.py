@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gemmsmith.errors import GemmsmithError, unknown_name
-from gemmsmith.runtime.binding import Geometry, indexed
-from gemmsmith.runtime.numbers import Array
+from gemmsmith.runtime.calls.binding import Geometry, indexed
+from gemmsmith.runtime.calls.numbers import Array
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.activations import PARAMETERS
 from gemmsmith.spec.epilogue import Choice, Tensor

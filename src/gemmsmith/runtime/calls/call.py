@@ -6,13 +6,13 @@ import numpy as np
 
 from gemmsmith import emu
 from gemmsmith.emu import Buffer, CodeObject, Finding, Launch, Limits
-from gemmsmith.runtime import numbers
-from gemmsmith.runtime.binding import Binding, Workspace
-from gemmsmith.runtime.inputs import prepare
-from gemmsmith.runtime.numbers import Array
-from gemmsmith.runtime.operands import GROUP_SIZES, Arranged, Operands, with_chosen_types
+from gemmsmith.runtime.calls import numbers
+from gemmsmith.runtime.calls.binding import Binding, Workspace
+from gemmsmith.runtime.calls.inputs import prepare
+from gemmsmith.runtime.calls.numbers import Array
+from gemmsmith.runtime.calls.operands import GROUP_SIZES, Arranged, Operands, with_chosen_types
+from gemmsmith.runtime.calls.storage import Indexed
 from gemmsmith.runtime.record import KernelRecord
-from gemmsmith.runtime.storage import Indexed
 
 _STEPS_PER_ITERATION = 40_000
 
