@@ -196,7 +196,7 @@ READERS = {
         "k.co",
         _code_objects,
         _run_code,
-        ("emu.elf", "emu.codeobject", "emu.kernel", "emu.launch", "emu.dispatch", "emu.startup"),
+        ("emu.loading", "emu.launch", "emu.engine.dispatch", "emu.engine.startup"),
     ),
     "launch": Reader("l.json", _launches, _run_launch, ("runtime.launch", "emu.launch")),
     "array": Reader("a.npy", _arrays, _multiply, ("runtime",)),

@@ -14,7 +14,7 @@ from gemmsmith.emu.op import Action, Op
 from gemmsmith.emu.site import sgpr
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 # For each role, the field of M0 that is added to its register: (lowest bit, mask).
 _WHOLE, _LOW, _HIGH = (0, 0xFFFFFFFF), (0, 0x3FF), (16, 0x3FF)

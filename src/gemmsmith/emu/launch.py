@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import prod
 
 from gemmsmith.emu.buffer import Buffer
-from gemmsmith.emu.kernel import LARGEST_WORKGROUP, Kernel
+from gemmsmith.emu.loading.kernel import LARGEST_WORKGROUP, Kernel
 from gemmsmith.emu.machine import Machine
 from gemmsmith.errors import GemmsmithError
 

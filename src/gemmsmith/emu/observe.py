@@ -15,7 +15,7 @@ from gemmsmith.emu.naming import register_name, value_of
 from gemmsmith.emu.op import Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 
 @dataclass(frozen=True)

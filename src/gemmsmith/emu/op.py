@@ -10,7 +10,7 @@ from gemmsmith.emu.machine import Machine
 from gemmsmith.emu.site import Site
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 Action = Callable[["Waves"], None]
 """A step that may reach beyond the registers: to memory, the program counter or a barrier."""

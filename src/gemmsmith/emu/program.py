@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 
 from gemmsmith.emu.batch import ACCUMULATORS, FIRST_VECTOR_BIT, SCALAR_PLACES, scalar_bits
 from gemmsmith.emu.checks.polls import polling_code
-from gemmsmith.emu.codeobject import CodeObject
 from gemmsmith.emu.decode import Instruction, decoder_for
 from gemmsmith.emu.indexing import compile_relative, indexed, is_relative
+from gemmsmith.emu.loading.codeobject import CodeObject
 from gemmsmith.emu.op import Action, Op
 from gemmsmith.errors import GemmsmithError
 

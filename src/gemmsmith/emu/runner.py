@@ -9,10 +9,10 @@ import numpy as np
 
 from gemmsmith.emu.buffer import Buffer
 from gemmsmith.emu.checks.report import Finding
-from gemmsmith.emu.codeobject import CodeObject
-from gemmsmith.emu.device import Device
-from gemmsmith.emu.dispatch import Dispatch
+from gemmsmith.emu.engine.device import Device
+from gemmsmith.emu.engine.dispatch import Dispatch
 from gemmsmith.emu.launch import Extent, Launch, Limits
+from gemmsmith.emu.loading.codeobject import CodeObject
 from gemmsmith.emu.memory.vram import Traffic
 from gemmsmith.emu.observe import Observer, Trace, Watch
 from gemmsmith.errors import GemmsmithError

@@ -25,8 +25,8 @@ from gemmsmith.emu.batch import (
     Registers,
     members,
 )
+from gemmsmith.emu.engine.waves import Waves
 from gemmsmith.emu.op import Op
-from gemmsmith.emu.waves import Waves
 from gemmsmith.timing.path import Arrival, Leap, Path
 
 LONGEST_LOOP = 1 << 27

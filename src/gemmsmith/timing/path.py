@@ -9,7 +9,7 @@ import numpy as np
 
 from gemmsmith.emu.batch import Array, Flags, Indices
 from gemmsmith.emu.buffer import Buffer
-from gemmsmith.emu.cohort import Cohort
+from gemmsmith.emu.engine.cohort import Cohort
 from gemmsmith.emu.memory.access import Access
 from gemmsmith.emu.op import Op
 

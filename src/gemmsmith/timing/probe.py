@@ -13,12 +13,12 @@ import numpy as np
 
 from gemmsmith.emu.batch import Indices
 from gemmsmith.emu.buffer import Buffer, Bytes, gather
-from gemmsmith.emu.cohort import Cohort
-from gemmsmith.emu.device import Device
+from gemmsmith.emu.engine.cohort import Cohort
+from gemmsmith.emu.engine.device import Device
+from gemmsmith.emu.engine.waves import Waves
 from gemmsmith.emu.memory.access import Access, Data, Pieces, Update
 from gemmsmith.emu.memory.lds import Lds
 from gemmsmith.emu.memory.vram import Vram
-from gemmsmith.emu.waves import Waves
 
 NOWHERE = -1
 

@@ -18,8 +18,8 @@ from gemmsmith.collector import collector_paused
 from gemmsmith.devices import Device
 from gemmsmith.emu import Buffer, CodeObject, Extent, Launch
 from gemmsmith.emu.buffer import LARGEST_BUFFER
-from gemmsmith.emu.cohort import Cohort
-from gemmsmith.emu.dispatch import coordinates
+from gemmsmith.emu.engine.cohort import Cohort
+from gemmsmith.emu.engine.dispatch import coordinates
 from gemmsmith.emu.launch import cluster_of, validate
 from gemmsmith.emu.op import Op
 from gemmsmith.errors import GemmsmithError

@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmsmith.emu import CodeObject, Extent, Launch, Limits, dispatch
+from gemmsmith.emu import CodeObject, Extent, Launch, Limits
 from gemmsmith.emu.batch import Diverge, Flags, Indices
 from gemmsmith.emu.checks.report import Halt
-from gemmsmith.emu.cohort import Cohort, workgroup_bytes
-from gemmsmith.emu.device import Device
+from gemmsmith.emu.engine.cohort import Cohort, workgroup_bytes
+from gemmsmith.emu.engine.device import Device
+from gemmsmith.emu.engine.dispatch import Dispatch, coordinates
+from gemmsmith.emu.engine.waves import Waves
 from gemmsmith.emu.memory.access import Access
 from gemmsmith.emu.op import Op
 from gemmsmith.emu.program import ADDRESS_BITS
-from gemmsmith.emu.waves import Waves
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.timing import leap, probe
 from gemmsmith.timing.path import Arrival, Path, Runner, Touch, Writer
@@ -52,7 +53,7 @@ class Walker:
         self.probe = probe.Probe()
         self.device = Device(False, Limits(), None, None)
         self.memory = self.device.memory = probe.ProbedVram(self.device, self.probe)
-        self.dispatch = dispatch.Dispatch(self.device, code, launch, [], "")
+        self.dispatch = Dispatch(self.device, code, launch, [], "")
         self.paths: dict[Waves, Path] = {}
         self._writers: dict[int, Writer] = {}  # by address
         self.tickets: dict[Runner, int] = {}  # the first counter that an atomic gave each wave
@@ -66,10 +67,10 @@ class Walker:
 
     def start(self, clusters: list[Extent]) -> Cohort:
         """Make workgroups resident, each with the cluster that it is the first of."""
-        within = dispatch.coordinates(np.arange(self.dispatch.cluster_size), self.dispatch.cluster)
-        coordinates = (np.array(clusters)[:, None] + within).reshape(-1, 3)
-        self.device.spend(len(coordinates) * workgroup_bytes(self.dispatch), "registers and LDS")
-        cohort = Cohort(self.dispatch, coordinates)
+        within = coordinates(np.arange(self.dispatch.cluster_size), self.dispatch.cluster)
+        groups = (np.array(clusters)[:, None] + within).reshape(-1, 3)
+        self.device.spend(len(groups) * workgroup_bytes(self.dispatch), "registers and LDS")
+        cohort = Cohort(self.dispatch, groups)
         cohort.lds = probe.ProbedLds(cohort, self.probe)
         self.paths[cohort.batches[0]] = Path()
         return cohort

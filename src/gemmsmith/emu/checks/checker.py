@@ -11,13 +11,13 @@ from gemmsmith.emu.checks.report import quote
 from gemmsmith.emu.checks.undefined import Undefined
 from gemmsmith.emu.checks.waits import Waits
 from gemmsmith.emu.hazards import hazard_rules
-from gemmsmith.emu.kernel import Kernel
+from gemmsmith.emu.loading.kernel import Kernel
 from gemmsmith.emu.naming import register_names
 from gemmsmith.emu.op import Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.cohort import Cohort
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.cohort import Cohort
+    from gemmsmith.emu.engine.waves import Waves
 
 _FIRST_NAMED_PLACE = 102  # from here on: flat_scratch, vcc and others that every wave has
 

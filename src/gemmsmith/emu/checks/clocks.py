@@ -21,7 +21,7 @@ from gemmsmith.emu.batch import Array, Indices
 from gemmsmith.emu.checks.report import RANK_BITS
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.cohort import Cohort
+    from gemmsmith.emu.engine.cohort import Cohort
 
 Heard = Mapping["Flag", int]
 """How many releases of each flag a wave is ordered after."""

@@ -27,7 +27,7 @@ from gemmsmith.emu.checks.waits import Completion
 from gemmsmith.emu.memory.access import Pieces
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 READS_REMEMBERED = 1 << 21  # pieces of a buffer that nothing has written yet
 

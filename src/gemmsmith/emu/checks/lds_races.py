@@ -14,8 +14,8 @@ from gemmsmith.emu.checks.shadow import ATOMIC, DIRECT, WRITE, Events, Shadow
 from gemmsmith.emu.memory.access import Pieces
 
 if TYPE_CHECKING:
+    from gemmsmith.emu.engine.waves import Waves
     from gemmsmith.emu.memory.lds import Lds
-    from gemmsmith.emu.waves import Waves
 
 _DIRECT_QUEUES = ("load", "async load", "async store", "tensor")
 _QUEUE_SHIFT = 8

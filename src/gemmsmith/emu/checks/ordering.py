@@ -20,7 +20,7 @@ from gemmsmith.emu.checks.shadow import ATOMIC, COHERENT, COMPARE, FLAG, WRITE, 
 from gemmsmith.emu.memory.scopes import SCOPES
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 
 def _need_order(mine: int, theirs: int) -> bool:

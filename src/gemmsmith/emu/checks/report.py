@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gemmsmith.emu.batch import Indices
-from gemmsmith.emu.codeobject import CodeObject
 from gemmsmith.emu.decode import Instruction
+from gemmsmith.emu.loading.codeobject import CodeObject
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 RANK_BITS = 5  # a wave's id is its workgroup's number in the run, then its rank there
 RANK_MASK = (1 << RANK_BITS) - 1

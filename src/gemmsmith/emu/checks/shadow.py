@@ -11,12 +11,12 @@ import numpy as np
 from gemmsmith.emu.batch import Array, Indices
 from gemmsmith.emu.buffer import PAGE_BITS
 from gemmsmith.emu.checks.waits import Completion
-from gemmsmith.emu.codeobject import CodeObject
+from gemmsmith.emu.loading.codeobject import CodeObject
 from gemmsmith.emu.memory.access import Pieces
 from gemmsmith.emu.op import Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 PENDING = np.iinfo(np.int32).max
 WIDEST_CELL = 16

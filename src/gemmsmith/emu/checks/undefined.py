@@ -28,8 +28,8 @@ from gemmsmith.emu.naming import register_name, register_names, value_of
 from gemmsmith.emu.op import Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.cohort import Cohort
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.cohort import Cohort
+    from gemmsmith.emu.engine.waves import Waves
 
 T = TypeVar("T")
 

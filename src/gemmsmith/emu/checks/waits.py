@@ -14,7 +14,7 @@ from gemmsmith.emu.naming import register_names
 from gemmsmith.emu.op import Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 _VECTOR = -1 << FIRST_VECTOR_BIT
 _REPLAY_MODE = 1 << 25  # in MODE: several groups of accesses may await translation at once

@@ -12,7 +12,7 @@ from gemmsmith.emu.batch import Array, Flags, Indices
 from gemmsmith.emu.buffer import Bytes
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 
 class Update(NamedTuple):

@@ -14,7 +14,7 @@ from gemmsmith.emu.memory.access import Pieces, Update
 from gemmsmith.emu.op import Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "swap": lambda old, value: value,

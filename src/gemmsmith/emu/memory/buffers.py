@@ -14,7 +14,7 @@ from gemmsmith.emu.memory.transfer import Locator, action_of, compile_transfer, 
 from gemmsmith.emu.op import Action, Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 
 def compile_buffer(op: Op) -> Action:

@@ -9,7 +9,7 @@ from gemmsmith.emu.memory.scopes import has_device_scope
 from gemmsmith.emu.op import Action, Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 _LEVELS = {"buffer_gl0_inv": 0, "buffer_gl1_inv": 1}
 

@@ -13,7 +13,7 @@ from gemmsmith.emu.batch import Flags, Indices
 from gemmsmith.emu.op import Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 
 class Range(Enum):

@@ -20,7 +20,7 @@ from gemmsmith.emu.op import Action, Op, nothing
 from gemmsmith.emu.site import Reader, sgpr
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 
 def compile_ds(op: Op) -> Action:

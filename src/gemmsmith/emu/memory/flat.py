@@ -17,7 +17,7 @@ from gemmsmith.emu.memory.transfer import action_of, compile_transfer, size_of
 from gemmsmith.emu.op import Action, Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 _Addresses = Callable[["Waves"], Indices]
 _PRIVATE_SHIFT = 58  # gfx1250 keeps the lane's number in the bits below

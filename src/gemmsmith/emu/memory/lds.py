@@ -13,8 +13,8 @@ from gemmsmith.emu.memory.access import Access, Data, Pieces, Update, no_data
 from gemmsmith.emu.memory.atomics import apply_in_turn, require_aligned
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.cohort import Cohort
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.cohort import Cohort
+    from gemmsmith.emu.engine.waves import Waves
 
 _ALIGNMENT = 64
 _MASKED, _LARGEST_OFFSET = 0x7FFFFFFF, 1 << 23

@@ -17,7 +17,7 @@ from gemmsmith.emu.op import Action, Op
 from gemmsmith.emu.scalar.state import compile_clock
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 _NARROW = {"u8": "u1", "i8": "i1", "u16": "u2", "i16": "i2"}
 

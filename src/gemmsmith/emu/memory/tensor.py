@@ -17,7 +17,7 @@ from gemmsmith.emu.memory.transfer import action_of
 from gemmsmith.emu.op import Action, Op
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 _GROUP_WORDS = (4, 8, 4, 4)
 _WIDEST_PIECE = 16

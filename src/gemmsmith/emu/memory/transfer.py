@@ -19,7 +19,7 @@ from gemmsmith.emu.op import Action, Op
 from gemmsmith.emu.site import sgpr
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 Locator = Callable[["Waves"], tuple[Space, Access]]
 """Works out an instruction's addresses."""

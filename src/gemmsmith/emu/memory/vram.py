@@ -18,8 +18,8 @@ from gemmsmith.emu.memory.atomics import apply_in_turn, require_aligned
 from gemmsmith.errors import GemmsmithError
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.device import Device
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.device import Device
+    from gemmsmith.emu.engine.waves import Waves
 
 _GAP = 1 << 34
 _FIRST_ADDRESS = (1 << 40) + (1 << 28)

@@ -13,7 +13,7 @@ from gemmsmith.emu.op import Action, Op, nothing
 from gemmsmith.emu.site import sgpr
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 _ADDRESS_MASK = (1 << 57) - 1
 _DEBUG_TRAP = 3  # with no debugger attached, the wave goes on

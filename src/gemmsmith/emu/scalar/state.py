@@ -15,7 +15,7 @@ from gemmsmith.emu.scalar.control import settle_replays
 from gemmsmith.emu.site import sgpr
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 _MODE, _APERTURES, _SCHEDULE_MODE, _CLUSTER_STATUS, _CYCLES = 1, 15, 26, 28, 29
 _FLAT_SCRATCH = (20, 21)  # gfx10 sets these up, but scratch instructions here know their own base

@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gemmsmith.emu import CodeObject
-from gemmsmith.emu.kernel import Kernel
+from gemmsmith.emu import CodeObject, Kernel
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.signature import SPELLINGS, VERSIONS, Signature
 from gemmsmith.gemm.abi.stages import BIAS_CODES, Formulas, epilogue_for

@@ -9,10 +9,10 @@ import numpy as np
 
 from gemmsmith.emu.batch import Array, pack_mask, scalar_bits, vector_bits
 from gemmsmith.emu.decode import EXEC, TTMP
-from gemmsmith.emu.dispatch import coordinates
+from gemmsmith.emu.engine.dispatch import coordinates
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.cohort import Cohort
+    from gemmsmith.emu.engine.cohort import Cohort
 
 # Words 1 and 3 of the scratch descriptor: swizzled by lane, 32-bit elements, no range check.
 _SWIZZLED, _ADD_LANE, _FORMAT_32, _UNCHECKED = 1 << 31, 1 << 23, 4 << 15, 2 << 28

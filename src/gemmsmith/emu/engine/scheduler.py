@@ -13,11 +13,11 @@ import numpy as np
 
 from gemmsmith.emu.batch import Array, Diverge
 from gemmsmith.emu.checks.report import Halt
-from gemmsmith.emu.cohort import Cohort
+from gemmsmith.emu.engine.cohort import Cohort
+from gemmsmith.emu.engine.spinning import Laps
+from gemmsmith.emu.engine.waves import Waves
 from gemmsmith.emu.op import Op
 from gemmsmith.emu.program import ADDRESS_BITS
-from gemmsmith.emu.spinning import Laps
-from gemmsmith.emu.waves import Waves
 
 _POLLS_BEFORE_YIELDING = 32
 _LAPS_BEFORE_YIELDING = 4096

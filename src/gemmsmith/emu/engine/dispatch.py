@@ -11,14 +11,14 @@ import numpy as np
 
 from gemmsmith.emu.batch import Indices
 from gemmsmith.emu.buffer import Buffer
-from gemmsmith.emu.codeobject import CodeObject
 from gemmsmith.emu.launch import Extent, Launch, cluster_of, placed_arguments, validate
+from gemmsmith.emu.loading.codeobject import CodeObject
 from gemmsmith.emu.machine import PRIVATE_BASE, SHARED_BASE
 from gemmsmith.emu.program import program_for
 from gemmsmith.errors import GemmsmithError
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.device import Device
+    from gemmsmith.emu.engine.device import Device
 
 _ARGUMENT_SLACK = 64  # compilers widen their last scalar load, and runtimes pad for it
 _PACKET = struct.Struct("<6H3III8xQ16x")

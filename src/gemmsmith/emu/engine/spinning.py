@@ -10,7 +10,7 @@ import numpy as np
 from gemmsmith.emu.batch import Array
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.waves import Waves
+    from gemmsmith.emu.engine.waves import Waves
 
 
 class Laps:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from gemmsmith.emu.barriers import Barrier
 from gemmsmith.emu.batch import Indices, Registers
 from gemmsmith.emu.buffer import Buffer
 from gemmsmith.emu.checks.checker import Checker
-from gemmsmith.emu.dispatch import Dispatch
+from gemmsmith.emu.engine.barriers import Barrier
+from gemmsmith.emu.engine.dispatch import Dispatch
+from gemmsmith.emu.engine.startup import initialise
+from gemmsmith.emu.engine.waves import Waves
 from gemmsmith.emu.memory.lds import Lds
 from gemmsmith.emu.op import Op
-from gemmsmith.emu.startup import initialise
-from gemmsmith.emu.waves import Waves
 
 WORKGROUP_BARRIER, CLUSTER_BARRIER = -1, -3
 

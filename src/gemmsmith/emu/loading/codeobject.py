@@ -10,8 +10,8 @@ from typing import Any
 
 import msgpack
 
-from gemmsmith.emu.elf import Elf
-from gemmsmith.emu.kernel import DESCRIPTOR, Kernel, read_kernel
+from gemmsmith.emu.loading.elf import Elf
+from gemmsmith.emu.loading.kernel import DESCRIPTOR, Kernel, read_kernel
 from gemmsmith.emu.machine import MACHINES, Machine, machine_for
 from gemmsmith.errors import GemmsmithError, unknown_name
 

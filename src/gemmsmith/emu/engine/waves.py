@@ -11,11 +11,11 @@ import numpy as np
 from gemmsmith.emu.batch import Batch, Flags, Indices
 
 if TYPE_CHECKING:
-    from gemmsmith.emu.barriers import Barrier
     from gemmsmith.emu.checks.waits import Completion, Waits
-    from gemmsmith.emu.cohort import Cohort
+    from gemmsmith.emu.engine.barriers import Barrier
+    from gemmsmith.emu.engine.cohort import Cohort
+    from gemmsmith.emu.engine.spinning import Laps
     from gemmsmith.emu.op import Op
-    from gemmsmith.emu.spinning import Laps
 
 
 class Waves(Batch):

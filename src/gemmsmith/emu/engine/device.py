@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemmsmith.emu.checks.report import Halt, Report
-from gemmsmith.emu.cohort import Cohort, workgroup_bytes
-from gemmsmith.emu.dispatch import Dispatch
+from gemmsmith.emu.engine.cohort import Cohort, workgroup_bytes
+from gemmsmith.emu.engine.dispatch import Dispatch
+from gemmsmith.emu.engine.scheduler import Pause, Scheduler
 from gemmsmith.emu.launch import Limits
 from gemmsmith.emu.memory.vram import Vram
 from gemmsmith.emu.observe import Watch
-from gemmsmith.emu.scheduler import Pause, Scheduler
 from gemmsmith.errors import GemmsmithError
 
 # A cohort is large enough to spread Python's cost, and small enough to stay in the cache.

@@ -1,0 +1,4 @@
+"""From a file's bytes to a `CodeObject` and its `Kernel`s. Start at `codeobject`.
+
+`elf` reads the container, `kernel` a descriptor with its metadata, and `lines` the line tables.
+"""
