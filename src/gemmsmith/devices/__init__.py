@@ -1,4 +1,8 @@
-"""Devices as data: a TOML file each, whose tables say where every constant comes from."""
+"""Devices as data: a TOML file each, whose tables say where every constant comes from.
+
+`find_device` gives a `Device`, whose `Constants` the timing model and the planner read. A file
+beside this one is found by its name, which `isa.targets` lists under the device's target.
+"""
 
 import json
 import math
@@ -11,7 +15,7 @@ from typing import Any, NamedTuple
 
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.files import read_text
-from gemmsmith.isa.targets import TARGETS, Target
+from gemmsmith.isa.targets import TARGETS, Target, plain_name
 
 SOURCES = ("documented", "fitted", "assumed")
 _DATA = Path(__file__).parent
@@ -143,22 +147,32 @@ def find_device(name: str | Path) -> Device:
     """A device by its name, its architecture (the usual device of that) or a TOML file's path."""
     if isinstance(name, Path) or name.lower().endswith(".toml"):
         return _read(Path(name))
-    key, known = "".join(filter(str.isalnum, name.split(":")[0])).lower(), known_devices()
+    key, known = plain_name(name), known_devices()
     if key in TARGETS:
         key = next((each.name for each in TARGETS[key].devices if each.name in known), key)
-    if key not in known:
-        error = unknown_name("device", name, known)
-        raise GemmsmithError(f"{error} Or give a device file (.toml): see docs/profile.md.")
-    return _shipped(key)
+    if key in known:
+        return _shipped(key)
+    for target in TARGETS.values():
+        if key == target.name or any(key == each.name for each in target.devices):
+            raise GemmsmithError(
+                f"the timing model has no constants for {name}. Give --device a file (.toml) "
+                f'with arch = "{target.name}", like = "{_nearest(target)}" and what differs: '
+                "see docs/profile.md."
+            )
+    error = unknown_name("device", name, known)
+    raise GemmsmithError(f"{error} Or give a device file (.toml): see docs/profile.md.")
 
 
 def nearest_device(arch: str) -> Device:
     """The usual device of an architecture, or else one whose compute units are of its kind."""
-    target, known = TARGETS[arch], known_devices()
-    kin = [target, *(each for each in TARGETS.values() if each.generation is target.generation)]
-    name = next(device.name for each in kin for device in each.devices if device.name in known)
-    device = _shipped(name)
+    device = _shipped(_nearest(TARGETS[arch]))
     return device if device.arch == arch else replace(device, arch=arch, calibration=None)
+
+
+def _nearest(target: Target) -> str:
+    known = known_devices()
+    kin = [target, *(each for each in TARGETS.values() if each.generation is target.generation)]
+    return next(device.name for each in kin for device in each.devices if device.name in known)
 
 
 @cache
@@ -182,11 +196,11 @@ def _parse(document: dict[str, Any], stem: str) -> Device:
         if not isinstance(value, str if key in ("name", "arch", "like") else dict):
             raise ValueError(f"{key} has a value of the wrong kind")
     values: dict[str, Any] = {}
-    arch = document.get("arch", "").lower()
+    arch = plain_name(document.get("arch", ""))
     if "like" in document:
-        if document["like"].lower() not in known_devices():
+        if plain_name(document["like"]) not in known_devices():
             raise ValueError(unknown_name("device", document["like"], known_devices()))
-        like = _shipped(document["like"].lower())
+        like = _shipped(plain_name(document["like"]))
         values, arch = asdict(like.constants), arch or like.arch
     sources = dict.fromkeys(values, "assumed")  # what holds for one device is a guess for another
     if arch not in TARGETS:

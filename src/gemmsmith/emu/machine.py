@@ -1,4 +1,4 @@
-"""The targets that the emulator runs, a row each."""
+"""The targets that the emulator runs, a row each. Semantics ask a row, never a target's name."""
 
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,8 @@ class Machine:
     arch: str
     elf_machine: int  # the low byte of e_flags
     generation: int  # 9 (CDNA 1 to 4), 10, 11 or 12 (RDNA 4 and gfx1250)
-    family: str  # names its rows in the tables of counters, buffer rules and cache scopes
+    family: str  # names its cache scopes, buffer descriptor and matrix layouts
+    hazards: str  # names its row in `emu.hazards`
     wave_sizes: tuple[int, ...] = (32, 64)
     lds_bytes: int = 65536  # for one workgroup
     vector_registers: int = 256
@@ -27,21 +28,32 @@ class Machine:
     ids_in_ttmp: bool = False  # workgroup ids arrive in trap registers
     architected_scratch: bool = True  # the kernel sets up no scratch base of its own
     clusters: bool = False
+    fnuz: bool = False  # fp8 and bf8 are the FNUZ formats, not OCP's
 
 
 _GFX908 = Machine(
-    "gfx908", 0x30, 9, "gfx908", (64,),
+    "gfx908", 0x30, 9, "gfx908", "gfx908", (64,),
     accumulators="separate", packed_thread_ids=False, architected_scratch=False,
 )  # fmt: skip
-_GFX942 = Machine("gfx942", 0x4C, 9, "gfx942", (64,), register_granule=8, accumulators="unified")
-_GFX90A = replace(
-    _GFX942, arch="gfx90a", elf_machine=0x3F, family="gfx90a", architected_scratch=False
-)
-_GFX10 = Machine("", 0, 10, "gfx10", packed_thread_ids=False, architected_scratch=False)
-_GFX11 = Machine("", 0, 11, "gfx11")
-_GFX12 = Machine("", 0, 12, "gfx12", ids_in_ttmp=True)
+_GFX90A = Machine(
+    "gfx90a", 0x3F, 9, "gfx90a", "gfx90a", (64,),
+    register_granule=8, accumulators="unified", architected_scratch=False,
+)  # fmt: skip
+_GFX942 = Machine(
+    "gfx942", 0x4C, 9, "gfx942", "gfx942", (64,),
+    register_granule=8, accumulators="unified", fnuz=True,
+)  # fmt: skip
+_GFX950 = Machine(
+    "gfx950", 0x4F, 9, "gfx942", "gfx950", (64,),
+    lds_bytes=163840, register_granule=8, accumulators="unified",
+)  # fmt: skip
+_GFX101 = Machine("", 0, 10, "gfx10", "gfx101", packed_thread_ids=False, architected_scratch=False)
+_GFX103 = replace(_GFX101, hazards="gfx103")
+_GFX110 = Machine("", 0, 11, "gfx11", "gfx110")
+_GFX115 = replace(_GFX110, hazards="gfx115")
+_GFX120 = Machine("", 0, 12, "gfx12", "gfx120", ids_in_ttmp=True)
 _GFX1250 = Machine(
-    "gfx1250", 0x49, 12, "gfx1250", (32,),
+    "gfx1250", 0x49, 12, "gfx1250", "gfx125", (32,),
     lds_bytes=327680, vector_registers=1024, register_granule=8, ids_in_ttmp=True, clusters=True,
 )  # fmt: skip
 
@@ -56,13 +68,13 @@ MACHINES = {
         _GFX908,
         _GFX90A,
         _GFX942,
-        replace(_GFX942, arch="gfx950", elf_machine=0x4F, lds_bytes=163840),
-        *_variants(_GFX10, gfx1010=0x33, gfx1011=0x34, gfx1012=0x35, gfx1013=0x42),
-        *_variants(_GFX10, gfx1030=0x36, gfx1031=0x37, gfx1032=0x38, gfx1033=0x39),
-        *_variants(_GFX10, gfx1034=0x3E, gfx1035=0x3D, gfx1036=0x45),
-        *_variants(_GFX11, gfx1100=0x41, gfx1101=0x46, gfx1102=0x47, gfx1103=0x44),
-        *_variants(_GFX11, gfx1150=0x43, gfx1151=0x4A, gfx1152=0x55, gfx1153=0x58),
-        *_variants(_GFX12, gfx1200=0x48, gfx1201=0x4E),
+        _GFX950,
+        *_variants(_GFX101, gfx1010=0x33, gfx1011=0x34, gfx1012=0x35, gfx1013=0x42),
+        *_variants(_GFX103, gfx1030=0x36, gfx1031=0x37, gfx1032=0x38, gfx1033=0x39),
+        *_variants(_GFX103, gfx1034=0x3E, gfx1035=0x3D, gfx1036=0x45),
+        *_variants(_GFX110, gfx1100=0x41, gfx1101=0x46, gfx1102=0x47, gfx1103=0x44),
+        *_variants(_GFX115, gfx1150=0x43, gfx1151=0x4A, gfx1152=0x55, gfx1153=0x58),
+        *_variants(_GFX120, gfx1200=0x48, gfx1201=0x4E),
         _GFX1250,
     )
 }

@@ -74,7 +74,6 @@ class Site:
     def __init__(self, inst: Instruction, machine: Machine, wave_size: int) -> None:
         self.inst = inst
         self.machine = machine
-        self.arch = machine.arch
         self.wave_size = wave_size
         self.exec = sgpr(EXEC, wave_size // 32)
         self.vcc = sgpr(VCC, wave_size // 32)
@@ -86,7 +85,7 @@ class Site:
         """The error for an instruction, or one feature of it, that is not modelled."""
         subject = f"{what} in `{self.inst}`" if what else f"`{self.inst}`"
         return GemmsmithError(
-            f"{subject} at {self.inst.address:#x} is not modelled for {self.arch}. "
+            f"{subject} at {self.inst.address:#x} is not modelled for {self.machine.arch}. "
             "Use another instruction, or run this kernel on a GPU."
         )
 

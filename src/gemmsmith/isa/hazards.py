@@ -192,12 +192,13 @@ _CDNA5 = (
     Hazard(TRANS, Part.SOURCES, VALU | MATRIX, Part.WRITES, 1, _second_is_not(Tag.TRANS)),
 )
 
+_BY_GENERATION = {Generation.GFX9: _GFX9}
 _BY_MATRIX_FAMILY: dict[str | None, tuple[Hazard, ...]] = {
-    "cdna1": (*_GFX9, *_CDNA1),
-    "cdna2": (*_GFX9, *_UNIFIED, *_CDNA2),
-    "cdna3": (*_GFX9, *_UNIFIED, *_cdna3(0)),
-    "cdna4": (*_GFX9, *_UNIFIED, *_cdna3(1)),
     None: (),
+    "cdna1": _CDNA1,
+    "cdna2": (*_UNIFIED, *_CDNA2),
+    "cdna3": (*_UNIFIED, *_cdna3(0)),
+    "cdna4": (*_UNIFIED, *_cdna3(1)),
     "rdna3": _WMMA,
     "rdna4": _WMMA,
     "cdna5": _CDNA5,
@@ -205,7 +206,7 @@ _BY_MATRIX_FAMILY: dict[str | None, tuple[Hazard, ...]] = {
 
 
 def hazards_of(target: Target) -> tuple[Hazard, ...]:
-    return _BY_MATRIX_FAMILY[target.matrix]
+    return _BY_GENERATION.get(target.generation, ()) + _BY_MATRIX_FAMILY[target.matrix]
 
 
 def counts_vector_slots(target: Target) -> bool:

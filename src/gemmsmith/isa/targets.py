@@ -80,6 +80,8 @@ class Target:
     lds_bytes: int = 64 << 10
     """The most that one workgroup can have."""
     lds_banks: int = 32
+    opcodes_of: str | None = None
+    """A sibling whose opcode table serves, for a target that `isa.opcodes` has no table of."""
 
     @property
     def wave_size(self) -> int:
@@ -88,6 +90,12 @@ class Target:
     @property
     def device(self) -> Device:
         return self.devices[0]
+
+    @property
+    def register_file(self) -> int:
+        """Vector registers that a SIMD's waves share, without accumulators that lie apart."""
+        file = self.simd_vgprs * min(self.wave_sizes) // self.wave_size
+        return file // 2 if Feature.ACCUMULATORS_ONLY in self.features else file
 
     def registers_per_wave(self, waves: int) -> int:
         """Vector and accumulator registers each of a workgroup's `waves` can have in all."""
@@ -201,12 +209,17 @@ TARGETS = {
 }  # fmt: skip
 
 
+def plain_name(name: str) -> str:
+    """As the tables spell it: `mi300x` for `MI-300X`, and `gfx90a` for `gfx90a:xnack-`."""
+    return "".join(filter(str.isalnum, name.split(":")[0])).lower()
+
+
 def find_target(name: str) -> Target:
     """The target for an architecture or a device, in any letter case.
 
     A device's name puts that device first, so the planner aims at it.
     """
-    key = "".join(filter(str.isalnum, name.split(":")[0])).lower()
+    key = plain_name(name)
     if key in TARGETS:
         return TARGETS[key]
     for target in TARGETS.values():

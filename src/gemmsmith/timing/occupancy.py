@@ -24,8 +24,7 @@ def occupancy_of(kernel: Kernel, waves: int, lds_bytes: int, device: Device) -> 
     registers = kernel.vector_registers
     if Feature.UNIFIED_REGISTERS in target.features:
         registers += kernel.accumulators
-    file = target.simd_vgprs * min(target.wave_sizes) // kernel.wave_size
-    file //= 2 if Feature.ACCUMULATORS_ONLY in target.features else 1
+    file = target.with_wave_size(kernel.wave_size).register_file
     granted = registers + -registers % max(file // 64, 1)
     on_a_simd = {"wave slots": constants.wave_slots, "vector registers": file // granted}
     if target.generation is Generation.GFX9:

@@ -13,6 +13,7 @@ from gemmsmith.emu.hazards import cdna, mfma, rdna
 from gemmsmith.emu.hazards.sequences import BranchBetweenMemories, PartialForwarding, ScalarRewrites
 from gemmsmith.emu.hazards.traits import Traits
 from gemmsmith.emu.hazards.windows import Found, Rule, Watcher, Windows
+from gemmsmith.emu.machine import machine_for
 
 _MOST_REMEMBERED = 50_000
 
@@ -20,7 +21,7 @@ _GFX90A = cdna.common_rules(store_gap=1)
 _GFX942 = [*cdna.common_rules(store_gap=2), *cdna.FORWARDING_RULES]
 _GFX11 = [rdna.PERMLANE_RULE, rdna.WMMA_RULE]
 
-# Both tables go by the start of a target's name.
+# Both tables go by `Machine.hazards`.
 _RULES: dict[str, list[Rule]] = {
     "gfx908": [*_GFX90A, *mfma.GFX908_RULES],
     "gfx90a": [*_GFX90A, *mfma.matrix_rules(mfma.GFX90A)],
@@ -33,12 +34,13 @@ _RULES: dict[str, list[Rule]] = {
     "gfx120": _GFX11,
     "gfx125": [rdna.PERMLANE_RULE, *rdna.GFX1250_RULES],
 }
-_SEQUENCES: list[tuple[str, tuple[int, ...], Watcher[Any]]] = [
-    ("gfx101", (32, 64), BranchBetweenMemories()),
-    ("gfx11", (64,), ScalarRewrites(masks_only=True)),
-    ("gfx11", (64,), PartialForwarding()),
-    ("gfx120", (32, 64), ScalarRewrites(masks_only=False)),
-]
+_GFX11_IN_WAVE64: list[Watcher[Any]] = [ScalarRewrites(masks_only=True), PartialForwarding()]
+_SEQUENCES: dict[tuple[str, int], list[Watcher[Any]]] = {
+    **{("gfx101", wave_size): [BranchBetweenMemories()] for wave_size in (32, 64)},
+    ("gfx110", 64): _GFX11_IN_WAVE64,
+    ("gfx115", 64): _GFX11_IN_WAVE64,
+    **{("gfx120", wave_size): [ScalarRewrites(masks_only=False)] for wave_size in (32, 64)},
+}
 
 Hazards = tuple[tuple[Instruction, str], ...]
 """For each hazard, the earlier instruction, and the rule with its mend."""
@@ -92,7 +94,5 @@ class Tracker:
 @cache
 def hazard_rules(arch: str, wave_size: int) -> Tracker:
     """The shared tracker of a target."""
-    sequences = [
-        w for start, sizes, w in _SEQUENCES if arch.startswith(start) and wave_size in sizes
-    ]
-    return Tracker([Windows(_RULES[arch[:6]]), *sequences], wave_size)
+    row = machine_for(arch).hazards
+    return Tracker([Windows(_RULES[row]), *_SEQUENCES.get((row, wave_size), ())], wave_size)

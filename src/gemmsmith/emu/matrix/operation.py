@@ -103,10 +103,10 @@ def describe(
     parts = _NAME.fullmatch(name)
     if not parts:
         raise NotModelled("")
-    given, arch, family = _Modifiers(modifiers), machine.arch, machine.family
+    given, family = _Modifiers(modifiers), machine.family
     is_cdna = parts["kind"].endswith(("mfma", "mfmac"))
     m, n, k = int(parts["m"]), int(parts["n"]), int(parts["k"])
-    a_type, b_type = _input_types(parts, given, arch, is_cdna)
+    a_type, b_type = _input_types(parts, given, machine, is_cdna)
     a, b = ELEMENTS[a_type], ELEMENTS[b_type]
     sparse = parts["kind"].endswith("ac")
     c_type, d_type = ("f32", "bf16") if parts["result"] == "bf16f32" else [parts["result"]] * 2
@@ -123,7 +123,7 @@ def describe(
         ELEMENTS[d_type],
         places.d,
         index=places.selectors if sparse else None,
-        flushes=arch == "gfx90a" and a.bits == 16,
+        flushes=family == "gfx90a" and a.bits == 16,
         follows_denorm_mode=is_cdna and a_type == "f32",
         follows_overflow_mode=(a.bits <= 16 and family in ("gfx942", "gfx1250"))
         or (a.bits == 16 and d_type in ("f16", "bf16")),
@@ -142,14 +142,14 @@ def describe(
     return operation
 
 
-def _input_types(parts: re.Match[str], given: _Modifiers, arch: str, is_cdna: bool) -> list[str]:
+def _input_types(parts: re.Match[str], given: _Modifiers, machine: Machine, is_cdna: bool) -> list[str]:
     a, b = parts["a"], parts["b"] or parts["a"]
     if a == "f8f6f4":
         fields = ("cbsz", "blgp") if is_cdna else ("matrix_a_fmt", "matrix_b_fmt")
         return [given.choose(field, _FORMAT_CODES) for field in fields]
     if a in ("iu8", "iu4"):
         return [("i" if given.take("neg_lo", bit) else "u") + a[2] for bit in (1, 2)]
-    if a in ("fp8", "bf8") and arch == "gfx942":
+    if a in ("fp8", "bf8") and machine.fnuz:
         return [f"{a}_fnuz", f"{b}_fnuz"]
     return ["fp4", "fp4"] if a == "f4" else [a, b]
 

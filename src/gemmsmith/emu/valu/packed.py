@@ -141,7 +141,7 @@ def _factors(site: Site, index: int, kind: str, count: int) -> list[Reader]:
     fields = [bit_field(word, first, bits, signed=signed) for first in range(0, 32, bits)]
     if kind not in small_floats.NAMES:
         return [as_values(field, I32) for field in fields]
-    table = small_floats.values_of(small_floats.small_float(kind, site.arch))
+    table = small_floats.values_of(small_floats.small_float(kind, site.machine))
     return [_looked_up(field, table) for field in fields]
 
 

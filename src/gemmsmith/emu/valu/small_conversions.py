@@ -47,7 +47,7 @@ class _Conversion:
             raise site.unsupported("clamp or omod (clamp selects E5M3)")
 
     def widening(self) -> Effect:
-        form = small_floats.small_float(self.given, self.site.arch)
+        form = small_floats.small_float(self.given, self.site.machine)
         number, table = NUMBERS[self.result], small_floats.values_of(form)
         words, scale = self._words("src0", U32), self._scale()
         skipped = self._source_part(form.bits * self.count)
@@ -67,7 +67,7 @@ class _Conversion:
         form = (
             small_floats.SmallFloat(16, number.dtype)
             if number
-            else small_floats.small_float(self.result, self.site.arch)
+            else small_floats.small_float(self.result, self.site.machine)
         )
         elements, scale = self._elements(NUMBERS[self.given]), self._scale()
         seed = self.site.read(self.source_roles[-2 if scale else -1]) if self.is_random else None

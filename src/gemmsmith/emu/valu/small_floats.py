@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from gemmsmith.emu.batch import Array
+from gemmsmith.emu.machine import Machine
 from gemmsmith.emu.valu.numbers import float_info
 
 
@@ -31,9 +32,9 @@ _FNUZ = {
 NAMES = tuple(_OCP)
 
 
-def small_float(name: str, arch: str) -> SmallFloat:
+def small_float(name: str, machine: Machine) -> SmallFloat:
     """The format that a name means on a target."""
-    return (_FNUZ if arch == "gfx942" else _OCP)[name]
+    return (_FNUZ if machine.fnuz else _OCP)[name]
 
 
 @cache

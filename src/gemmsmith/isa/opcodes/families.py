@@ -3,10 +3,11 @@
 from functools import cache
 from typing import NamedTuple
 
-from gemmsmith.errors import unknown_name
+from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.isa.opcodes.alu_formats import scalar_formats, vector_formats
 from gemmsmith.isa.opcodes.fields import Format
 from gemmsmith.isa.opcodes.memory_formats import graphics_formats, memory_formats
+from gemmsmith.isa.targets import TARGETS
 
 
 class Family(NamedTuple):
@@ -32,11 +33,22 @@ FAMILIES = (
 _BY_TARGET = {target: family for family in FAMILIES for target in family.targets}
 
 
+def tabled_as(arch: str) -> str:
+    """The target whose rows serve `arch`: itself, or the sibling that its `Target` names."""
+    if arch not in TARGETS:
+        raise unknown_name("target", arch, TARGETS)
+    tabled = TARGETS[arch].opcodes_of or arch
+    if tabled not in _BY_TARGET:
+        raise GemmsmithError(
+            f"{tabled} has no opcode table. Give {arch}'s row in isa/targets.py `opcodes_of` one "
+            "that has, or write its table: see docs/instructions.md."
+        )
+    return tabled
+
+
 def family_of(arch: str) -> Family:
     """The family of a target such as `gfx942`."""
-    if arch not in _BY_TARGET:
-        raise unknown_name("target", arch, _BY_TARGET)
-    return _BY_TARGET[arch]
+    return _BY_TARGET[tabled_as(arch)]
 
 
 @cache

@@ -28,7 +28,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gemmsmith.isa.opcodes.families import family_of, formats_of
+from gemmsmith.isa.opcodes.families import family_of, formats_of, tabled_as
 from gemmsmith.isa.opcodes.fields import Format
 from gemmsmith.isa.opcodes.names import canonical_name
 from gemmsmith.isa.opcodes.roles import is_read, is_written, operand_roles
@@ -93,7 +93,7 @@ class Table:
         text = (_TABLES / f"{self.family.name}.txt").read_text(encoding="utf-8")
         for section in text.split("\n[")[1:]:
             targets, _, body = section.partition("]\n")
-            if arch in targets.split():
+            if tabled_as(arch) in targets.split():
                 for line in body.replace("\n    ", "\t").splitlines():
                     shape, _, opcodes = line.partition("\t")
                     self._blocks[shape.partition(" ")[0]].append((shape, opcodes))
