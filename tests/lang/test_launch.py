@@ -9,7 +9,7 @@ from gemmsmith import api
 from gemmsmith.emu import Limits
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.lang import Global, Kernel
-from gemmsmith.passes.allocate import OutOfRegistersError
+from gemmsmith.passes.lowering.allocate import OutOfRegistersError
 from tests.support.language import kernel, mnemonics, mostly_in_sweep, run, target_of
 
 

@@ -9,7 +9,7 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.ir.registers import File, Reg, Symbol
 from gemmsmith.isa.targets import TARGETS
-from gemmsmith.passes.finish import finish
+from gemmsmith.passes.lowering.finish import finish
 
 
 def kernel(arch, name="k", register=9, comment=""):

@@ -8,7 +8,7 @@ from gemmsmith import api
 from gemmsmith.api.optimising import list_passes
 from gemmsmith.asm.printer import print_program
 from gemmsmith.isa.targets import TARGETS, Generation, find_target
-from gemmsmith.passes.finish import finish
+from gemmsmith.passes.lowering.finish import finish
 from tests.support.random_programs import RandomKernel, outcome
 
 MAIN = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gemmsmith.ir.program import Block, Instruction, Label, Program
 from gemmsmith.ir.registers import File, Reg, Virtual
 from gemmsmith.isa.targets import find_target
-from gemmsmith.passes.allocate import OutOfRegistersError, allocate
+from gemmsmith.passes.lowering.allocate import OutOfRegistersError, allocate
 
 ROOMY = dict.fromkeys(File, 1024)
 seeds = st.randoms(use_true_random=True)

@@ -3,7 +3,7 @@ import pytest
 from gemmsmith.ir.program import Block, Instruction
 from gemmsmith.ir.registers import File, Reg
 from gemmsmith.isa.targets import find_target
-from gemmsmith.passes.compares import drop_repeated_compares
+from gemmsmith.passes.lowering.compares import drop_repeated_compares
 
 S0, S1, BOTH = Reg(File.SGPR, 0), Reg(File.SGPR, 1), Reg(File.SGPR, 0, 2)
 

@@ -8,8 +8,8 @@ from gemmsmith.asm.parser import parse
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.effects import effects
 from gemmsmith.lang import Global, Kind, Scalar
-from gemmsmith.passes.errata import avoid_errata
-from gemmsmith.passes.interlocks import insert_interlocks
+from gemmsmith.passes.lowering.errata import avoid_errata
+from gemmsmith.passes.lowering.interlocks import insert_interlocks
 from tests.support.language import kernel, run
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gemmsmith.ir.program import Block, Instruction, Label
 from gemmsmith.ir.registers import EXEC_LO, M0, File, Reg, Virtual
 from gemmsmith.isa.targets import find_target
-from gemmsmith.passes.interleave import interleave
+from gemmsmith.passes.lowering.interleave import interleave
 
 GFX950 = find_target("gfx950")
 MFMA = "v_mfma_f32_16x16x16_f16"

@@ -12,7 +12,7 @@ from gemmsmith.ir.program import Block, Instruction, Label, Program
 from gemmsmith.ir.registers import VCC, File, Reg
 from gemmsmith.isa.opcodes import forms_of
 from gemmsmith.isa.targets import Generation
-from gemmsmith.passes.banks import switch_banks
+from gemmsmith.passes.lowering.banks import switch_banks
 
 LANES, SLOT, POOL = 128, 256, 32
 """Each lane has SLOT bytes of each buffer and of LDS, and POOL registers to compute in."""

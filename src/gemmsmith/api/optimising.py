@@ -19,7 +19,7 @@ from gemmsmith.files import read_text, write_files
 from gemmsmith.ir.flow import Graph
 from gemmsmith.ir.program import Program
 from gemmsmith.passes import pipeline
-from gemmsmith.passes.census import census
+from gemmsmith.passes.analysis.census import census
 from gemmsmith.passes.region import choose_regions
 from gemmsmith.runtime.loop_cycles import lifted_loop, loop_cycles, run_guarded
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from gemmsmith.lang.arguments import POINTER
 from gemmsmith.lang.convert import kind_of
-from gemmsmith.lang.kernel import POINTER
 from gemmsmith.spec.epilogue import Tensor
 
 if TYPE_CHECKING:

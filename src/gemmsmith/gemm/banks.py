@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from gemmsmith.gemm.tiling import Bank, Tiling
-from gemmsmith.passes.allocate import BANK
+from gemmsmith.ir.registers import BANK_SIZE
 
 _ADDRESS_REGISTERS = 16
 _MOST_READS_PER_MULTIPLY = 8
@@ -22,7 +22,7 @@ def banked(tiling: Tiling, column_registers: int, *, b_is_first: bool, beside: i
     sides, start = {}, 0
     for number, side in enumerate(tiling.sides[:: -1 if b_is_first else 1]):
         one_set = side.count * side.port.registers
-        room = BANK - side.sets * one_set - (0 if number else _ADDRESS_REGISTERS + beside)
+        room = BANK_SIZE - side.sets * one_set - (0 if number else _ADDRESS_REGISTERS + beside)
         count = min(room // column_registers, (tiling.b.count - start) // (2 - number))
         if side.sets != 2 or count * tiling.a.count * _MOST_READS_PER_MULTIPLY < one_set:
             return tiling

@@ -18,7 +18,7 @@ from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.planner import DoesNotFitError, Planner
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.ir.program import Program
-from gemmsmith.passes.allocate import OutOfRegistersError
+from gemmsmith.passes.lowering.allocate import OutOfRegistersError
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.problem import Problem
 

@@ -20,8 +20,8 @@ from gemmsmith.gemm.tiling import Tiling
 from gemmsmith.gemm.timetable import STEP, Action, Event, Timetable
 from gemmsmith.ir.program import Instruction
 from gemmsmith.lang import Condition, Value
-from gemmsmith.passes.compares import drop_repeated_compares
-from gemmsmith.passes.interleave import interleave
+from gemmsmith.passes.lowering.compares import drop_repeated_compares
+from gemmsmith.passes.lowering.interleave import interleave
 
 
 @dataclass(frozen=True, eq=False)

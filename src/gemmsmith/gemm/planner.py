@@ -23,10 +23,9 @@ from gemmsmith.gemm.tiling import ROW, SLICE, K, M, N, Side, Source, Tiling
 from gemmsmith.gemm.work.kinds import STREAM_FORMS, SplitK, StreamK, WholeTiles, Work
 from gemmsmith.gemm.work.order import TileOrder, default_band
 from gemmsmith.index.layout import Layout
-from gemmsmith.ir.registers import File
+from gemmsmith.ir.registers import BANK_SIZE, File
 from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.lang.kernel import register_limits
-from gemmsmith.passes.allocate import BANK
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.problem import Problem, Size
 
@@ -181,7 +180,7 @@ class Planner:
         column = tiling.a.count * tiling.result_elements.size * self.problem.sums.bits // 32
         fragments = sum(side.sets * side.count * side.port.registers for side in tiling.sides)
         beside = sum(feed.registers for feed in mac.packed_feeds(tiling)) + mac.registers(tiling)
-        if column * tiling.b.count + fragments + beside < BANK or mac.shape.scratch_file:
+        if column * tiling.b.count + fragments + beside < BANK_SIZE or mac.shape.scratch_file:
             return tiling
         return banked(tiling, column, b_is_first=mac.shape.b_is_first, beside=beside)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from gemmsmith.ir.program import Address, Block, Instruction, Label, Program
 from gemmsmith.ir.registers import Reg
 from gemmsmith.isa.traits import Tag, traits_of
+from gemmsmith.isa.units import Unit, unit_of
 
 State = TypeVar("State")
 
@@ -224,6 +225,12 @@ def add_landings(program: Program, graph: Graph | None = None) -> Graph:
         return graph
     program.blocks[:] = blocks
     return Graph(program)
+
+
+def parting_place(block: Block) -> int:
+    """Where to put what must run as control leaves the block: before its branch, if it has one."""
+    code = block.instructions
+    return len(code) - (bool(code) and unit_of(code[-1].mnemonic) is Unit.BRANCH)
 
 
 def apply_insertions(block: Block, insertions: dict[int, list[Instruction]]) -> None:

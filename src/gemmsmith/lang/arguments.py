@@ -7,7 +7,8 @@ from gemmsmith.errors import unknown_name
 from gemmsmith.ir.registers import Symbol
 from gemmsmith.lang.kinds import Kind
 from gemmsmith.lang.memory import Scalar
-from gemmsmith.lang.values import Value, require_name
+from gemmsmith.lang.names import require_name
+from gemmsmith.lang.values import Value
 
 POINTER = "pointer"
 _TYPES = (POINTER, *(kind for kind in Kind if kind is not Kind.BITS))

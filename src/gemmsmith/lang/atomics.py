@@ -6,8 +6,9 @@ from gemmsmith.ir.waits import wait_instructions
 from gemmsmith.isa.counters import Counter
 from gemmsmith.isa.targets import Generation, Target
 from gemmsmith.lang.kernel import Kernel
+from gemmsmith.lang.kinds import Kind
 from gemmsmith.lang.memory import Global
-from gemmsmith.lang.values import Kind, Value
+from gemmsmith.lang.values import Value
 
 _OLD_NAMES = {
     "add_u32": "add",

@@ -14,6 +14,7 @@ from gemmsmith.lang.conditions import Condition
 from gemmsmith.lang.emitter import Emitter
 from gemmsmith.lang.kinds import WORD, Kind
 from gemmsmith.lang.memory import Lds
+from gemmsmith.lang.names import require_name
 from gemmsmith.lang.places import (
     Place,
     advance,
@@ -24,7 +25,7 @@ from gemmsmith.lang.places import (
     source_of,
     split_offset,
 )
-from gemmsmith.lang.values import Value, require_name
+from gemmsmith.lang.values import Value
 
 LARGEST = 1 << 31
 """The greatest size. As an offset it is out of range in every buffer."""

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File, Reg
-from gemmsmith.lang.emitter import Emitter, Source, is_vector
+from gemmsmith.lang.emitter import Emitter
+from gemmsmith.lang.sources import Source, is_vector
 
 _OPPOSITES = {"eq": "lg", "lg": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 

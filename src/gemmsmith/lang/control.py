@@ -13,7 +13,8 @@ from gemmsmith.lang.conditions import Condition, as_condition
 from gemmsmith.lang.emitter import Emitter
 from gemmsmith.lang.lifetimes import Region
 from gemmsmith.lang.memory import Lds
-from gemmsmith.lang.values import Value, require_name
+from gemmsmith.lang.names import require_name
+from gemmsmith.lang.values import Value
 
 
 class Control(Emitter):

@@ -14,29 +14,7 @@ from gemmsmith.ir.registers import EXEC, EXEC_LO, File, Reg, Virtual
 from gemmsmith.isa.dialect import dialect
 from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.lang.lifetimes import Lifetimes
-
-Source = Reg | int | float
-"""An integer is a bit pattern. A float must be one of `INLINE_FLOATS`."""
-
-INLINE_FLOATS = (0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0)
-
-_SHORT_FORMS: dict[str, str | None] = {
-    **{
-        name: name
-        for name in (
-            "v_add_nc_u32", "v_and_b32", "v_or_b32", "v_xor_b32", "v_min_u32", "v_max_u32",
-            "v_min_i32", "v_max_i32", "v_mul_u32_u24", "v_add_f32", "v_mul_f32", "v_min_f32",
-            "v_max_f32", "v_mul_hi_u32_u24",
-        )
-    },
-    "v_sub_nc_u32": "v_subrev_nc_u32",
-    "v_sub_f32": "v_subrev_f32",
-    "v_lshlrev_b32": None,
-    "v_lshrrev_b32": None,
-    "v_ashrrev_i32": None,
-}  # fmt: skip
-"""Instructions with a 32-bit encoding, whose second source must be a vector register, and the
-instruction that does the same with the sources exchanged."""
+from gemmsmith.lang.sources import SHORT_FORMS, Source, as_word, copier, is_literal, is_vector
 
 _SNAPSHOT_REACH = 32
 """Instructions after a snapshot within which its original is looked at in its place."""
@@ -45,29 +23,6 @@ _NOT_UNIFORM = (
     "a value that differs between lanes is given where the wave needs just one. "
     "Take its .first_lane(), or make the variable with per_lane=True."
 )
-
-
-def is_vector(source: Operand) -> bool:
-    return type(source) is Reg and source.file is not File.SGPR
-
-
-def _is_literal(source: Operand) -> bool:
-    return type(source) is int and not -16 <= source <= 64
-
-
-def _as_word(source: Source) -> Source:
-    if type(source) is not int:
-        return source
-    word = source & 0xFFFF_FFFF
-    return word - (1 << 32) if word >= (1 << 32) - 16 else word
-
-
-def _copier(file: File, word: Source) -> str:
-    if file is File.AGPR:
-        return "v_accvgpr_write_b32"
-    if type(word) is Reg and word.file is File.AGPR:
-        return "v_accvgpr_read_b32"
-    return f"{file}_mov_b32"
 
 
 def _key(name: str, modifiers: tuple[str, ...], sources: tuple[Source, ...]) -> tuple[object, ...]:
@@ -201,7 +156,7 @@ class Emitter:
         words = tuple(map(self._operand, sources))
         if any(map(is_vector, words)):
             raise GemmsmithError(_NOT_UNIFORM)
-        if len(words) == 2 and words[0] != words[1] and all(map(_is_literal, words)):
+        if len(words) == 2 and words[0] != words[1] and all(map(is_literal, words)):
             return self.salu("s_mov_b32", words[0]), words[1]
         return words
 
@@ -215,8 +170,8 @@ class Emitter:
         modifiers: tuple[str, ...] = (),
     ) -> Reg:
         words = tuple(map(self._operand, sources))
-        if mnemonic in _SHORT_FORMS:
-            exchanged = _SHORT_FORMS[mnemonic]
+        if mnemonic in SHORT_FORMS:
+            exchanged = SHORT_FORMS[mnemonic]
             if exchanged and not is_vector(words[1]) and is_vector(words[0]):
                 mnemonic, words = exchanged, words[::-1]
             if not is_vector(words[1]):
@@ -226,7 +181,7 @@ class Emitter:
         return self._compute(mnemonic, words, file, size, into, modifiers)
 
     def _operand(self, source: Source) -> Source:
-        return self.readable(source) if type(source) is Reg else _as_word(source)
+        return self.readable(source) if type(source) is Reg else as_word(source)
 
     def readable(self, reg: Reg) -> Reg:
         """`reg` or a copy of it, as one operand of arithmetic or as an address."""
@@ -240,11 +195,11 @@ class Emitter:
         scalars: list[Source] = []
         legal = []
         for source in map(self._operand, reversed(sources)):
-            if _is_literal(source) and source not in scalars:
+            if is_literal(source) and source not in scalars:
                 one_already = any(type(each) is int for each in scalars)
                 if one_already or not self.dialect.literals_everywhere:
                     source = self.salu("s_mov_b32", source)
-            is_scalar = _is_literal(source) or (type(source) is Reg and not is_vector(source))
+            is_scalar = is_literal(source) or (type(source) is Reg and not is_vector(source))
             if is_scalar and source not in scalars:
                 if len(scalars) < self.dialect.scalar_sources:
                     scalars.append(source)
@@ -264,8 +219,8 @@ class Emitter:
         """New consecutive registers that hold these words."""
         file = file or (File.VGPR if any(map(is_vector, words)) else File.SGPR)
         if len(words) == 1:
-            word = self.current(words[0]) if type(words[0]) is Reg else _as_word(words[0])
-            return self._compute(_copier(file, word), (word,), file, 1, None, ())
+            word = self.current(words[0]) if type(words[0]) is Reg else as_word(words[0])
+            return self._compute(copier(file, word), (word,), file, 1, None, ())
 
         def fill(result: Reg) -> None:
             for index, word in enumerate(words):
@@ -277,7 +232,7 @@ class Emitter:
         """Copy registers of any file, or fill every register with a constant."""
         if destination.file is File.SGPR and is_vector(source):
             raise GemmsmithError(_NOT_UNIFORM)
-        source = self.current(source) if type(source) is Reg else _as_word(source)
+        source = self.current(source) if type(source) is Reg else as_word(source)
         order = range(destination.size)
         if type(source) is Reg and source.virtual is destination.virtual:
             if source == destination:
@@ -285,9 +240,9 @@ class Emitter:
             order = order[::-1] if source.start < destination.start else order
         for index in order:
             word = source.part(index) if type(source) is Reg else source
-            if destination.file is File.AGPR and (type(word) is Reg or _is_literal(word)):
+            if destination.file is File.AGPR and (type(word) is Reg or is_literal(word)):
                 word = self.in_vector(word)
-            self.emit(_copier(destination.file, word), destination.part(index), word)
+            self.emit(copier(destination.file, word), destination.part(index), word)
 
     def _compute(
         self,

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gemmsmith.ir.registers import Reg
-from gemmsmith.lang.emitter import Source, is_vector
 from gemmsmith.lang.kinds import WORD, Kind
+from gemmsmith.lang.sources import Source, is_vector
 
 if TYPE_CHECKING:
     from gemmsmith.lang.values import Value

@@ -8,16 +8,15 @@ from gemmsmith.ir.program import Program
 from gemmsmith.ir.registers import TTMP, File, Reg, Virtual
 from gemmsmith.isa.targets import Feature, Target, find_target
 from gemmsmith.lang import lanes
-from gemmsmith.lang.arguments import POINTER, end_of, lay_out, load_one, load_together, metadata_of
+from gemmsmith.lang.arguments import end_of, lay_out, load_one, load_together, metadata_of
 from gemmsmith.lang.conditions import Condition, as_condition
 from gemmsmith.lang.control import Control
 from gemmsmith.lang.kinds import FLOAT_KINDS, WORD, Kind
 from gemmsmith.lang.memory import Lds
-from gemmsmith.lang.values import Number, Value, constant, kind_for, require_name
-from gemmsmith.passes.allocate import allocate
-from gemmsmith.passes.finish import finish
-
-__all__ = ["MAX_THREADS", "POINTER", "Kernel", "lay_out", "register_limits"]
+from gemmsmith.lang.names import require_name
+from gemmsmith.lang.values import Number, Value, constant, kind_for
+from gemmsmith.passes.lowering.allocate import allocate
+from gemmsmith.passes.lowering.finish import finish
 
 MAX_THREADS = 1024
 MAX_GROUPS_YZ = 1 << 16

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import SupportsInt, cast
 
 from gemmsmith.errors import GemmsmithError, unknown_name
-from gemmsmith.lang.emitter import INLINE_FLOATS
+from gemmsmith.lang.sources import INLINE_FLOATS
 
 WORD = 0xFFFF_FFFF
 

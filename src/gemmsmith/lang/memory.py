@@ -11,16 +11,12 @@ from gemmsmith.lang.kinds import Kind
 from gemmsmith.lang.places import (
     Place,
     hold,
-    load_pair,
-    pack_halves,
     register_plus,
     require_address,
     require_offset,
     split_offset,
 )
 from gemmsmith.lang.values import Value
-
-__all__ = ["Global", "Lds", "Place", "Scalar", "load_pair", "pack_halves", "split_offset"]
 
 _LDS_OFFSETS = range(1 << 16)
 

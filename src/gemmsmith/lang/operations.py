@@ -14,7 +14,8 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import Reg
 from gemmsmith.lang import division, integers, wide
 from gemmsmith.lang.conditions import Condition, compare
-from gemmsmith.lang.kinds import FLOAT_KINDS, Kind, checked
+from gemmsmith.lang.kinds import FLOAT_KINDS, Kind, checked, words_of
+from gemmsmith.lang.sources import Source
 
 if TYPE_CHECKING:
     from gemmsmith.lang.values import Number, Value
@@ -220,3 +221,32 @@ def convert(x: Value, kind: Kind) -> Value:
         way_out = "Use .view(kind)." if Kind.BITS in (x.kind, kind) else "Go through u32."
         raise GemmsmithError(f"{x.kind} cannot be converted to {kind}. {way_out}")
     return x.compute(f"v_cvt_{kind}_{x.kind}", x.reg, kind=kind)
+
+
+def select(x: Value, condition: Condition, otherwise: Number) -> Value:
+    yes, no = agree("where", x, otherwise)
+    if yes.reg.size == 1:
+        reg = condition.choose(yes.reg, yes.source(no))
+        if yes.kind in FLOAT_KINDS:
+            return yes.result(reg)
+        high, align = integers.high_of(no), integers.align_of(no)
+        return yes.result(reg, max(yes.high, high), min(yes.align, align))
+    if not isinstance(no, type(x)):
+        others: list[Source] = [*words_of(no, yes.kind)] * (yes.reg.size // yes.kind.size)
+    else:
+        others = [word.reg for word in (no if no.kind is yes.kind else no.to(yes.kind)).split(1)]
+    if len(others) != yes.reg.size:
+        raise GemmsmithError("`where` chooses between values of one size. Take a .part().")
+    words = (condition.choose(yes.reg.part(n), other) for n, other in enumerate(others))
+    return yes.result(x.k.join(*words))
+
+
+def times_wide(x: Value, other: Value | int, plus: Value | None) -> Value:
+    for factor in (x, other):
+        if isinstance(factor, type(x)) and (factor.kind in FLOAT_KINDS or factor.reg.size > 1):
+            raise GemmsmithError(f"times_wide takes 32-bit integers, not {factor.kind}.")
+    if plus is not None and plus.kind is not Kind.U64:
+        plus = plus.to(Kind.U64)
+    addend = None if plus is None else plus.reg
+    product = wide.multiply_add(x.k, x.reg, x.source(other), addend)
+    return type(x)(x.k, product, Kind.U64)

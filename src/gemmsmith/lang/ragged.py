@@ -13,8 +13,9 @@ from typing import NamedTuple
 from gemmsmith.ir.registers import Reg
 from gemmsmith.lang.conditions import Condition
 from gemmsmith.lang.control import Control
-from gemmsmith.lang.memory import Place
-from gemmsmith.lang.values import Kind, Value
+from gemmsmith.lang.kinds import Kind
+from gemmsmith.lang.places import Place
+from gemmsmith.lang.values import Value
 
 
 class Vector(NamedTuple):

@@ -8,8 +8,9 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import Feature
 from gemmsmith.lang.memory import Lds
+from gemmsmith.lang.names import require_name
 from gemmsmith.lang.places import advance, require_address, require_offset, source_of
-from gemmsmith.lang.values import Value, require_name
+from gemmsmith.lang.values import Value
 
 _VALID = 1
 _IMAGE_TYPE = 2 << 30

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from gemmsmith.ir.registers import File
-from gemmsmith.lang.values import Kind, Value
+from gemmsmith.lang.kinds import Kind
+from gemmsmith.lang.values import Value
 
 _HALVES = (0x0504_0100, 0x0706_0302)
 """Byte selectors that join the low, or the high, halves of two words."""

@@ -11,17 +11,12 @@ from numbers import Real
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File, Reg
-from gemmsmith.lang import integers, operations, wide
+from gemmsmith.lang import integers, operations
 from gemmsmith.lang.conditions import Condition, as_condition
-from gemmsmith.lang.emitter import INLINE_FLOATS, Emitter, Source
-from gemmsmith.lang.kinds import FLOAT_KINDS, WORD, Kind, checked, f32_source, words_of
-
-__all__ = ["WORD", "Kind", "Number", "Value", "constant", "f32_source", "require_name"]
-
-
-def require_name(name: str, what: str) -> None:
-    if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
-        raise GemmsmithError(f"{name!r} cannot name {what}. Use letters, digits and _.")
+from gemmsmith.lang.emitter import Emitter
+from gemmsmith.lang.kinds import FLOAT_KINDS, WORD, Kind, checked, words_of
+from gemmsmith.lang.names import require_name
+from gemmsmith.lang.sources import INLINE_FLOATS, Source
 
 
 def _operator(symbol: str) -> Callable[["Value", "Number"], "Value"]:
@@ -303,14 +298,7 @@ class Value:
 
     def times_wide(self, other: "Value | int", plus: "Value | None" = None) -> "Value":
         """The unsigned 64-bit product of two 32-bit values, added to `plus` if given."""
-        for factor in (self, other):
-            if isinstance(factor, Value) and (factor.kind in FLOAT_KINDS or factor.reg.size > 1):
-                raise GemmsmithError(f"times_wide takes 32-bit integers, not {factor.kind}.")
-        if plus is not None and plus.kind is not Kind.U64:
-            plus = plus.to(Kind.U64)
-        addend = None if plus is None else plus.reg
-        product = wide.multiply_add(self.k, self.reg, self.source(other), addend)
-        return Value(self.k, product, Kind.U64)
+        return operations.times_wide(self, other, plus)
 
     def fma(self, factor: "Number", addend: "Number") -> "Value":
         """self * factor + addend; for floats with one rounding."""
@@ -324,24 +312,7 @@ class Value:
 
     def where(self, condition: Condition | bool, otherwise: "Number") -> "Value":
         """This value where `condition` holds, else `otherwise`."""
-        condition = as_condition(self.k, condition)
-        yes, no = operations.agree("where", self, otherwise)
-        if yes.reg.size == 1:
-            reg = condition.choose(yes.reg, yes.source(no))
-            if yes.kind in FLOAT_KINDS:
-                return yes.result(reg)
-            high, align = integers.high_of(no), integers.align_of(no)
-            return yes.result(reg, max(yes.high, high), min(yes.align, align))
-        if not isinstance(no, Value):
-            others: list[Source] = [*words_of(no, yes.kind)] * (yes.reg.size // yes.kind.size)
-        else:
-            others = [
-                word.reg for word in (no if no.kind is yes.kind else no.to(yes.kind)).split(1)
-            ]
-        if len(others) != yes.reg.size:
-            raise GemmsmithError("`where` chooses between values of one size. Take a .part().")
-        words = (condition.choose(yes.reg.part(n), other) for n, other in enumerate(others))
-        return yes.result(self.k.join(*words))
+        return operations.select(self, as_condition(self.k, condition), otherwise)
 
 
 Number = Value | int | float

@@ -3,8 +3,9 @@
 from gemmsmith.ir.registers import File, Reg
 from gemmsmith.isa.targets import Feature
 from gemmsmith.lang.conditions import Condition, compare
-from gemmsmith.lang.emitter import Emitter, Source, is_vector
+from gemmsmith.lang.emitter import Emitter
 from gemmsmith.lang.kinds import WORD
+from gemmsmith.lang.sources import Source, is_vector
 
 _WITH_CARRY = {
     "add": ("s_add_u32", "s_addc_u32", "v_add_co_u32", "v_add_co_ci_u32"),

@@ -15,24 +15,24 @@ from gemmsmith.asm.validate import validate
 from gemmsmith.errors import unknown_name
 from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.isa.targets import Feature, Generation, Target
-from gemmsmith.passes.bank_order import order_for_banks
-from gemmsmith.passes.banks import switch_banks
-from gemmsmith.passes.branches import lengthen_branches
-from gemmsmith.passes.clauses import CLAUSE, place_clauses
-from gemmsmith.passes.compact import compact_registers
-from gemmsmith.passes.dead_code import remove_dead_code
-from gemmsmith.passes.delays import DELAY, place_delays
-from gemmsmith.passes.dual_issue import pair_instructions
-from gemmsmith.passes.fold import fold_constants
-from gemmsmith.passes.hazards import insert_nops
-from gemmsmith.passes.interlocks import insert_interlocks
-from gemmsmith.passes.merge import merge_accesses
-from gemmsmith.passes.moves import remove_moves
-from gemmsmith.passes.record import Record
+from gemmsmith.passes.analysis.record import Record
+from gemmsmith.passes.lowering.banks import switch_banks
+from gemmsmith.passes.lowering.branches import lengthen_branches
+from gemmsmith.passes.lowering.clauses import CLAUSE, place_clauses
+from gemmsmith.passes.lowering.delays import DELAY, place_delays
+from gemmsmith.passes.lowering.hazards import insert_nops
+from gemmsmith.passes.lowering.interlocks import insert_interlocks
+from gemmsmith.passes.lowering.waits import insert_waits
+from gemmsmith.passes.optimising.bank_order import order_for_banks
+from gemmsmith.passes.optimising.compact import compact_registers
+from gemmsmith.passes.optimising.dead_code import remove_dead_code
+from gemmsmith.passes.optimising.dual_issue import pair_instructions
+from gemmsmith.passes.optimising.fold import fold_constants
+from gemmsmith.passes.optimising.merge import merge_accesses
+from gemmsmith.passes.optimising.moves import remove_moves
+from gemmsmith.passes.optimising.schedule import schedule
+from gemmsmith.passes.optimising.spacers import remove_spacers
 from gemmsmith.passes.region import open_region
-from gemmsmith.passes.schedule import schedule
-from gemmsmith.passes.spacers import remove_spacers
-from gemmsmith.passes.waits import insert_waits
 
 MOST_INSTRUCTIONS_IN_REACH = 6_000
 """A branch spans 128 KiB and no instruction passes 20 bytes, so less code has none too far."""

@@ -8,9 +8,8 @@ from gemmsmith.ir.flow import Graph
 from gemmsmith.ir.program import Block, Handover, Instruction, Program
 from gemmsmith.isa.targets import Feature
 from gemmsmith.isa.traits import Tag
+from gemmsmith.passes.lowering.hazards import LONGEST_HAZARD
 
-TAIL = 24
-"""More instructions than any hazard spans."""
 _PADDING = ("s_nop", "s_code_end", ".")
 
 
@@ -129,8 +128,8 @@ def _note_handovers(graph: Graph) -> None:
 
 
 def _tail(graph: Graph, at: int) -> tuple[Instruction, ...]:
-    tail = graph.blocks[at].instructions[-TAIL:]
-    while len(tail) < TAIL and graph.predecessors[at] == [at - 1]:
+    tail = graph.blocks[at].instructions[-LONGEST_HAZARD:]
+    while len(tail) < LONGEST_HAZARD and graph.predecessors[at] == [at - 1]:
         at -= 1
-        tail = graph.blocks[at].instructions[-TAIL:] + tail
-    return tuple(tail[-TAIL:])
+        tail = graph.blocks[at].instructions[-LONGEST_HAZARD:] + tail
+    return tuple(tail[-LONGEST_HAZARD:])

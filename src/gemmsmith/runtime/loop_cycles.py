@@ -18,7 +18,7 @@ from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.ir.registers import Reg
 from gemmsmith.isa.targets import Feature
 from gemmsmith.passes import pipeline
-from gemmsmith.passes.census import main_loop
+from gemmsmith.passes.analysis.census import main_loop
 
 _WORKGROUP_KEYS = (".max_flat_workgroup_size", ".reqd_workgroup_size")
 

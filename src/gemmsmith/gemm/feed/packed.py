@@ -14,7 +14,7 @@ from gemmsmith.gemm.timetable import Route, Supply
 from gemmsmith.index.layout import Layout
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Buffer, Value
-from gemmsmith.lang.memory import split_offset
+from gemmsmith.lang.places import split_offset
 
 VALUES = "values"
 

@@ -6,7 +6,7 @@ from operator import add, mul, sub, truediv
 
 from gemmsmith.gemm.sink.access import Reader
 from gemmsmith.lang import Kernel, Kind, Value
-from gemmsmith.lang.values import f32_source
+from gemmsmith.lang.kinds import f32_source
 from gemmsmith.spec.formats import Format
 from gemmsmith.spec.formula import ARITIES, Formula
 

@@ -19,9 +19,8 @@ from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.program import Label, Program
-from gemmsmith.ir.registers import File, Reg, Symbol, Virtual
+from gemmsmith.ir.registers import BANK_SIZE, File, Reg, Symbol, Virtual
 
-BANK = 256
 _FILE_NAMES = {File.SGPR: "scalar", File.VGPR: "vector", File.AGPR: "accumulator"}
 _ANYWHERE = (1 << 4096) - 1
 _HOPELESS = 2048
@@ -118,14 +117,14 @@ def _place(spans: list[Span], limit: int) -> dict[Virtual, int]:
 
     places = _pack([span for span in spans if goes_first(span)], limit)
     # Staying in one bank saves switches.
-    _scan(spans, places, room=min(_need(places), BANK))
+    _scan(spans, places, room=min(_need(places), BANK_SIZE))
     return places
 
 
 def _pack(spans: list[Span], limit: int) -> dict[Virtual, int]:
     places: dict[Virtual, int] = {}
     taken: list[tuple[int, int, int]] = []
-    banked = limit > BANK and sum(span.value.size for span in spans) > BANK
+    banked = limit > BANK_SIZE and sum(span.value.size for span in spans) > BANK_SIZE
 
     def urgency(span: Span) -> tuple[bool, bool, int, int]:
         value = span.value
@@ -192,13 +191,13 @@ def _starts(busy: int, value: Virtual) -> int:
         run += step
     free &= _MULTIPLES[value.align]
     if value.bank is not None:
-        return free & _mask(value.bank * BANK, BANK - value.size + 1) or free
+        return free & _mask(value.bank * BANK_SIZE, BANK_SIZE - value.size + 1) or free
     return free
 
 
 def _in_fewest_banks(starts: int, size: int, limit: int) -> int:
-    slack = -size % BANK
-    tidy = sum(_mask(bank, slack + 1) for bank in range(0, limit, BANK))
+    slack = -size % BANK_SIZE
+    tidy = sum(_mask(bank, slack + 1) for bank in range(0, limit, BANK_SIZE))
     return starts & tidy & _mask(0, max(0, limit - size + 1))
 
 

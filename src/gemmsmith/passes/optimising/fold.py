@@ -12,12 +12,10 @@ from gemmsmith.ir.registers import SCC, File, Reg
 from gemmsmith.isa.targets import Generation, Target
 from gemmsmith.isa.traits import Tag
 from gemmsmith.isa.units import Unit
-from gemmsmith.passes.forwarding import Absorb, forward_definitions, places_of, with_operands
-from gemmsmith.passes.liveness import Live, live_after_each, live_out
-from gemmsmith.passes.values import (
+from gemmsmith.passes.analysis.liveness import Live, live_after_each, live_out
+from gemmsmith.passes.analysis.values import (
     MOVES,
     OPERATIONS,
-    WORD,
     Facts,
     constant,
     largest,
@@ -25,6 +23,14 @@ from gemmsmith.passes.values import (
     plain_result,
     result_of,
     with_facts,
+)
+from gemmsmith.passes.optimising.forwarding import Absorb, forward_definitions
+from gemmsmith.passes.optimising.operands import (
+    is_inline,
+    offset_of,
+    places_of,
+    with_offset,
+    with_operands,
 )
 
 LARGEST_LDS_OFFSET = 0xFFFF
@@ -53,13 +59,6 @@ def fold_constants(program: Program) -> None:
         graph,
         lambda found: _offset_absorber(found, found.instruction in small_sums, program.target),
     )
-
-
-def is_inline(operand: Operand) -> bool:
-    """Whether a constant needs no word of its own."""
-    if type(operand) is float:
-        return abs(operand) in (0.5, 1.0, 2.0, 4.0)
-    return type(operand) is int and (-16 <= operand <= 64 or WORD - 15 <= operand <= WORD)
 
 
 def _as_move(found: Effects, facts: Facts) -> Instruction | None:
@@ -119,18 +118,6 @@ def _base_and_amount(addition: Effects) -> tuple[Reg, int] | None:
         if type(base) is Reg and base.file is File.VGPR and type(amount) is int and amount > 0:
             return base, amount
     return None
-
-
-def offset_of(instruction: Instruction) -> int | None:
-    """The `offset:` modifier, which is 0 when left out, or None if it is not a number."""
-    text = instruction.modifier("offset") or "0"
-    return int(text) if text.lstrip("-").isdigit() else None
-
-
-def with_offset(modifiers: tuple[str, ...], offset: int) -> tuple[str, ...]:
-    others = [each for each in modifiers if not each.startswith("offset:")]
-    at = sum(each in ("idxen", "offen") for each in others)
-    return (*others[:at], *[f"offset:{offset}"] * bool(offset), *others[at:])
 
 
 def _offset_absorber(addition: Effects, is_small: bool, target: Target) -> Absorb | None:

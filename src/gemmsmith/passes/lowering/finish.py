@@ -3,12 +3,12 @@
 from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.ir.registers import File, Reg
 from gemmsmith.isa.targets import Generation
-from gemmsmith.passes.banks import switch_banks
-from gemmsmith.passes.delays import place_delays
-from gemmsmith.passes.errata import avoid_errata
-from gemmsmith.passes.hazards import insert_nops
-from gemmsmith.passes.interlocks import insert_interlocks
-from gemmsmith.passes.waits import insert_waits
+from gemmsmith.passes.lowering.banks import switch_banks
+from gemmsmith.passes.lowering.delays import place_delays
+from gemmsmith.passes.lowering.errata import avoid_errata
+from gemmsmith.passes.lowering.hazards import insert_nops
+from gemmsmith.passes.lowering.interlocks import insert_interlocks
+from gemmsmith.passes.lowering.waits import insert_waits
 
 
 def finish(program: Program) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gemmsmith.ir.effects import Effects, effects
-from gemmsmith.ir.flow import Graph, apply_insertions
+from gemmsmith.ir.flow import Graph, apply_insertions, parting_place
 from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.ir.registers import EXEC, GENERAL_SCALARS, M0, SCALARS, SCC, TTMP, VCC, VECTORS, Reg
 from gemmsmith.ir.waits import alu_counts, alu_wait
@@ -287,9 +287,7 @@ def _run(program: Program, machine: Machine) -> None:
         if block.handover and ends and not block.frozen:
             wait = alu_wait(dict.fromkeys(ends, 0), target)
             if (settled := step(state, effects(wait, target))) != state:
-                last = block.instructions[-1:]
-                branches = any(effects(each, target).unit is Unit.BRANCH for each in last)
-                mends.setdefault(len(block.instructions) - branches, []).append(wait)
+                mends.setdefault(parting_place(block), []).append(wait)
                 state = settled
         return state
 

@@ -3,13 +3,13 @@
 Assumes physical registers and final order. Only adding instructions is safe afterwards.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 
-from gemmsmith.ir.effects import FLAG_SOURCES, Effects, effects
-from gemmsmith.ir.flow import add_landings, apply_insertions
+from gemmsmith.ir.effects import Effects, effects
+from gemmsmith.ir.flow import add_landings, apply_insertions, parting_place
 from gemmsmith.ir.program import Instruction, Program
-from gemmsmith.ir.registers import EXEC, M0, SCALARS, VCC, VECTORS, Reg
+from gemmsmith.ir.registers import SCALARS
 from gemmsmith.isa.hazards import (
     Hazard,
     Part,
@@ -19,82 +19,16 @@ from gemmsmith.isa.hazards import (
     states_after,
 )
 from gemmsmith.isa.targets import Target
-from gemmsmith.isa.traits import Tag, Traits
-from gemmsmith.isa.units import Unit
+from gemmsmith.isa.traits import Traits
+from gemmsmith.passes.lowering.hazard_parts import PARTS
 
 LONGEST_NOP = 8
 """Wait states that one `s_nop` gives on every target."""
+LONGEST_HAZARD = 24
+"""More instructions than any hazard spans."""
 
 History = dict[Effects, int]
 """The recent instructions that can still cause a hazard, and the states since each."""
-
-
-def _operands(found: Effects, places: slice) -> int:
-    mask = 0
-    for operand in found.instruction.operands[places]:
-        mask |= operand.mask if type(operand) is Reg else 0
-    return mask
-
-
-def _adds_into_result(found: Effects) -> bool:
-    return Tag.ACCUMULATES in found.tags
-
-
-def _addend(found: Effects) -> int:
-    return _operands(found, slice(0, 1) if _adds_into_result(found) else slice(3, 4))
-
-
-def _factors(found: Effects) -> int:
-    rest = slice(3 if _adds_into_result(found) else 4, None)
-    return _operands(found, slice(1, 3)) | _operands(found, rest)
-
-
-def _wide_data(found: Effects) -> int:
-    if Tag.LOAD in found.tags or Tag.COPY in found.tags:
-        return 0
-    place = 0 if Tag.BUFFER in found.tags else found.results + 1
-    data = _operands(found, slice(place, place + 1))
-    return data if data.bit_count() > 2 else 0
-
-
-def _wide_data_at_once(found: Effects) -> int:
-    held_back = Tag.BUFFER in found.tags and _operands(found, slice(3, 4))
-    return 0 if held_back else _wide_data(found)
-
-
-def _flags(found: Effects) -> int:
-    names = [each for each in found.instruction.operands if type(each) is str]
-    return sum({FLAG_SOURCES[name].mask for name in names if name in FLAG_SOURCES})
-
-
-def _shifted_result(found: Effects) -> int:
-    name = found.traits.name
-    shifted = Tag.MERGES in found.tags or "_mix" in name or name.startswith("v_cvt_scalef32")
-    return found.write_mask & VECTORS if shifted and found.partial else 0
-
-
-_EXEC, _VCC, _M0 = EXEC.mask, VCC.mask, M0.mask
-_PARTS: dict[Part, Callable[[Effects], int]] = {
-    Part.ANY: lambda found: -1,
-    Part.WRITES: lambda found: found.write_mask,
-    Part.VECTOR_WRITES: lambda found: found.write_mask & VECTORS,
-    Part.SCALAR_WRITES: lambda found: found.write_mask & SCALARS,
-    Part.READS: lambda found: found.read_mask,
-    Part.TOUCHED: lambda found: found.read_mask | found.write_mask,
-    Part.SOURCES: lambda found: found.named_reads | found.read_mask & _VCC,
-    Part.DPP_VECTORS: lambda found: found.dpp and (found.read_mask | found.write_mask) & VECTORS,
-    Part.DPP_EXEC: lambda found: found.dpp and _EXEC,
-    Part.EXEC: lambda found: _EXEC,
-    Part.VCC: lambda found: _VCC,
-    Part.M0: lambda found: found.read_mask & ~found.named_reads & _M0,
-    Part.FLAGS: _flags,
-    Part.LANE_SELECT: lambda found: _operands(found, slice(2, 3)),
-    Part.FACTORS: _factors,
-    Part.ADDEND: _addend,
-    Part.SHIFTED_RESULT: _shifted_result,
-    Part.WIDE_DATA: _wide_data,
-    Part.WIDE_DATA_AT_ONCE: _wide_data_at_once,
-}
 
 
 class _Rules:
@@ -171,8 +105,8 @@ class Window:
         return short
 
     def _applies(self, row: Hazard, first: Effects, time: int, second: Effects) -> bool:
-        earlier = _PARTS[row.earlier](first)
-        if not earlier or not earlier & (later := _PARTS[row.later](second)):
+        earlier = PARTS[row.earlier](first)
+        if not earlier or not earlier & (later := PARTS[row.later](second)):
             return False
         if row.across:
             return any(row.across in entry[-1].tags and entry[1] > time for entry in self.recent)
@@ -222,10 +156,7 @@ def insert_nops(program: Program) -> None:
                 window.now += short
             window.advance(current)
         if short := parting_shortfall(at, window):
-            ends = (
-                block.instructions and effects(block.instructions[-1], target).unit is Unit.BRANCH
-            )
-            gaps[len(block.instructions) - bool(ends)] = short
+            gaps[parting_place(block)] = short
             window.now += short
         return window.history()
 
@@ -241,7 +172,7 @@ def insert_nops(program: Program) -> None:
                 )
         for successor in graph.successors[at] if graph.loops_entered(at) else ():
             ahead = Window(target, history)
-            for instruction in graph.blocks[successor].instructions[:24]:
+            for instruction in graph.blocks[successor].instructions[:LONGEST_HAZARD]:
                 current = effects(instruction, target)
                 short = max(short, ahead.shortfall(current))
                 ahead.now += ahead.states_in(current)

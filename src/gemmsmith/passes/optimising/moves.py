@@ -5,8 +5,16 @@ from gemmsmith.ir.flow import Graph
 from gemmsmith.ir.program import Instruction, Operand, Program
 from gemmsmith.ir.registers import BANK_SIZE, Reg
 from gemmsmith.isa.units import Unit
-from gemmsmith.passes.forwarding import Absorb, forward_definitions, places_of, with_operands
-from gemmsmith.passes.values import MOVES, ORDINARY, Facts, plain_result, result_of, with_facts
+from gemmsmith.passes.analysis.values import (
+    MOVES,
+    ORDINARY,
+    Facts,
+    plain_result,
+    result_of,
+    with_facts,
+)
+from gemmsmith.passes.optimising.forwarding import Absorb, forward_definitions
+from gemmsmith.passes.optimising.operands import places_of, with_operands
 
 _COPIES = (*MOVES, "s_mov_b64", "v_mov_b64")
 _HALF_OPERAND_LIMIT = 128

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from gemmsmith.ir.effects import Effects, effects
 from gemmsmith.ir.flow import Graph
-from gemmsmith.ir.program import Instruction, Operand
-from gemmsmith.ir.registers import EXEC, VECTORS, Reg
+from gemmsmith.ir.program import Instruction
+from gemmsmith.ir.registers import EXEC, VECTORS
 from gemmsmith.isa.targets import Target
 from gemmsmith.isa.traits import Tag
-from gemmsmith.passes.liveness import Live, live_after_each, live_out
+from gemmsmith.passes.analysis.liveness import Live, live_after_each, live_out
 
 FARTHEST_USE = 48
 
@@ -61,23 +61,3 @@ def _absorbed(
             return {}
         spoiled = spoiled or bool(user.write_mask & sources)
     return {}
-
-
-def places_of(user: Effects, result: Reg) -> list[int]:
-    """Where the user has exactly `result` as a source. Empty if it reads it in any other way."""
-    operands = user.instruction.operands
-    places = [
-        at for at, each in enumerate(operands) if type(each) is Reg and each.mask & result.mask
-    ]
-    if user.results and not user.tags.isdisjoint((Tag.ACCUMULATES, Tag.MERGES)) and 0 in places:
-        return []
-    places = [at for at in places if at >= user.results]
-    whole = all(type(each := operands[at]) is Reg and each.mask == result.mask for at in places)
-    return places if whole else []
-
-
-def with_operands(
-    instruction: Instruction, new: dict[int, Operand], **fields: object
-) -> Instruction:
-    operands = tuple(new.get(at, each) for at, each in enumerate(instruction.operands))
-    return instruction.changed(operands=operands, **fields)

@@ -11,7 +11,7 @@ from itertools import accumulate, compress, takewhile
 from gemmsmith.ir.banks import ANY, Banks, require_banks
 from gemmsmith.ir.program import Program
 from gemmsmith.isa.units import Unit, lds_cycles, timing
-from gemmsmith.passes.dependences import Dependences, Node, reorder
+from gemmsmith.passes.analysis.dependences import Dependences, Node, reorder
 
 FARTHEST_LOOK = 24
 FARTHEST_SHIFT = 72

@@ -4,7 +4,7 @@ from gemmsmith.ir.flow import Graph
 from gemmsmith.ir.program import Instruction
 from gemmsmith.ir.waits import wait_counts, wait_instructions
 from gemmsmith.isa.counters import Counter
-from gemmsmith.passes.traffic import Traffic
+from gemmsmith.passes.analysis.traffic import Traffic
 
 FARTHEST_LOOK = 4096
 _DEEPEST_COUNT = 63

@@ -22,8 +22,8 @@ from gemmsmith.ir.flow import Graph
 from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.ir.registers import FIRST_BIT, File, Reg
 from gemmsmith.isa.targets import Feature, Generation
-from gemmsmith.passes.liveness import live_after_each, live_out
-from gemmsmith.passes.values import ORDINARY
+from gemmsmith.passes.analysis.liveness import live_after_each, live_out
+from gemmsmith.passes.analysis.values import ORDINARY
 
 Runs = list[Reg]
 

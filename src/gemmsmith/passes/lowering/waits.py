@@ -10,7 +10,7 @@ import copy
 from collections import defaultdict
 
 from gemmsmith.asm.descriptor import register_counts, waves_per_simd
-from gemmsmith.ir.flow import Loop, add_landings, apply_insertions
+from gemmsmith.ir.flow import Loop, add_landings, apply_insertions, parting_place
 from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.ir.waits import alu_counts, alu_wait, wait_instructions
 from gemmsmith.isa.counters import (
@@ -22,8 +22,8 @@ from gemmsmith.isa.counters import (
 )
 from gemmsmith.isa.traits import Tag
 from gemmsmith.isa.units import Unit, timing
-from gemmsmith.passes.scoreboard import Scoreboard, Snapshot, merged, widened
-from gemmsmith.passes.traffic import KINDS, OWED, PRESENT, REGISTERS, Kind, Step, Traffic
+from gemmsmith.passes.analysis.scoreboard import Scoreboard, Snapshot, merged, widened
+from gemmsmith.passes.analysis.traffic import KINDS, OWED, PRESENT, REGISTERS, Kind, Step, Traffic
 
 VISITS_BEFORE_WIDENING = 6
 LONGEST_STAIR = 4
@@ -60,7 +60,7 @@ class _Waits:
         self.together = {Queue.LDS: self.cycles.lds // 4, Queue.LOADS: self.cycles.vmem // 8}
         counts = register_counts(program)
         # Small tiles fit as often, but are for problems too small to fill the device.
-        self.is_crowded = counts[0] > LARGE_WAVE and waves_per_simd(counts, self.target) >= CROWD
+        self.is_crowded = counts.vgprs > LARGE_WAVE and waves_per_simd(counts, self.target) >= CROWD
         if self.is_crowded:
             self.together = {Queue.LDS: self.cycles.lds, Queue.LOADS: self.cycles.vmem}
         self.found: dict[int, dict[int, dict[Counter, int]]] = {}
@@ -104,7 +104,7 @@ class _Waits:
         board = Scoreboard(state, self.queues, self.depths)
         steps = self.steps[at]
         found = self.found[at] = {}
-        last = len(steps) - (bool(steps) and steps[-1].effects.unit is Unit.BRANCH)
+        last = parting_place(self.graph.blocks[at])
         slot, matrix, lds, tensor = self.cycles.issue, Unit.MATRIX, Unit.LDS, Unit.TENSOR
         now = pipe_free = 0
         lds_free = board.times.get(Queue.LDS, [0])[-1] - self.cycles.lds

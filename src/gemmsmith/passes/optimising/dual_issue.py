@@ -11,8 +11,8 @@ from gemmsmith.isa import opcodes
 from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.isa.traits import Tag
 from gemmsmith.isa.units import Unit
-from gemmsmith.passes.fold import is_inline
-from gemmsmith.passes.values import name_of, plain_result
+from gemmsmith.passes.analysis.values import name_of, plain_result
+from gemmsmith.passes.optimising.operands import is_inline
 
 FARTHEST_PARTNER = 6
 _EITHER_HALF = frozenset(

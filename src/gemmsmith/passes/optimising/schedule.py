@@ -10,7 +10,7 @@ import heapq
 
 from gemmsmith.ir.program import Program
 from gemmsmith.isa.units import Unit, timing
-from gemmsmith.passes.dependences import Dependences, Node, reorder
+from gemmsmith.passes.analysis.dependences import Dependences, Node, reorder
 
 LEAST_GAIN = 0.03
 """Of a stretch's cycles. Anything less is within the error of the estimate."""

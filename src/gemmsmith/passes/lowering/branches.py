@@ -10,7 +10,7 @@ from gemmsmith.ir.program import Address, Block, Instruction, Label, Program
 from gemmsmith.ir.registers import EVERYTHING, SCC, File, Reg
 from gemmsmith.isa.targets import Generation
 from gemmsmith.isa.traits import Tag
-from gemmsmith.passes.liveness import Live, live_before, live_out
+from gemmsmith.passes.analysis.liveness import Live, live_before, live_out
 
 _OPPOSITES = {"scc0": "scc1", "vccz": "vccnz", "execz": "execnz"}
 _OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}

@@ -11,8 +11,8 @@ from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.isa.counters import Counter
 from gemmsmith.isa.traits import Tag
 from gemmsmith.isa.units import Unit
-from gemmsmith.passes.scoreboard import Scoreboard, Snapshot
-from gemmsmith.passes.traffic import Kind, Traffic, access_kinds
+from gemmsmith.passes.analysis.scoreboard import Scoreboard, Snapshot
+from gemmsmith.passes.analysis.traffic import Kind, Traffic, access_kinds
 
 _LDS_KINDS = Kind.LDS_READ | Kind.LDS_WRITE | Kind.COPY
 _LINES_SHOWN = 8

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gemmsmith.isa.counters import CACHE_OPERATIONS, UNORDERED, Counter, Queue
-from gemmsmith.passes.traffic import KINDS, OWED, PRESENT, UNANSWERED
+from gemmsmith.passes.analysis.traffic import KINDS, OWED, PRESENT, UNANSWERED
 
 
 @dataclass(frozen=True)

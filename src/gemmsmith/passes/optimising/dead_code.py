@@ -12,9 +12,9 @@ from gemmsmith.ir.program import Program
 from gemmsmith.ir.registers import TTMP
 from gemmsmith.isa.traits import Tag
 from gemmsmith.isa.units import Unit
-from gemmsmith.passes.liveness import is_unused, live_before, live_out
-from gemmsmith.passes.recount import Recounter
-from gemmsmith.passes.traffic import is_scoped
+from gemmsmith.passes.analysis.liveness import is_unused, live_before, live_out
+from gemmsmith.passes.analysis.traffic import is_scoped
+from gemmsmith.passes.optimising.recount import Recounter
 
 _ARITHMETIC = (Unit.SALU, Unit.VALU, Unit.MATRIX)
 

@@ -17,10 +17,10 @@ from gemmsmith.isa import opcodes
 from gemmsmith.isa.targets import Feature, Generation, Target
 from gemmsmith.isa.traits import Tag, Traits
 from gemmsmith.isa.units import Unit
-from gemmsmith.passes.fold import offset_of, with_offset
-from gemmsmith.passes.recount import Recounter
-from gemmsmith.passes.traffic import is_scoped
-from gemmsmith.passes.values import ORDINARY, name_of
+from gemmsmith.passes.analysis.traffic import is_scoped
+from gemmsmith.passes.analysis.values import ORDINARY, name_of
+from gemmsmith.passes.optimising.operands import offset_of, with_offset
+from gemmsmith.passes.optimising.recount import Recounter
 
 FARTHEST_PARTNER = 8
 _MERGEABLE = re.compile(r"(s_load|(?:ds|global|buffer)_(?:load|store))_b\d\d+(?<!b16)")

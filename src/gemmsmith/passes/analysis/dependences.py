@@ -17,8 +17,8 @@ from gemmsmith.ir.waits import wait_counts
 from gemmsmith.isa.counters import Counter
 from gemmsmith.isa.traits import Tag
 from gemmsmith.isa.units import Unit
-from gemmsmith.passes.spacers import NOPS, is_deliberate
-from gemmsmith.passes.traffic import Kind, access_kinds
+from gemmsmith.passes.analysis.spacers import NOPS, is_deliberate
+from gemmsmith.passes.analysis.traffic import Kind, access_kinds
 
 LONGEST_STRETCH = 768
 

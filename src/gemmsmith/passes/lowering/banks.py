@@ -26,12 +26,11 @@ from gemmsmith.ir.banks import (
     sets_banks,
 )
 from gemmsmith.ir.effects import effects
-from gemmsmith.ir.flow import Graph, Loop, add_landings, apply_insertions
+from gemmsmith.ir.flow import Graph, Loop, add_landings, apply_insertions, parting_place
 from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.ir.registers import VECTORS
 from gemmsmith.ir.waits import MODE_REGISTER, register_write
 from gemmsmith.isa.targets import Feature
-from gemmsmith.isa.units import Unit
 
 BLOCKS_AHEAD = 16
 _FIELDS = {"dst": DST, "src0": SRC0, "src1": SRC1, "src2": SRC2}
@@ -139,9 +138,7 @@ class _Switches:
         if block.handover:
             agreed = Banks(*block.handover.banks)
         if not state.covers(agreed):
-            last = block.instructions[-1:]
-            branches = any(effects(each, self.target).unit is Unit.BRANCH for each in last)
-            place = len(block.instructions) - branches
+            place = parting_place(block)
             switches[place] = self._switch(at, place, state, agreed.plus(state).plus(AT_ENTRY))
         return switches
 
