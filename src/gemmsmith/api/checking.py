@@ -7,12 +7,12 @@ from pathlib import Path
 from gemmsmith import emu
 from gemmsmith.api.multiplying import KernelLike, open_kernel
 from gemmsmith.api.running import run
+from gemmsmith.api.unfamiliar import doubts, self_described
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.targets import find_target
 from gemmsmith.runtime.checking.sweep import cases, sweep
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.runtime.load import load_kernel
-from gemmsmith.tensile.hipblaslt.described import describe
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class CheckResult:
     """The cases that were run."""
     findings: list[emu.Finding]
     notes: tuple[str, ...] = ()
-    """How a kernel from elsewhere was launched, where that limits what was checked."""
+    """How the launch limits what was checked, or may itself be at fault."""
 
 
 def require_file_for(name: str | None, kernel: object, launch: object) -> None:
@@ -56,12 +56,13 @@ def check(
         ran = run(
             kernel, launch, arch=arch, workgroup=workgroup, check=True, limits=limits, seed=seed
         )
-        return CheckResult(ran.file, ["the launch"], ran.findings)
+        notes = tuple(doubts(ran.code, ran.launch, completed=ran.completed))
+        return CheckResult(ran.file, ["the launch"], ran.findings, notes)
     if workgroup is not None:
         raise GemmsmithError("--workgroup picks from one launch's grid. Give that with --launch.")
     if not isinstance(kernel, GemmKernel) and not Path(kernel).is_dir():
         code = load_kernel(Path(kernel), arch)
-        foreign = describe(code, name)
+        foreign = self_described(code, name)
         checked = [str(case) for case in foreign.cases()]
         return CheckResult(code.name, checked, foreign.findings(code, limits, seed), foreign.notes)
     record, code = open_kernel(kernel)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gemmsmith import emu
 from gemmsmith.api.checking import require_file_for
+from gemmsmith.api.unfamiliar import self_described
 from gemmsmith.devices import Calibration, Device, find_device
 from gemmsmith.emu.launch import placed_arguments
 from gemmsmith.errors import GemmsmithError
@@ -22,7 +23,6 @@ from gemmsmith.runtime.launches.file import read_launch
 from gemmsmith.runtime.load import LARGEST_ASSEMBLY, load_kernel
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.problem import Size, parse_size
-from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.timing import fit
 from gemmsmith.timing.estimate import Estimate, estimate
 from gemmsmith.timing.sample import sample
@@ -136,7 +136,7 @@ def _launches(
     if launch is not None:
         given = launch if isinstance(launch, emu.Launch) else read_launch(Path(launch)).launch
         return [given], known or (_size_in(given, code, record) if record else None)
-    launchable = record or describe(code, name)
+    launchable = record or self_described(code, name)
     if known is None:
         raise GemmsmithError("a kernel's time depends on the problem. Give --size, or --launch.")
     if not all(known[:2]) or not known.batch:

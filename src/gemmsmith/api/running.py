@@ -21,6 +21,7 @@ class RunResult:
     completed: bool  # False where a fault or a deadlock stopped it
     instructions: int  # summed over the waves
     saved: list[Path]
+    code: emu.CodeObject
 
 
 def run(
@@ -63,4 +64,5 @@ def run(
         completed=outcome.completed,
         instructions=outcome.instructions,
         saved=file.save() if outcome.completed else [],
+        code=code,
     )

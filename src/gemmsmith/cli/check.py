@@ -13,10 +13,14 @@ def check(
     kernel: common.KernelArgument,
     launch: Annotated[
         Path | None,
-        typer.Option(help="A launch file. A folder or a TensileLite kernel is swept without one."),
+        typer.Option(
+            help="A launch file. Without one, a folder or a TensileLite kernel is swept, and for "
+            "any other kernel a draft is printed."
+        ),
     ] = None,
     name: Annotated[
-        str | None, typer.Option("--kernel", help="A TensileLite kernel in a file of many.")
+        str | None,
+        typer.Option("--kernel", help="Without --launch: the kernel, in a file of many."),
     ] = None,
     arch: common.Arch = None,
     workgroup: common.Workgroup = None,

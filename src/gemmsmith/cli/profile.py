@@ -35,7 +35,8 @@ def profile(
         Path | None, typer.Option(help="The second kernel's launch file, if it has its own.")
     ] = None,
     name: Annotated[
-        str | None, typer.Option("--kernel", help="A TensileLite kernel in a file of many.")
+        str | None,
+        typer.Option("--kernel", help="Without --launch: the kernel, in a file of many."),
     ] = None,
     arch: common.Arch = None,
     as_json: common.Json = False,

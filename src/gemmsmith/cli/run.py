@@ -20,7 +20,10 @@ _LANES_IN_A_LINE = 8
 
 def run(
     kernel: common.KernelArgument,
-    launch: Annotated[Path, typer.Option(help="The launch file: grid, block and arguments.")],
+    launch: Annotated[
+        Path,
+        typer.Option(help="The launch file: grid, block and arguments. `check KERNEL` drafts one."),
+    ],
     arch: common.Arch = None,
     workgroup: common.Workgroup = None,
     trace: Annotated[

@@ -10,7 +10,7 @@ from gemmsmith.emu.batch import Array, Flags, Indices
 from gemmsmith.emu.buffer import Bytes
 from gemmsmith.emu.checks.clocks import Clocks
 from gemmsmith.emu.checks.report import RANK_MASK, quote
-from gemmsmith.emu.checks.shadow import ATOMIC, DIRECT, WRITE, Events, Shadow
+from gemmsmith.emu.checks.shadow import ATOMIC, DIRECT, PENDING, WRITE, Events, Shadow
 from gemmsmith.emu.memory.access import Pieces
 
 if TYPE_CHECKING:
@@ -165,20 +165,31 @@ class LdsRaces:
         if report.folds(finding, batch):
             return
         code, op, completion = events.source(event)
-        address = cell * self.shadow.cell % self._lds.stride
-        mine = f"{'writes' if kind & WRITE else 'reads'} LDS byte {address}"
-        theirs = "writing" if events.kind[event] & WRITE else "reading"
+        mine = "write" if kind & WRITE else "read"
+        theirs = "write" if events.kind[event] & WRITE else "read"
         counters = batch.waits.counters
-        wait = counters.spell(counters.queues[completion.queue].counter, "N")
+        wait = counters.spell(counters.queues[completion.queue].counter, 0)
+        # Only of a wave that stands here too is it known which access comes first in the program.
+        in_step = wave - batch.cohort.rank[wave] + rank in batch.waves
+        way = f"on the way from that {theirs} to this {mine}" if in_step else "between them"
         if own:
-            who, mend = "", f"Put `{batch.waits.mend(completion) or wait}` before it."
+            mend = f"Put `{batch.waits.mend(completion) or wait}` before it."
+        elif completion in batch.completions:
+            mend = "They store different values, so give each wave its own place."
         elif events.issued[event] <= self._clocks.seen[wave, rank]:
-            who = f" in wave {rank}"
-            mend = f"A barrier lies between them, but `{wait}` must cover that access before it."
+            mend = (
+                f"A barrier lies between them, but no wait covers that {theirs} before it. "
+                f"Put `{wait}` there, or the highest count that covers it."
+            )
+        elif events.done[event] == PENDING:
+            mend = f"Put `{wait}` and then a barrier {way}."
         else:
-            who = f" in wave {rank}"
-            mend = f"Put `{wait}` and then a barrier between them."
-        fault = f"{mine} while {quote(code, op.inst)}{who} may be {theirs} it"
+            mend = f"Put a barrier {way}, after the wait for that {theirs}."
+        fault = (
+            f"{mine}s LDS byte {cell * self.shadow.cell % self._lds.stride} while "
+            f"{quote(code, op.inst)}{'' if own else f' in wave {rank}'} may be "
+            f"{theirs.removesuffix('e')}ing it"
+        )
         report.add(finding, batch, f"{fault}. {mend}", row)
 
 

@@ -37,8 +37,7 @@ class Halt(Exception):
 
 def quote(code: CodeObject, inst: Instruction) -> str:
     """An instruction with its place."""
-    line = code.line_at(inst.address)
-    return f"`{inst}` ({f'line {line}' if line else f'at {inst.address:#x}'})"
+    return f"`{inst}` ({code.place_of(inst.address)})"
 
 
 class Report:

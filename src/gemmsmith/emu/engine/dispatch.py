@@ -96,9 +96,9 @@ class Dispatch:
         size = max(kernel.kernarg_size, 4 * kernel.preloaded.stop)
         segment = Buffer(size + -size % 16 + _ARGUMENT_SLACK, "the kernel arguments")
         hidden = self._hidden_values()
-        for _, offset, width, kind in kernel.arguments:
-            if kind in hidden and offset + width <= size and width <= 8:
-                segment.write(offset, hidden[kind].to_bytes(8, "little")[:width])
+        for each in kernel.arguments:
+            if each.kind in hidden and each.offset + each.size <= size and each.size <= 8:
+                segment.write(each.offset, hidden[each.kind].to_bytes(8, "little")[: each.size])
         for number, (offset, value) in enumerate(placed_arguments(self.launch, kernel)):
             if isinstance(value, Buffer):
                 self.device.memory.map(value, f"the buffer of argument {number}")

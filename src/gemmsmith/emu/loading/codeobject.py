@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import io
-from bisect import bisect_right
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import msgpack
 
 from gemmsmith.emu.loading.elf import Elf
 from gemmsmith.emu.loading.kernel import DESCRIPTOR, Kernel, read_kernel
+from gemmsmith.emu.loading.lines import Lines
 from gemmsmith.emu.machine import MACHINES, Machine, machine_for
 from gemmsmith.errors import GemmsmithError, unknown_name
 
 _METADATA_NOTE = 32
-_ASSEMBLY = 0x8001  # as a DWARF language
 _ECC_MAY_BE_ON = 0x400  # in e_flags, for sramecc "any" and "on"
 _VERSION_3, _VERSION_3_ECC = 1, 0x200
 
@@ -24,7 +21,7 @@ _VERSION_3, _VERSION_3_ECC = 1, 0x200
 class CodeObject:
     """A loaded file. It keeps its compiled instructions, so load it once for many runs."""
 
-    def __init__(self, elf: Elf, machine: Machine) -> None:
+    def __init__(self, elf: Elf, machine: Machine, assembly: str | None) -> None:
         self.name = elf.name
         self.machine = machine
         self.arch = machine.arch
@@ -37,7 +34,8 @@ class CodeObject:
         if any(place + 8 > len(self.image) for place, _ in self.pointers):
             raise elf.damaged("a relocation lies outside it")
         self.kernels = self._read_kernels(elf)
-        self._data = elf.data
+        self.assembly = assembly
+        self._lines = Lines(elf.data, assembly)
 
     def kernel(self, name: str | None = None) -> Kernel:
         """The kernel of that name, or the only one."""
@@ -59,33 +57,13 @@ class CodeObject:
 
     def line_at(self, address: int) -> int | None:
         """An instruction's line of assembly, where the file has such a line table."""
-        addresses, lines = self._line_table
-        row = bisect_right(addresses, address) - 1
-        return lines[row] or None if row >= 0 else None
+        return self._lines.line_at(address)
 
-    @cached_property
-    def _line_table(self) -> tuple[list[int], list[int]]:
-        if b".debug_line\0" not in self._data:
-            return [], []
-        from elftools.elf.elffile import ELFFile  # slow to import, and only findings need it
-
-        rows: dict[int, int] = {}
-        try:
-            dwarf = ELFFile(io.BytesIO(self._data)).get_dwarf_info(relocate_dwarf_sections=False)
-            for unit in dwarf.iter_CUs():
-                language = unit.get_top_DIE().attributes.get("DW_AT_language")
-                if not language or language.value != _ASSEMBLY:
-                    continue  # a compiler's line stands for many instructions
-                program = dwarf.line_program_for_CU(unit)
-                for entry in program.get_entries() if program else ():
-                    if entry.state and entry.state.end_sequence:
-                        rows.setdefault(entry.state.address, 0)
-                    elif entry.state:
-                        rows[entry.state.address] = entry.state.line
-        except Exception:  # pyelftools raises anything on a bad table; findings then give addresses
-            return [], []
-        addresses = sorted(rows)
-        return addresses, [rows[address] for address in addresses]
+    def place_of(self, address: int) -> str:
+        """For a person: `line 96, from matmul.hip:12`, or with nothing better `at 0x17b8`."""
+        line, source = self.line_at(address), self._lines.source_at(address)
+        place = f"line {line}" if line else f"at {address:#x}"
+        return f"{place}, from {source}" if source else place
 
     def _read_kernels(self, elf: Elf) -> dict[str, Kernel]:
         kernels = {}
@@ -113,9 +91,12 @@ class CodeObject:
 
 
 def load_code_object(
-    data: bytes, *, name: str = "kernel.co", arch: str | None = None
+    data: bytes, *, name: str = "kernel.co", arch: str | None = None, assembly: str | None = None
 ) -> CodeObject:
-    """Read a linked code object. `arch` gives the target where the file names none."""
+    """Read a linked code object. `arch` gives the target where the file names none.
+
+    `assembly` is the text that it was built from, which may name a compiler's source lines.
+    """
     elf = Elf(bytes(data), name)
     code = elf.flags & 0xFF
     own = next((machine for machine in MACHINES.values() if machine.elf_machine == code), None)
@@ -128,7 +109,7 @@ def load_code_object(
     assert machine is not None
     if own and own is not machine:
         raise GemmsmithError(f"{name} is built for {own.arch}, not {arch}. Leave out --arch.")
-    return CodeObject(elf, machine)
+    return CodeObject(elf, machine, assembly)
 
 
 def _metadata_by_symbol(elf: Elf) -> dict[str, Mapping[str, Any]]:

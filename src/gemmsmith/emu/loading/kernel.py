@@ -32,6 +32,7 @@ class Parameter(NamedTuple):
     offset: int
     size: int
     kind: str  # by_value, global_buffer, hidden_block_count_x, ...
+    type: str  # in the source language, where the compiler says
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,8 @@ def _initial_mode(rsrc1: int, machine: Machine) -> int:
 
 def _parameter(entry: Mapping[str, Any]) -> Parameter:
     offset, size = _natural(entry[".offset"]), _natural(entry[".size"])
-    return Parameter(str(entry.get(".name", "")), offset, size, str(entry[".value_kind"]))
+    name, type_name = str(entry.get(".name", "")), str(entry.get(".type_name", ""))
+    return Parameter(name, offset, size, str(entry[".value_kind"]), type_name)
 
 
 def _extent(value: Any) -> tuple[int, ...] | None:

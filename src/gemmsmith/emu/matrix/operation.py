@@ -142,7 +142,9 @@ def describe(
     return operation
 
 
-def _input_types(parts: re.Match[str], given: _Modifiers, machine: Machine, is_cdna: bool) -> list[str]:
+def _input_types(
+    parts: re.Match[str], given: _Modifiers, machine: Machine, is_cdna: bool
+) -> list[str]:
     a, b = parts["a"], parts["b"] or parts["a"]
     if a == "f8f6f4":
         fields = ("cbsz", "blgp") if is_cdna else ("matrix_a_fmt", "matrix_b_fmt")

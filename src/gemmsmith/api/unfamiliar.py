@@ -1,0 +1,91 @@
+"""Help with launching someone else's kernel: a draft launch file, and doubts about a given one."""
+
+import json
+from collections.abc import Iterator
+
+from gemmsmith import emu
+from gemmsmith.emu.checks.reach import accesses, unreached
+from gemmsmith.emu.checks.report import quote
+from gemmsmith.emu.launch import placed_arguments
+from gemmsmith.emu.loading.kernel import Parameter
+from gemmsmith.errors import GemmsmithError
+from gemmsmith.tensile.hipblaslt.described import describe
+from gemmsmith.tensile.hipblaslt.foreign import Foreign
+
+_BLANK = "?"
+_FLOATS = ("float", "double")
+_KEYS_BY_SIZE = {4: ("i32", "f32"), 8: ("i64", "f64")}
+
+
+def self_described(code: emu.CodeObject, name: str | None) -> Foreign:
+    """A TensileLite kernel says how it is launched. Any other is refused, with a draft."""
+    if name is not None or len(code.kernels) == 1:
+        kernel = code.kernel(name)
+        if "custom.config" not in kernel.metadata:
+            raise GemmsmithError(
+                f"{code.name} does not say how it is launched. Give --launch with a file like "
+                f'this one.\nReplace each "{_BLANK}", and write "f32" where a number is a float.\n'
+                + _draft(code, kernel)
+            )
+    return describe(code, name)
+
+
+def doubts(code: emu.CodeObject, launch: emu.Launch, *, completed: bool) -> Iterator[str]:
+    """After a run: why its findings, or the lack of any, may be the launch's doing."""
+    kernel = code.kernel(launch.kernel)
+    placed = dict(placed_arguments(launch, kernel))
+    end = max(
+        (at + (len(value) if isinstance(value, bytes) else 8) for at, value in placed.items()),
+        default=0,
+    )
+    for each in _explicit(kernel):
+        value = placed.get(each.offset)
+        if each.kind == "global_buffer" and isinstance(value, bytes) and len(value) < each.size:
+            yield f"Note: the kernel takes a pointer at offset {each.offset}, but got a number."
+    if left_out := [e for e in _explicit(kernel) if e.kind == "by_value" and e.offset >= end]:
+        yield (
+            f"Note: the kernel takes more values, from offset {left_out[0].offset}. They were zero."
+        )
+    if completed and (missed := unreached(code, kernel)):
+        yield (
+            f"Note: the launch never reached {len(missed):,} of the memory instructions, so they "
+            f"are unchecked.\n    The first is {quote(code, missed[0])}."
+        )
+
+
+def _explicit(kernel: emu.Kernel) -> list[Parameter]:
+    """AITER's kernels list their padding as arguments."""
+    return [
+        each
+        for each in kernel.arguments
+        if not each.kind.startswith("hidden_") and each.name != "pad"
+    ]
+
+
+def _draft(code: emu.CodeObject, kernel: emu.Kernel) -> str:
+    header: dict[str, object] = {
+        "kernel": kernel.name,
+        "grid": [_BLANK, 1, 1],
+        "block": kernel.required_block or [_BLANK, 1, 1],
+    }
+    is_dynamic = any("dynamic" in each.kind for each in kernel.arguments)
+    if is_dynamic or (
+        not kernel.lds_bytes and any(inst.encoding == "ds" for inst in accesses(code, kernel))
+    ):
+        header["lds"] = _BLANK
+    entries = [json.dumps(_entry(each)) for each in _explicit(kernel)]
+    if not kernel.arguments and kernel.kernarg_size:
+        entries = [json.dumps(f"{_BLANK} ({kernel.kernarg_size} bytes in all)")]
+    lines = [f'  "{key}": {json.dumps(value)},' for key, value in header.items()]
+    arguments = ",\n".join(f"    {entry}" for entry in entries)
+    return "\n".join(["{", *lines, '  "args": [', arguments, "  ]", "}"])
+
+
+def _entry(parameter: Parameter) -> dict[str, object]:
+    entry: dict[str, object] = {"name": parameter.name} if parameter.name else {}
+    entry["offset"] = parameter.offset
+    if parameter.kind == "global_buffer":
+        return entry | {"bytes": _BLANK}
+    if parameter.size in _KEYS_BY_SIZE:
+        return entry | {_KEYS_BY_SIZE[parameter.size][parameter.type in _FLOATS]: _BLANK}
+    return entry | {"hex": f"{_BLANK} ({parameter.size} bytes)"}

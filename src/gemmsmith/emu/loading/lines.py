@@ -1,0 +1,104 @@
+"""Where an instruction was written: its line of assembly, and the source line behind that."""
+
+import io
+import re
+from bisect import bisect_right
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+_ASSEMBLY = 0x8001  # as a DWARF language
+_DIRECTIVE = re.compile(
+    r'\s*\.(?:file\s+(?P<number>\d{1,9})\s+(?:"[^"]*"\s+)?"(?P<path>[^"]*)"'
+    r"|loc\s+(?P<file>\d{1,9})\s+(?P<line>\d{1,9}))"
+)
+_LONGEST_NAME = 80
+
+
+class _Place(NamedTuple):
+    file: str
+    line: int  # 0 for code that belongs to no line
+
+
+_NOWHERE = _Place("", 0)
+
+
+class _Table:
+    """Each place holds from its key up to the next."""
+
+    def __init__(self, places: Mapping[int, _Place]) -> None:
+        self._places, self._keys = places, sorted(places)
+
+    def at(self, key: int) -> _Place:
+        row = bisect_right(self._keys, key) - 1
+        return self._places[self._keys[row]] if row >= 0 else _NOWHERE
+
+
+class Lines:
+    """The line tables of one file. Each is read when first asked."""
+
+    def __init__(self, data: bytes, assembly: str | None) -> None:
+        self._data, self._assembly = data, assembly
+
+    def line_at(self, address: int) -> int | None:
+        """An instruction's line of assembly, where the file has such a table."""
+        return self._own.at(address).line or None
+
+    def source_at(self, address: int) -> str | None:
+        """Such as `matmul.hip:12`, where a compiler was asked for debug information."""
+        line = self.line_at(address)
+        place = self._declared.at(line) if line else self._compiled.at(address)
+        return f"{_short(place.file)}:{place.line}" if place.file and place.line else None
+
+    @cached_property
+    def _own(self) -> _Table:
+        return _Table(_dwarf_places(self._data, of_assembly=True))
+
+    @cached_property
+    def _compiled(self) -> _Table:
+        return _Table(_dwarf_places(self._data, of_assembly=False))
+
+    @cached_property
+    def _declared(self) -> _Table:
+        """By line of assembly. The assembler numbers those only with `.loc` lines taken out."""
+        files: dict[int, str] = {}
+        places = {}
+        for number, text in enumerate((self._assembly or "").split("\n"), 1):
+            if (found := _DIRECTIVE.match(text)) and found["number"]:
+                files[int(found["number"])] = found["path"]
+            elif found:
+                places[number] = _Place(files.get(int(found["file"]), ""), int(found["line"]))
+        return _Table(places)
+
+
+def _dwarf_places(data: bytes, *, of_assembly: bool) -> dict[int, _Place]:
+    """By address, from the units that an assembler made or from all others."""
+    if b".debug_line\0" not in data:
+        return {}
+    from elftools.elf.elffile import ELFFile  # slow to import, and only findings need it
+
+    places: dict[int, _Place] = {}
+    try:
+        dwarf = ELFFile(io.BytesIO(data)).get_dwarf_info(relocate_dwarf_sections=False)
+        for unit in dwarf.iter_CUs():
+            language = unit.get_top_DIE().attributes.get("DW_AT_language")
+            if bool(language and language.value == _ASSEMBLY) != of_assembly:
+                continue
+            if not (program := dwarf.line_program_for_CU(unit)):
+                continue
+            names = (each.name.decode(errors="replace") for each in program["file_entry"] or ())
+            files = dict(enumerate(names, 0 if program["version"] >= 5 else 1))
+            for state in filter(None, (entry.state for entry in program.get_entries())):
+                if state.end_sequence:
+                    places.setdefault(state.address, _NOWHERE)
+                else:
+                    places[state.address] = _Place(files.get(state.file, ""), state.line)
+    except Exception:  # pyelftools raises anything on a bad table; findings then give addresses
+        return {}
+    return places
+
+
+def _short(path: str) -> str:
+    """The path is that of the machine which compiled it, of whatever system."""
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return "".join(filter(str.isprintable, name))[:_LONGEST_NAME]
