@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -145,6 +146,22 @@ def test_repeats_are_merged_across_formats_and_spellings(read):
     assert found == ["3 of 96x8x64 bf16->bf16 TN bias=m", "542 of 96x8x64 bf16->bf16 TN"]
 
 
+@pytest.mark.parametrize(
+    ("line", "calls"),
+    [
+        (f"     96 {BENCH}", 96),
+        (f"1200000 ./{BENCH}", 1_200_000),
+        (f"     7\t{BENCH}", 1),
+        (f"3: {BENCH}", 1),
+        (f"1730541601 {BENCH}", 1),
+        (f"[2024-11-02 10:00:01][default3]:{BENCH}", 1),
+        (json.dumps({"log": f"{BENCH}\n", "stream": "stdout"}), 1),
+    ],
+)
+def test_of_what_stands_around_a_logged_line_only_the_count_of_uniq_matters(read, line, calls):
+    assert read(line) == ([f"{calls} of 96x8x64 bf16->bf16 TN"], [])
+
+
 def test_options_apply_where_a_line_is_silent(read):
     defaults = Request("gfx942", "f16", "NN").with_settings({"bias": "m", "split_k": 1})
     found, _ = read("M,N,K,dtype,bias\n1,2,3,,\n1,2,3,f32,no\n", defaults)
@@ -172,6 +189,8 @@ def test_options_apply_where_a_line_is_silent(read):
         ("rocblas-bench -f gemv -r s -m 96 -n 8", "gemv is not a GEMM"),
         ("rocblas-bench -f gemm -r f32_c -m 96 -n 8 -k 4", "complex"),
         ("- { function: matmul, M: 96, N: 8, K: 64, call_count: 1", "closing brace"),
+        ("hipblaslt-bench --api_method c -m 96 -n 8 -k 64 --lda 64 --transA T", "cut short"),
+        (f"{BENCH} Running: mpirun -n 4", "gives -n twice"),
         ("GemmTunableOp_Half_TN,tn_96_8", "not of the form"),
         ("8" * 200_000, "longer than"),
     ],
@@ -190,7 +209,7 @@ def test_columns_that_disagree_are_not_guessed_between(read):
 
 
 def test_other_output_is_named_once(read):
-    assert read(f"loading\n\x1b[32m{BENCH}\x1b[0m\n\nloss 0.3\n")[1] == [
+    assert read(f"loading\n\x1b[32m{BENCH}\x1b[0m\n\n1920x1080\n")[1] == [
         (None, "no GEMM in lines 1, 4.")
     ]
 

@@ -7,7 +7,11 @@ from collections.abc import Callable
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.tune.fields import Fields, field_name, whole_number
 
-_FLAG = re.compile(r"(?<!\S)--?([a-z_]\w*)(?:(?:=|\s+(?!--?[a-z_]))([^\s,;]+))?")
+_FLAG = re.compile(r"(?<!\S)--?([a-z_]\w*)(?:(?:=|\s+(?!--?[a-z_]))([^\s,;\\]+))?")
+_LOGGED = re.compile(r"\S+\s+--api_method\s+\w+\s+-m\s")
+"""How hipBLASLt's logger begins a line. It names the compute type after all the other types."""
+_COUNTED = re.compile(r"( +[1-9][0-9]{0,5}|[1-9][0-9]{6}) (?=\S*[-_]bench\s)")
+"""What `uniq -c` puts before a line: a count, padded to seven places or fewer."""
 _ENTRY = re.compile(r"[{,]\s*[\"']?(\w+)[\"']?\s*:([^,{}]*)")
 _GEMM = re.compile(r"matmul|(?:(?:roc|hip)blas_)?([hsdcz]?)gemm(?:_strided)?(?:_batched)?(?:_ex)?")
 _SIGNS_OF_A_PROFILE = r"rocblas_function\W|function\W{1,6}matmul|transa[\"']?:"
@@ -24,7 +28,9 @@ def logged_calls(line: str) -> list[Fields]:
     """Of a line in lower case. Other output has none, and writes that ran together several."""
     for start, read in _FORMATS:
         if marks := [each.start() for each in start.finditer(line)]:
-            return [read(line[a:b]) for a, b in zip(marks, [*marks[1:], None], strict=True)]
+            count = {"calls": found[1].strip()} if (found := _COUNTED.match(line)) else {}
+            ends = [*marks[1:], None]
+            return [{**read(line[a:b]), **count} for a, b in zip(marks, ends, strict=True)]
     return []
 
 
@@ -35,7 +41,15 @@ def _bench(text: str) -> Fields:
         if name := field_name(flag):
             given[name].append(value.strip("\"'") or ("true" if name not in "mnk" else ""))
     fields = {name: values[-1] for name, values in given.items()}
-    if "grouped" in fields and given["n"]:
+    if _LOGGED.match(text) and fields.keys().isdisjoint(("compute", "precision")):
+        raise GemmsmithError(
+            "it ends before --compute_type, so it was cut short or wrapped. "
+            "Have each process write its own log, with HIPBLASLT_LOG_FILE=NAME_%i.log."
+        )
+    if "grouped" not in fields:
+        if twice := [name for name in "mnk" if len(set(given[name])) > 1]:
+            raise GemmsmithError(f"it gives -{twice[0]} twice. Keep one.")
+    elif given["n"]:
         if len(set(given["m"])) > 1 or len(set(given["k"])) > 1:
             raise GemmsmithError("its groups differ in m or k, and ours differ only in n.")
         columns = sum(whole_number("n", each) for each in given["n"])

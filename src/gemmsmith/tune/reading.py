@@ -34,8 +34,8 @@ _NO_CONTENT = re.compile(r"\W*$|\s*#|validator\W")
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\ufeff")
 """A terminal's colours, and the byte-order marks of files that were joined."""
 _FORMS = (
-    " Give a table with a header that names M, N and K, a log of hipBLASLt or rocBLAS, or a "
-    "TunableOp file."
+    " Give a table with a header that names M, N and K, a log written with HIPBLASLT_LOG_MASK=32 "
+    "or ROCBLAS_LAYER=2, or a TunableOp file."
 )
 
 
@@ -164,7 +164,7 @@ def _understood(
         return header, []
     if _NO_CONTENT.match(line):
         return table, []
-    if _SIZE.fullmatch(line):
+    if _SIZE.fullmatch(line) and line.count("x") in (2, 3):
         return table, [_call(defaults, **parse_size(line)._asdict())]
     return table, [_call(defaults, **table.row(line))] if table else None
 
