@@ -18,9 +18,8 @@ from statistics import geometric_mean
 from benchmarks import timing_accuracy as aiter
 from gemmsmith import api
 from gemmsmith.gemm.candidates import candidates
-from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.request import Request
-from gemmsmith.runtime.build import build
+from gemmsmith.runtime.library import build_pinned
 from gemmsmith.spec.problem import Size
 
 TOO_SLOW = 1.1
@@ -51,9 +50,7 @@ def request_for(row):
     return request.with_settings(settings | ({"feed_a": "shuffled"} if kernel.shuffles_b else {}))
 
 
-@lru_cache(maxsize=256)
-def kernel_for(request):
-    return build(*generate(request.planner(Size(1, 1, 1, 1)), advise=False))
+kernel_for = lru_cache(maxsize=256)(build_pinned)
 
 
 def ours(row, tried):

@@ -128,20 +128,22 @@ def test_a_repeated_call_is_not_planned_again_and_plans_are_bounded(monkeypatch)
 
 def test_a_library_serves_what_it_has_and_the_rest_is_generated(tmp_path, monkeypatch, caplog):
     tuned = libraries.problem([libraries.PLAIN, libraries.STREAMED], {(3, 5, 7): 1})
-    library = libraries.write(tmp_path, tuned)
-    names = [library.load(each).record.name for each in tuned.kernels]
+    libraries.write(tmp_path, tuned)
+    plain, streamed = (tmp_path / each.folder for each in tuned.kernels)
     monkeypatch.setenv("GEMMSMITH_LIBRARY", str(tmp_path))
     calls._known.plans.clear()
     with caplog.at_level(logging.INFO, "gemmsmith"):
         equal(gemmsmith.matmul(X, W), PRODUCT)
         equal(gemmsmith.matmul(X[:4], W, library=tmp_path), PRODUCT[:4])
         equal(gemmsmith.matmul(X, W.copy()), PRODUCT)
+        equal(gemmsmith.matmul(X[:4], W.copy()), PRODUCT[:4])
     calls._known.plans.clear()
-    assert caplog.messages[:2] == [
-        f"TN 3x5x7: {names[1]}, from {tmp_path}",
-        f"TN 3x4x7: {names[0]}, from {tmp_path}",
-    ]
-    assert caplog.messages[2].endswith("from the cache")
+    listed, unlisted, warning, *untuned = caplog.messages
+    assert listed == f"TN 3x5x7: {streamed}, tuned for this size"
+    assert unlisted == f"TN 3x4x7: {plain}, picked by estimate"
+    assert f"{tmp_path} has no kernels for f32->f32 NN, so" in warning
+    assert caplog.records[2].levelname == "WARNING"
+    assert [each.split()[-1] for each in untuned] == ["untuned"] * 2
     with pytest.raises(GemmsmithError, match="is for gfx942, not gfx950"):
         gemmsmith.matmul(X, W, arch="gfx950")
     tuned = libraries.problem([libraries.SPLIT], {})
@@ -159,7 +161,18 @@ def test_a_library_with_a_bias_serves_a_linear_layer(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "gemmsmith"):
         x, w, bias = (each.astype(BF16) for each in (X, W, whole(3)))
         equal(gemmsmith.matmul(x, w, bias=bias, library=tmp_path), (PRODUCT + bias).astype(BF16))
-    assert caplog.messages[0].endswith(f"from {tmp_path}")
+    assert str(tmp_path / "kernels") in caplog.messages[0]
+
+
+def test_a_library_that_was_tuned_with_a_device_file_runs_on_the_emulator(tmp_path):
+    libraries.write(tmp_path, libraries.problem([libraries.PLAIN], {}), device="Our card (one die)")
+    equal(gemmsmith.matmul(X, W, library=tmp_path), PRODUCT)
+
+
+def test_a_library_for_hipblaslt_is_not_called_damaged(tmp_path):
+    libraries.write(tmp_path, libraries.problem([libraries.PLAIN], {}, bias="m", abi="tensile"))
+    with pytest.raises(GemmsmithError, match="tune without --set abi"):
+        gemmsmith.matmul(X, W, bias=whole(3), library=tmp_path)
 
 
 def test_a_layer_needs_few_classes_for_any_number_of_rows():

@@ -38,8 +38,8 @@ def problem(variants, tuned, weights=lambda number: (0,) * TERMS, kind="f32", **
     return LibraryProblem(request=request, kernels=kernels, sizes=sizes)
 
 
-def write(folder, *problems):
-    index = LibraryIndex(arch="gfx942", device="mi300x", compute_units=304, problems=problems)
+def write(folder, *problems, device="mi300x"):
+    index = LibraryIndex(arch="gfx942", device=device, compute_units=304, problems=problems)
     return write_library(folder, index, lambda kernel: built(kernel.request))
 
 

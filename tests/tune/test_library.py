@@ -100,6 +100,14 @@ def test_a_damaged_index_is_refused(tmp_path, kernels, change, message):
         open_library(tmp_path)
 
 
+def test_a_file_system_without_locks_still_takes_a_library(tmp_path, kernels, monkeypatch):
+    def refuse(path):
+        raise NotImplementedError
+
+    monkeypatch.setattr("gemmsmith.runtime.locks.FileLock", refuse)
+    assert write(tmp_path / "new", kernels).index == open_library(tmp_path / "new").index
+
+
 def test_a_link_out_of_the_library_is_not_followed(tmp_path, kernels):
     for name in ("library", "elsewhere"):
         (tmp_path / name).mkdir()

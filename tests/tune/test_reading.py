@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gemmsmith.api.tuning import describe
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.request import Request
+from gemmsmith.runtime.library import describe
 from gemmsmith.tune import reading
 from gemmsmith.tune.reading import read_demands
 

@@ -9,7 +9,7 @@ from gemmsmith.emu import Finding
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import write_files
 from gemmsmith.isa.targets import Generation, find_target
-from gemmsmith.runtime.library import Library, LibraryProblem, open_library
+from gemmsmith.runtime.library import Library, describe, open_library
 from gemmsmith.tensile.hipblaslt.custom import (
     Wanted,
     require_exportable,
@@ -101,7 +101,8 @@ def _wanted(library: Library) -> tuple[list[Wanted], list[str]]:
             for kernel in problem.kernels:
                 require_exportable(kernel.request)
         except GemmsmithError as error:
-            skipped.append(f"{_title(problem)}: {str(error).partition('. ')[0].rstrip('.')}")
+            reason = str(error).partition(". ")[0].rstrip(".")
+            skipped.append(f"{describe(problem.request)}: {reason}")
         else:
             wanted += wanted_kernels(problem, library.index.compute_units)
     if not wanted:
@@ -110,8 +111,3 @@ def _wanted(library: Library) -> tuple[list[Wanted], list[str]]:
             f"{library.path} has nothing for hipBLASLt: {reasons}. Tune a plain GEMM."
         )
     return wanted, skipped
-
-
-def _title(problem: LibraryProblem) -> str:
-    request = problem.request
-    return " ".join((request.type, request.layout or "TN", *map("=".join, request.settings)))

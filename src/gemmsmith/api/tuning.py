@@ -17,6 +17,7 @@ from gemmsmith.runtime.library import (
     LibraryKernel,
     LibraryProblem,
     TunedSize,
+    describe,
     folder_for,
     open_library,
     require_writable,
@@ -129,14 +130,6 @@ def tune(
         for each in found
     ]
     return TuneResult(library, device, tuned, skipped + search.skipped, findings, dict(shop.done))
-
-
-def describe(request: Request) -> str:
-    types = "*".join(filter(None, (request.type, request.type_b)))
-    flags = [name for name in ("sparse", "block_scales") if getattr(request, name)]
-    settings = [f"{name}={value}" for name, value in request.settings]
-    words = [f"{types}->{request.out_type}", request.layout, request.tile, *flags, *settings]
-    return " ".join(filter(None, words))
 
 
 def _settings(settings: Mapping[str, object], bias: bool, activation: str | None) -> dict[str, str]:

@@ -4,26 +4,33 @@ import hashlib
 import logging
 import os
 import warnings
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 
-from filelock import FileLock
-
 from gemmsmith.emu import load_code_object
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.files import read_bytes, read_text, write_files
+from gemmsmith.files import read_text, write_files
 from gemmsmith.gemm.candidates import candidates
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import build
 from gemmsmith.runtime.cache import CACHE_VARIABLE, cache_folder, code_fingerprint
 from gemmsmith.runtime.checking.sweep import cases, run_case
-from gemmsmith.runtime.folder import GemmKernel, read_record
-from gemmsmith.runtime.library import INDEX, build_pinned, open_library
-from gemmsmith.runtime.load import LARGEST_ASSEMBLY
+from gemmsmith.runtime.folder import GemmKernel
+from gemmsmith.runtime.library import (
+    ANY_SIZE,
+    INDEX,
+    LibraryKernel,
+    LibraryProblem,
+    build_pinned,
+    describe,
+    open_library,
+    read_kernel,
+)
+from gemmsmith.runtime.locks import holding
 from gemmsmith.spec.problem import Size
 
 _LEAST_EXTENT, _LARGEST_EXTENT = 16, 1 << 16
@@ -33,32 +40,54 @@ _log = logging.getLogger("gemmsmith")
 
 
 class Tuned:
-    """A library, which reads each of its kernels once."""
+    """A library, which reads each of its kernels once, and says once what it lacks."""
 
     def __init__(self, folder: str) -> None:
         self._library = open_library(folder)
         self.path, self.index = self._library.path, self._library.index
-        self._find = cache(self._library.find)
+        self._problems: dict[Request, LibraryProblem | None] = {}
         self._kernels: dict[tuple[str, Request], GemmKernel] = {}
 
     def kernel(self, request: Request, size: Size) -> GemmKernel | None:
-        if not (problem := self._find(request)):
+        if not (problem := self._problem(request)):
             return None
         entry = problem.pick(size)
         if (key := (entry.folder, request)) not in self._kernels:
-            kernel = self._library.load(entry)
-            has, asked = (
-                (each.problem, each.epilogue.tensors, each.epilogue.stages)
-                for each in (kernel.record, request.planner(size))
-            )
-            # A kernel for other types would read and write past the caller's arrays.
-            if has != asked:
-                raise GemmsmithError(
-                    f"{self.path / entry.folder} does not compute what the library lists it for. "
-                    "Write the library again with `gemmsmith tune`."
-                )
-            self._kernels[key] = kernel
+            self._kernels[key] = self._load(entry, request)
+        reason = "tuned for this size" if problem.lists(size) else "picked by estimate"
+        _log.info("%s %s: %s, %s", request.layout, size, self.path / entry.folder, reason)
         return self._kernels[key]
+
+    def _problem(self, request: Request) -> LibraryProblem | None:
+        if request not in self._problems:
+            self._problems[request] = self._library.find(request)
+            if self._problems[request] is None:
+                _log.warning(
+                    "the library %s has no kernels for %s, so gemmsmith uses untuned ones. "
+                    "Add such a call to what you give `gemmsmith tune`.",
+                    self.path,
+                    describe(request),
+                )
+        return self._problems[request]
+
+    def _load(self, entry: LibraryKernel, request: Request) -> GemmKernel:
+        kernel, folder = self._library.load(entry), self.path / entry.folder
+        has, asked = (
+            (each.problem, each.epilogue.tensors, each.epilogue.stages)
+            for each in (kernel.record, request.planner(ANY_SIZE))
+        )
+        if has == asked:
+            return kernel
+        if kernel.record.tensile:
+            raise GemmsmithError(
+                f"{folder} has TensileLite's arguments, which hipBLASLt fills in. "
+                "For gemmsmith.matmul and PyTorch, tune without --set abi."
+            )
+        # A kernel for other types would read and write past the caller's arrays.
+        raise GemmsmithError(
+            f"{folder} does not compute what the library lists it for. "
+            "Write the library again with `gemmsmith tune`."
+        )
 
 
 def tuned_at(folder: str | PathLike[str]) -> Tuned:
@@ -75,10 +104,10 @@ def _tuned(path: str, written: int | None) -> Tuned:
 
 
 def kernel_for(request: Request, size: Size, library: Tuned | None) -> GemmKernel:
-    kernel = library.kernel(request, size) if library else None
-    source = library.path if library and kernel else "the cache"
-    kernel = kernel or _for_class(request, size_class(size))
-    _log.info("%s %s: %s, from %s", request.layout, size, kernel.record.name, source)
+    if library and (kernel := library.kernel(request, size)):
+        return kernel
+    kernel = _for_class(request, size_class(size))
+    _log.info("%s %s: %s, untuned", request.layout, size, kernel.record.name)
     return kernel
 
 
@@ -112,10 +141,8 @@ def _cached(pinned: Request) -> GemmKernel | None:
     folder = cache_folder() / "matmul" / code_fingerprint() / name
     if kernel := _read(folder):
         return kernel
-    with ExitStack() as stack:
-        # The lock only saves work: two processes would write the same bytes, each file whole.
-        with suppress(OSError, NotImplementedError):
-            stack.enter_context(FileLock(folder / "lock"))
+    # The lock only saves work: two processes would write the same bytes, each file whole.
+    with holding(folder / "lock"):
         if kernel := _read(folder):
             return kernel
         try:
@@ -145,9 +172,7 @@ def _read(folder: Path) -> GemmKernel | None:
     """None for one that is missing, or that a crash or a full disk has damaged."""
     with suppress(GemmsmithError):
         expected = read_text(folder / _DIGEST, 1 << 10)
-        assembly = read_text(folder / "kernel.s", LARGEST_ASSEMBLY)
-        code_object = read_bytes(folder / "kernel.co", LARGEST_ASSEMBLY)
-        if _digest(kernel := GemmKernel(read_record(folder), assembly, code_object)) == expected:
+        if _digest(kernel := read_kernel(folder)) == expected:
             return kernel
     return None
 

@@ -5,17 +5,16 @@ import hashlib
 import io
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text, write_files
 from gemmsmith.runtime.cache import cache_folder
+from gemmsmith.runtime.locks import holding
 from gemmsmith.spec.problem import Size
 
 COLUMNS = ("kernel", "size", "launch", "us", "tflops", "spread", "gpu")
@@ -61,12 +60,9 @@ def table_at(path: Path, place: str) -> Table:
 
 
 def write_times(path: Path, times: Sequence[Measurement], gpu: str, append: bool) -> None:
-    with ExitStack() as stack:
-        if append:
-            # One process for each GPU may be adding to the same file.
-            name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
-            with suppress(OSError, NotImplementedError):
-                stack.enter_context(FileLock(cache_folder() / "locks" / name))
+    # One process for each GPU may be adding to the same file.
+    name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
+    with holding(cache_folder() / "locks" / name) if append else nullcontext():
         table = table_at(path, "launch" if times[0].launch else "size") if append else Table()
         rows = io.StringIO()
         writer = csv.writer(rows, delimiter=table.separator, lineterminator="\n")

@@ -97,10 +97,7 @@ def _library(given: str | PathLike[str] | None) -> Tuned | None:
 
 def _device(gpu: Gpu | None, arch: str | None, library: Tuned | None) -> str:
     """What kernels are planned for."""
-    device = str(
-        arch or (gpu.device if gpu else library.index.device if library else EMULATED_DEVICE)
-    )
-    target = find_target(device)
+    target = find_target(str(arch or (gpu.device if gpu else _emulated_device(library))))
     if gpu:
         gpu.require_arch(target.name, f"arch={arch!r}")
     if library and gpu:
@@ -110,6 +107,16 @@ def _device(gpu: Gpu | None, arch: str | None, library: Tuned | None) -> str:
             f"the library {library.path} is for {library.index.arch}, not {arch}. Leave out arch."
         )
     return target.device.name
+
+
+def _emulated_device(library: Tuned | None) -> str:
+    if library is None:
+        return EMULATED_DEVICE
+    # A device file may give any name, such as "MI250X (one die)".
+    with suppress(GemmsmithError):
+        if find_target(library.index.device).name == library.index.arch:
+            return library.index.device
+    return library.index.arch
 
 
 def _request(views: Mapping[str, View], options: Options, device: str) -> Request:

@@ -2,15 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gemmsmith.errors import GemmsmithError
@@ -20,6 +19,7 @@ from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import build
 from gemmsmith.runtime.documents import parse_document
 from gemmsmith.runtime.folder import GemmKernel, read_record
+from gemmsmith.runtime.locks import holding
 from gemmsmith.runtime.pick import Cost
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 
@@ -79,6 +79,9 @@ class LibraryProblem(_Model):
     def _listed(self) -> dict[Size, LibraryKernel]:
         return {each.size: self.kernels[each.kernel] for each in self.sizes}
 
+    def lists(self, size: Size) -> bool:
+        return size in self._listed
+
     def pick(self, size: Sequence[int]) -> LibraryKernel:
         """For m, n, k and perhaps batch: the tuned kernel, or else the first of least cost."""
         known = Size(*size)
@@ -114,10 +117,22 @@ class Library:
         return self._by_purpose.get(purpose(request))
 
     def load(self, kernel: LibraryKernel) -> GemmKernel:
-        folder = _inside(self.path, kernel.folder)
-        assembly = read_text(folder / "kernel.s", _LARGEST_KERNEL)
-        code_object = read_bytes(folder / "kernel.co", _LARGEST_KERNEL)
-        return GemmKernel(read_record(folder), assembly, code_object)
+        return read_kernel(_inside(self.path, kernel.folder))
+
+
+def read_kernel(folder: Path) -> GemmKernel:
+    assembly = read_text(folder / "kernel.s", _LARGEST_KERNEL)
+    code_object = read_bytes(folder / "kernel.co", _LARGEST_KERNEL)
+    return GemmKernel(read_record(folder), assembly, code_object)
+
+
+def describe(request: Request) -> str:
+    """In a few words, such as `bf16->bf16 TN bias=m`."""
+    inputs = "*".join(dict.fromkeys((request.type, request.type_b or request.type)))
+    types = "->".join(filter(None, (inputs, request.out_type)))
+    flags = [name for name in ("sparse", "block_scales") if getattr(request, name)]
+    settings = [f"{name}={value}" for name, value in request.settings]
+    return " ".join(filter(None, (types, request.layout, request.tile, *flags, *settings)))
 
 
 def purpose(request: Request) -> Hashable:
@@ -128,8 +143,8 @@ def purpose(request: Request) -> Hashable:
 
 
 def build_pinned(request: Request) -> GemmKernel:
-    """The kernel of a request that leaves no choice to the size."""
-    return build(*generate(request.planner(ANY_SIZE)))
+    """The kernel of a request that leaves no choice to the size. A refusal seeks no way out."""
+    return build(*generate(request.planner(ANY_SIZE), advise=False))
 
 
 def folder_for(kernel: GemmKernel) -> str:
@@ -153,7 +168,7 @@ def write_library(
     folder: Path, index: LibraryIndex, kernel_of: Callable[[LibraryKernel], GemmKernel]
 ) -> Library:
     """Replace the library in `folder`. At every moment its index lists only whole kernels."""
-    with _locked(folder):
+    with holding(_inside(folder, ".lock")):
         before = _listed_in(folder)
         try:
             for problem in index.problems:
@@ -175,18 +190,6 @@ def require_writable(folder: Path) -> None:
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         fault = "is read-only" if existing.is_dir() else "is not a folder"
         raise GemmsmithError(f"cannot write {folder}: {existing} {fault}. Choose another place.")
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(_inside(folder, ".lock")):
-            yield
-    except OSError as error:
-        raise GemmsmithError(
-            f"cannot write {folder}: {error.strerror or error}. Choose another place."
-        ) from error
 
 
 def _listed_in(folder: Path) -> set[str]:

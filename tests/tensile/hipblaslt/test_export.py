@@ -47,7 +47,7 @@ BIASED = problem(
     Request("gfx942").with_settings({"bias": "m"}),
     ("16x16x32", {"stream_k": True}, [(70, 35, 41), (16, 16, 900), (8000, 16, 64)]),
 )
-MX = problem(Request("gfx942", "mxfp4"), ("32x32x64", {"split_k": 1}, [(64, 64, 64)]))
+MX = problem(Request("gfx942", "mxfp4", "TN"), ("32x32x64", {"split_k": 1}, [(64, 64, 64)]))
 
 
 def write_stock(folder, solution=None):
