@@ -113,7 +113,10 @@ def picks(library, device, count):
         return max(round(math.exp(draw.uniform(min(known), max(known))) / unit), 1) * unit
 
     sizes = [Size(extent(0, 64), extent(1, 1), extent(2, 64)) for _ in range(count)]
-    work = [(each.request, jobs.Packed.of(library.load(each)), sizes) for each in problem.kernels]
+    work = [
+        jobs.KernelJob(each.request, jobs.Packed.of(library.load(each)), sizes)
+        for each in problem.kernels
+    ]
     with Pool() as pool:
         timings = list(pool.map(partial(jobs.time, device), work, "Timing every kernel"))
 
@@ -149,13 +152,13 @@ def coordinate(library, device, count, folder):
     copies = range(1, 9)  # told apart by `einsum`, to have as many candidates as a real run
 
     def plan(job):
-        ranked = sorted(kernels, key=lambda each: each.cost.time_us(job[1]))
+        ranked = sorted(kernels, key=lambda each: each.cost.time_us(job.size))
         found = [replace(each.request, einsum=str(n)) for n in copies for each in ranked[:4]]
-        return list(map(vars, found[: job[2]]))
+        return list(map(vars, found[: job.wanted]))
 
     def timed(_, job):
-        cost = kernels[numbers[replace(job[0], einsum=None)]].cost
-        return [jobs.Timing(cost.time_us(size), cost.resident) for size in job[2]]
+        cost = kernels[numbers[replace(job.request, einsum=None)]].cost
+        return [jobs.Timing(cost.time_us(size), cost.resident) for size in job.sizes]
 
     jobs.plan, jobs.time, jobs.check = plan, timed, lambda job: []
     jobs.build = lambda request: built(numbers[replace(request, einsum=None)])

@@ -63,5 +63,13 @@ def build(
     sources = [read_source(path, arch) for path in dict.fromkeys(paths)]
     checked = None if check_all else CHECKED_SAMPLE * check
     with Pool(workers, scheduler) as pool:
-        builder = Builder(folder, pool, max_kernels, checked, seed, timed_sizes, finalists)
+        builder = Builder(
+            folder,
+            pool,
+            max_kernels=max_kernels,
+            checked=checked,
+            seed=seed,
+            timed_sizes=timed_sizes,
+            finalists=finalists,
+        )
         return builder.run(sources, given)

@@ -15,16 +15,16 @@ from pathlib import Path
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.targets import find_target
 from gemmsmith.tensile.architecture import Schedule, marked_arch, named_arch
-from gemmsmith.tensile.client import GLOBAL_PARAMETERS
 from gemmsmith.tensile.datatypes import read_type
 from gemmsmith.tensile.document import Node, as_node
+from gemmsmith.tensile.global_parameters import GLOBAL_PARAMETERS
 from gemmsmith.tensile.logic_writer import LIBRARY_TYPES
 from gemmsmith.tensile.parameters import PARAMETERS, read_parameter, shapes_kernel
 from gemmsmith.tensile.problem import ProblemType, read_problem
 from gemmsmith.tensile.sizes import Extents, read_sizes
-from gemmsmith.tensile.solution import Wish, wish_for, wish_for_name
 from gemmsmith.tensile.source import Section, Source, ignoring
 from gemmsmith.tensile.translation import Usage
+from gemmsmith.tensile.wish import Wish, wish_for, wish_for_name
 
 MOST_CANDIDATES = 2_000_000
 MOST_WISHES = 50_000

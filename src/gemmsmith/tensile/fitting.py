@@ -26,7 +26,7 @@ from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.logic_writer import uses_matrix_unit
 from gemmsmith.tensile.notes import Note
 from gemmsmith.tensile.problem import ProblemType
-from gemmsmith.tensile.solution import VECTOR_UNIT, Wish
+from gemmsmith.tensile.wish import VECTOR_UNIT, Wish
 
 PLANNING_SIZE = Size(4096, 4096, 4096)
 """A wish leaves little to the size. With one size for all, equal wishes give one kernel."""

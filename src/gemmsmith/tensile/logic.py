@@ -13,9 +13,9 @@ from gemmsmith.tensile.document import Node
 from gemmsmith.tensile.parameters import DERIVED, PARAMETERS, read_parameter, shapes_kernel
 from gemmsmith.tensile.problem import read_problem
 from gemmsmith.tensile.sizes import read_extents
-from gemmsmith.tensile.solution import wish_for
 from gemmsmith.tensile.source import Section, Source, ignoring
 from gemmsmith.tensile.translation import Usage
+from gemmsmith.tensile.wish import wish_for
 
 _ARCHITECTURE, _PROBLEM, _SOLUTIONS, _TABLE = 2, 4, 5, 7
 _KNOWN = sorted({*PARAMETERS, *DERIVED})

@@ -11,16 +11,11 @@ from gemmsmith.isa.matrix import MatrixOp, matrix_ops
 from gemmsmith.isa.targets import Target
 from gemmsmith.spec.formats import XF32, find_format
 from gemmsmith.tensile.architecture import Schedule, isa_of, schedule_for
+from gemmsmith.tensile.parameters import ALGORITHMS
 from gemmsmith.tensile.problem import ProblemType
 
 TENSILE_VERSION = "4.33.0"
 LIBRARY_TYPES = ("Equality", "GridBased", "FreeSize")
-ALGORITHMS = {
-    "MultipleBuffer": "workspace",
-    "SingleBuffer": "atomic",
-    "MultipleBufferSingleKernel": "fused",
-}
-"""`GlobalSplitUAlgorithm`, and the reduction that each is."""
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 

@@ -14,7 +14,7 @@ from gemmsmith.runtime.build import build
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.fitting import PLANNING_SIZE, Fit, fit, planned, spelt_out
-from gemmsmith.tensile.solution import Wish
+from gemmsmith.tensile.wish import Wish
 
 if TYPE_CHECKING:
     from gemmsmith.emu import Finding

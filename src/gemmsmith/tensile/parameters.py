@@ -9,8 +9,14 @@ from typing import NamedTuple
 
 from gemmsmith.gemm.options import MOST_SPLITS
 from gemmsmith.tensile.document import Node
-from gemmsmith.tensile.logic_writer import ALGORITHMS
 from gemmsmith.tensile.notes import Verdict
+
+ALGORITHMS = {
+    "MultipleBuffer": "workspace",
+    "SingleBuffer": "atomic",
+    "MultipleBufferSingleKernel": "fused",
+}
+"""`GlobalSplitUAlgorithm`, and the reduction that each is."""
 
 Reader = Callable[[Node], Hashable]
 _LARGEST = 4096

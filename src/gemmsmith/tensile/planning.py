@@ -20,9 +20,9 @@ from gemmsmith.tensile.notes import Note, Tally, Verdict
 from gemmsmith.tensile.parameters import PARAMETERS
 from gemmsmith.tensile.problem import ProblemType
 from gemmsmith.tensile.sizes import Extents, size_of, spread
-from gemmsmith.tensile.solution import Wish
 from gemmsmith.tensile.source import Section, Source
 from gemmsmith.tensile.translation import request_for
+from gemmsmith.tensile.wish import Wish
 from gemmsmith.tune.pool import Pool
 
 _IN_ONE_JOB = 200

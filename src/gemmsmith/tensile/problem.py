@@ -122,6 +122,14 @@ class ProblemType:
             if (index in self.indices_a, index in self.indices_b, index < self.count_d) == wanted
         )
 
+    @property
+    def layout(self) -> str:
+        return "NT"[self.transpose_a] + "NT"[self.transpose_b]
+
+    def stored(self, side: str) -> str:
+        """The name of the format that `a` or `b` has in memory."""
+        return (self.a if side == "a" else self.b).format(side)
+
     def as_gemm(self) -> "ProblemType":
         """With the indices that the transposes and `batched` stand for."""
         total, batch = (3, (2,)) if self.batched else (2, ())

@@ -25,7 +25,7 @@ from gemmsmith.tensile.logic_writer import solution_for
 from gemmsmith.tensile.planning import Contest
 from gemmsmith.tensile.problem import ProblemType, read_problem
 from gemmsmith.tensile.sizes import Extents, size_of, spread
-from gemmsmith.tune.jobs import Packed, time
+from gemmsmith.tune.jobs import timings
 from gemmsmith.tune.pool import Pool
 
 
@@ -107,9 +107,9 @@ def _time(problem: ProblemType, job: tuple[Request, list[Size]]) -> _Timed:
     plan, programs = generate(request.planner(PLANNING_SIZE))
     kernel = build(plan, programs)
     whole = [size._replace(k=size.k + -size.k % kernel.record.multiples.k) for size in sizes]
-    timings = time(_device(request.arch), (request, Packed.of(kernel), whole))
+    found = timings(_device(request.arch), kernel, whole)
     # An empty size, or one past the model's limits, has no time. Its row then says so.
-    times = [inf if isinstance(each, str) else each.time_us for each in timings]
+    times = [inf if isinstance(each, str) else each.time_us for each in found]
     return _Timed(_entry(problem, plan, kernel.assembly), times)
 
 

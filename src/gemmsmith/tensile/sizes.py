@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 from gemmsmith.tensile.datatypes import PACKED_I8
@@ -65,18 +66,34 @@ def _range(node: Node, count: int, already: int) -> list[Extents]:
                 f"a bare {source} in a Range copies the size of index {source}, which has no list "
                 f"of its own. For a size of {source}, write [{source}]."
             )
-    if (total := already + prod(_count(*each) for each in steps.values())) > MOST_SIZES:
+    if (total := already + prod(each.length for each in steps.values())) > MOST_SIZES:
         raise node.error(
             f"with this Range the file expands to {total:,} sizes, and the limit is "
             f"{MOST_SIZES:,}. Use larger steps."
         )
     columns = list(steps)
-    extents = ([_nth(*each[:3], n) for n in range(_count(*each))] for each in steps.values())
+    extents = (map(each.nth, range(each.length)) for each in steps.values())
     return [tuple(row[columns.index(source)] for source in sources) for row in product(*extents)]
 
 
-def _steps(node: Node) -> tuple[int, int, int, int]:
-    """The first extent, the step, how much the step grows, and the last."""
+class _Steps(NamedTuple):
+    first: int
+    step: int
+    growth: int
+    """Of the step, at each step."""
+    last: int
+
+    def nth(self, n: int) -> int:
+        return self.first + n * self.step + n * (n - 1) // 2 * self.growth
+
+    @property
+    def length(self) -> int:
+        if self.first == self.last:
+            return 1
+        return bisect_right(range(SIZE_LIMIT), self.last, key=self.nth)
+
+
+def _steps(node: Node) -> _Steps:
     values = node.integers(0, SIZE_LIMIT - 1)
     if not 1 <= len(values) <= 4:
         raise node.expected("[size], [first, last], [first, step, last] or four numbers")
@@ -84,17 +101,7 @@ def _steps(node: Node) -> tuple[int, int, int, int]:
     step, growth = (first, 0) if len(values) < 3 else (values[1], values[2] * (len(values) == 4))
     if step == growth == 0 and last > first:
         raise node.error(f"the range {list(values)} has a step of 0, so it never ends. Give one.")
-    return first, step, growth, last
-
-
-def _nth(first: int, step: int, growth: int, n: int) -> int:
-    return first + n * step + n * (n - 1) // 2 * growth
-
-
-def _count(first: int, step: int, growth: int, last: int) -> int:
-    if first == last:
-        return 1
-    return bisect_right(range(SIZE_LIMIT), last, key=lambda n: _nth(first, step, growth, n))
+    return _Steps(first, step, growth, last)
 
 
 def size_of(problem: ProblemType, extents: Extents) -> Size:

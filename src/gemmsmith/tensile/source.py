@@ -9,8 +9,8 @@ from gemmsmith.tensile.architecture import Schedule
 from gemmsmith.tensile.document import Node
 from gemmsmith.tensile.problem import ProblemType
 from gemmsmith.tensile.sizes import Extents
-from gemmsmith.tensile.solution import Wish
 from gemmsmith.tensile.translation import Usage
+from gemmsmith.tensile.wish import Wish
 
 _MOST_WARNINGS = 50
 

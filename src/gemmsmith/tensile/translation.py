@@ -99,12 +99,11 @@ def request_for(
             raise GemmsmithError(reason)
     notes = [note for applies, note in _DIFFERENCES if applies(problem)]
     a, b = (_input_format(problem, side, notes) for side in "ab")
-    layout = "NT"[problem.transpose_a] + "NT"[problem.transpose_b]
     einsum = _einsum(problem)
     request = Request(
         arch,
         a,
-        None if einsum else layout,
+        None if einsum else problem.layout,
         None if b == a else b,
         problem.dest.format(),
         sparse=problem.sparse == 1,
@@ -127,8 +126,7 @@ def request_for(
 
 
 def _input_format(problem: ProblemType, side: str, notes: list[Note]) -> str:
-    stored = (problem.a if side == "a" else problem.b).format(side)
-    multiplied = problem.multiplied.format(side)
+    stored, multiplied = problem.stored(side), problem.multiplied.format(side)
     if not find_format(multiplied).holds(find_format(stored)):
         reason = f"{stored} inputs are multiplied as they are, not rounded to {multiplied} first"
         notes.append(Note("DataType", reason))

@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from itertools import islice
 from typing import Any, NamedTuple
@@ -52,7 +52,21 @@ class Timing(NamedTuple):
     """Workgroups that a compute unit holds at once."""
 
 
-def plan(job: tuple[Request, Size, int]) -> list[dict[str, Any]] | str:
+class PlanJob(NamedTuple):
+    request: Request
+    size: Size
+    wanted: int
+    """How many candidates."""
+
+
+class KernelJob(NamedTuple):
+    request: Request
+    """Tells the sender whose result it is."""
+    packed: Packed
+    sizes: Sequence[Size] = ()
+
+
+def plan(job: PlanJob) -> list[dict[str, Any]] | str:
     """The planner's favourite and the next few candidates, or why there are none."""
     request, size, count = job
     try:
@@ -83,26 +97,28 @@ def build(request: Request) -> Packed | str:
         return str(error)
 
 
-def time(device: Device, job: tuple[Request, Packed, list[Size]]) -> list[Timing | str]:
-    """One kernel at several sizes, since decoding it costs more than timing it."""
-    _, packed, sizes = job
-    kernel = packed.kernel()
+def time(device: Device, job: KernelJob) -> list[Timing | str]:
+    return timings(device, job.packed.kernel(), job.sizes)
+
+
+def timings(device: Device, kernel: GemmKernel, sizes: Sequence[Size]) -> list[Timing | str]:
+    """At each size, the estimate or why there is none. The kernel is decoded once for all."""
     code = load_code_object(kernel.code_object)
-    timings: list[Timing | str] = []
+    outcomes: list[Timing | str] = []
     for size in sizes:
         try:
             flags = kernel.record.schedule(size).workspace.get("flags")
             shares_k = bool(flags) and kernel.record.work.kind == "split"
             found = estimate(code, blank_launches(kernel.record, size), device, shares_k=shares_k)
-            timings.append(Timing(float(f"{found.time_us:.9g}"), found.occupancy.workgroups))
+            outcomes.append(Timing(float(f"{found.time_us:.9g}"), found.occupancy.workgroups))
         except GemmsmithError as error:
-            timings.append(str(error))
-    return timings
+            outcomes.append(str(error))
+    return outcomes
 
 
-def check(job: tuple[Request, Packed]) -> list[tuple[Any, ...]]:
+def check(job: KernelJob) -> list[tuple[Any, ...]]:
     """The fields of each finding."""
-    kernel = job[1].kernel()
+    kernel = job.packed.kernel()
     listed = cases(kernel.record, brief=True)
     findings, _ = sweep(load_code_object(kernel.code_object), kernel.record, listed)
     return [astuple(finding) for finding in findings]

@@ -17,7 +17,7 @@ from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.spec.problem import Size
 from gemmsmith.tune import jobs
-from gemmsmith.tune.jobs import Packed, Timing
+from gemmsmith.tune.jobs import KernelJob, Packed, PlanJob, Timing
 from gemmsmith.tune.pool import Pool
 from gemmsmith.tune.store import Store
 
@@ -38,7 +38,7 @@ class Workshop:
 
     def candidates(self, wanted: Sequence[Trial], count: int) -> Iterator[list[Request] | str]:
         """For each request at its size: pinned requests, or why there are none."""
-        listed = [(request, size, count) for request, size in wanted]
+        listed = [PlanJob(request, size, count) for request, size in wanted]
         missing = [job for job in listed if self.store.get(("plan", job)) is None]
         for job, found in self.pool.as_completed(jobs.plan, missing, "Planning"):
             self._keep("plans", [(("plan", job), found)])
@@ -67,10 +67,10 @@ class Workshop:
                 lots += [(request, missing[at : at + _SIZES_IN_A_JOB]) for at in starts]
         # The longest first, so that workers finish together.
         lots.sort(key=lambda lot: -len(lot[1]))
-        work = ((request, self._packed(request), sizes) for request, sizes in lots)
+        work = (KernelJob(request, self._packed(request), sizes) for request, sizes in lots)
         timed = self.pool.as_completed(partial(jobs.time, self.device), work, label, len(lots))
-        for (request, _, sizes), timings in timed:
-            keys = (self._timed(request, size) for size in sizes)
+        for job, timings in timed:
+            keys = (self._timed(job.request, size) for size in job.sizes)
             self._keep("estimates", list(zip(keys, timings, strict=True)))
         for request, sizes in sizes_of.items():
             for size in sizes:
@@ -80,9 +80,9 @@ class Workshop:
     def findings(self, requests: Sequence[Request]) -> dict[Request, list[Finding]]:
         """Of those kernels that fail the checker."""
         missing = [each for each in requests if self.store.get(("check", each)) is None]
-        work = ((each, self._packed(each)) for each in missing)
+        work = (KernelJob(each, self._packed(each)) for each in missing)
         for job, found in self.pool.as_completed(jobs.check, work, "Checking", len(missing)):
-            self._keep("checks", [(("check", job[0]), found)])
+            self._keep("checks", [(("check", job.request), found)])
         checked = {each: self.store.get(("check", each)) for each in requests}
         return {each: [Finding(*row) for row in rows] for each, rows in checked.items() if rows}
 

@@ -15,7 +15,7 @@ from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.build import record_for
-from gemmsmith.runtime.checking.sweep import cases, run_case
+from gemmsmith.runtime.checking.sweep import cases, sweep
 from gemmsmith.runtime.library import LibraryProblem, TunedSize
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.formats import I32
@@ -114,9 +114,8 @@ def write_custom(wanted: Wanted, *, check: bool) -> CustomKernel:
     name, assembly = named_uniquely(plan, plan.abi.assembly(plan, programs))
     code_object = assemble(assembly, plan.target.name)
     record = record_for(plan, programs[0]).model_copy(update={"kernels": [name]})
-    findings = []
-    for case in cases(record, brief=True) if check else ():
-        findings += run_case(load_code_object(code_object, name=name), record, case)
+    listed = cases(record, brief=True) if check else []
+    findings, _ = sweep(load_code_object(code_object, name=name), record, listed)
     config = custom_solution(plan, name)
     return CustomKernel(name, assembly, code_object, record, config, wanted.sizes, findings)
 

@@ -128,7 +128,7 @@ def _described(arch: str, kernel: Kernel, config: Node) -> Foreign:
             "a_type": a.name,
             "b_type": b.name,
             "out_type": out.name,
-            "layout": "NT"[problem.transpose_a] + "NT"[problem.transpose_b],
+            "layout": problem.layout,
             "batching": "strided" if problem.strided_batched else "pointers",
             "tile": tile,
             "threads": max(1, min(kernel.largest_workgroup, 1024)),
@@ -167,7 +167,7 @@ def _supports(config: Node, key: str) -> bool:
 
 
 def _input(problem: ProblemType, side: str, format_of: Callable[[str], Format]) -> Format:
-    stored = (problem.a if side == "a" else problem.b).format(side)
+    stored = problem.stored(side)
     return format_of("xf32" if stored == "f32" and problem.f32_as != SINGLE else stored)
 
 

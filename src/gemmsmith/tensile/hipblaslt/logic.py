@@ -24,22 +24,7 @@ def logic_files(
                 key = size.m, size.n, size.batch, size.k
                 rows.setdefault(key, Row(key, position, gflops(size)))
         solutions = [kernel.config for kernel in listed]
-        name = "_".join((schedule_for(target).name, problem.stem, *_features(problem), "gemmsmith"))
-        files[f"{name}.yaml"] = logic_text(
+        files[f"{schedule_for(target).name}_{problem.name}_gemmsmith.yaml"] = logic_text(
             target, problem, solutions, sorted(rows.values()), compute_units=compute_units
         )
     return files
-
-
-def _features(problem: ProblemType) -> list[str]:
-    words = {
-        "MX": problem.f32_as.letters == "X",
-        "Bias": problem.bias,
-        "Grad" if problem.gradient else "Aux": problem.use_e,
-        "AmaxD": problem.amax,
-        "A" if problem.activations == "all" else "HA": problem.activated,
-        "SABV" if problem.scale_ab == "Vector" else "SAB": problem.scale_ab,
-        "SCD": problem.scale_cd,
-        "SAV": problem.alpha_vector,
-    }
-    return [word for word, applies in words.items() if applies]

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gemmsmith.gemm.mac.vector import LANES_ALONG_M
-from gemmsmith.tensile.logic_writer import ALGORITHMS
 from gemmsmith.tensile.notes import Verdict
-from gemmsmith.tensile.parameters import PARAMETERS
+from gemmsmith.tensile.parameters import ALGORITHMS, PARAMETERS
 
 VECTOR_UNIT = 0
 """In place of an instruction's side."""
@@ -58,19 +57,19 @@ def wish_for(given: Mapping[str, Any], wave_size: int) -> Wish:
     streamed = values.get("StreamK", 0)
     splits = max(values["GlobalSplitU"], 1)
     return Wish(
-        tile,
-        values["DepthU"] if values["DepthU"] > 0 else None,
-        (instruction[0], instruction[3]) if instruction else (VECTOR_UNIT, 1),
-        waves,
-        values["WorkGroup"][2],
-        values.get("WavefrontSize"),
-        {0: 2, 1: 1}.get(values["1LDSBuffer"]),
-        (_feed(values, "A"), _feed(values, "B")),
-        splits,
-        ALGORITHMS[values["GlobalSplitUAlgorithm"]] if splits > 1 else None,
-        ("all" if streamed == 1 else "two_tile") if streamed else None,
-        "lds" if values.get("StoreRemapVectorWidth", 0) > 0 else None,
-        None if values["BufferStore"] else "global",
+        tile=tile,
+        depth=values["DepthU"] if values["DepthU"] > 0 else None,
+        instruction=(instruction[0], instruction[3]) if instruction else (VECTOR_UNIT, 1),
+        waves=waves,
+        k_waves=values["WorkGroup"][2],
+        wave=values.get("WavefrontSize"),
+        lds_buffers={0: 2, 1: 1}.get(values["1LDSBuffer"]),
+        feeds=(_feed(values, "A"), _feed(values, "B")),
+        splits=splits,
+        reduction=ALGORITHMS[values["GlobalSplitUAlgorithm"]] if splits > 1 else None,
+        stream=("all" if streamed == 1 else "two_tile") if streamed else None,
+        stores="lds" if values.get("StoreRemapVectorWidth", 0) > 0 else None,
+        addressing=None if values["BufferStore"] else "global",
     )
 
 
