@@ -35,7 +35,10 @@ class Shop:
 
     def kernel(self, request):
         side = int(request.tile)
-        return SimpleNamespace(record=SimpleNamespace(tile=(side, side, 64), work=WorkRecord()))
+        return SimpleNamespace(record=SimpleNamespace(tile=(side, side, 64), work=self.work(side)))
+
+    def work(self, side):
+        return WorkRecord()
 
     def times(self, trials, label):
         for request, size in list(trials):
@@ -76,6 +79,13 @@ def test_a_size_finds_a_better_kernel_among_those_of_other_sizes():
     picks, found = search(Shop(own=lambda size: [256] if size == SIZES[-1] else [16]), sizes)
     assert picks == [256, 256]
     assert found.entries[1].default.tile == "16"
+
+
+@pytest.mark.parametrize(("extent", "side"), [(8192, 256), (16384, 16)])
+def test_stream_k_is_not_tried_on_a_size_with_many_rounds_of_tiles(extent, side):
+    shop = Shop(own=lambda size: [256] if size == SIZES[-2] else [16])
+    shop.work = lambda side: WorkRecord(kind="stream", groups=100) if side == 256 else WorkRecord()
+    assert search(shop, [SIZES[-2], Size(extent, extent, 1024)])[0] == [256, side]
 
 
 @pytest.mark.parametrize(("calls", "side"), [({}, 256), ({SIZES[0]: 10**6}, 16)])

@@ -36,10 +36,13 @@ class Cost(BaseModel):
     ) * TERMS
     """Microseconds for one of each term."""
 
+    def tiles(self, size: Size) -> int:
+        m, n, _, batch = (max(extent, 1) for extent in size)
+        return _up(m, self.tile[0]) * _up(n, self.tile[1]) * batch
+
     def terms(self, size: Size) -> tuple[float, ...]:
         m, n, k, batch = (max(extent, 1) for extent in size)
-        tiles = _up(m, self.tile[0]) * _up(n, self.tile[1]) * batch
-        iterations = _up(k, self.tile[2])
+        tiles, iterations = self.tiles(size), _up(k, self.tile[2])
         workgroups = self._workgroups(tiles, iterations)
         # What one workgroup does, and how many workgroups share a tile.
         steps, visits = _up(tiles * iterations, workgroups), _up(tiles, workgroups)

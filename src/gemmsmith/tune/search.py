@@ -17,6 +17,7 @@ from gemmsmith.emu import Finding
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.folder import GemmKernel
+from gemmsmith.runtime.pick import Cost
 from gemmsmith.spec.problem import Size
 from gemmsmith.tune.cover import cheapest_few, smallest_cover
 from gemmsmith.tune.ledger import Ledger
@@ -31,6 +32,8 @@ _GUESTS = 2
 """Other sizes' kernels that a size times in one round."""
 _PROMISING = 1.08
 """How far the formula may put a guest above a size's best, given the formula's error."""
+_MOST_STREAMED_ROUNDS = 16
+"""Stream-K saves less than one round of tiles, and each round makes its estimate slower."""
 
 Measure = Callable[[GemmKernel, Size], float]
 
@@ -139,7 +142,9 @@ class Search:
         for entry in self.entries:
             kernels, size = chosen[entry.demand.request], entry.demand.size
             guesses = {
-                each: costs[each].time_us(size) for each in kernels if each not in entry.times
+                each: costs[each].time_us(size)
+                for each in kernels
+                if each not in entry.times and not _streams_in_vain(costs[each], size)
             }
             for kernel in nsmallest(_GUESTS, guesses, key=guesses.__getitem__):
                 # Stream-K is too slow to time on the chance of sharing it.
@@ -152,7 +157,8 @@ class Search:
         self.ledger.estimate(((kernel, entry.demand.size) for entry, kernel in pairs), label)
 
         def time(pair: tuple[Entry, Request]) -> float:
-            kernel, size = pair[1], pair[0].demand.size
+            entry, kernel = pair
+            size = entry.demand.size
             estimate = self.ledger.estimates[kernel].get(size, math.inf)
             if self._measure and estimate < math.inf:
                 return self._measure(self._shop.kernel(kernel), size)
@@ -197,7 +203,8 @@ class Search:
                 raise GemmsmithError(f"no {most} of the kernels take all sizes. Allow more.")
             picks = [rows[at] for at in costs[rows].argmin(axis=0)]
             pairs = zip(self.entries, (pool[row] for row in picks), strict=True)
-            if not (untimed := [pair for pair in pairs if pair[1] not in pair[0].times]):
+            untimed = [(entry, kernel) for entry, kernel in pairs if kernel not in entry.times]
+            if not untimed:
                 used = sorted(set(picks))
                 return {
                     each: [pool[row] for row in used if problems[row] == each] for each in cover
@@ -229,3 +236,8 @@ class Search:
             self.entries = [entry for entry in self.entries if entry.times]
             self._require_entries()
         return not failed
+
+
+def _streams_in_vain(cost: Cost, size: Size) -> bool:
+    groups = cost.groups or cost.units
+    return cost.work == "stream" and cost.tiles(size) > _MOST_STREAMED_ROUNDS * groups
