@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from ctypes import c_int
+from types import SimpleNamespace
 
 import pytest
 
@@ -73,6 +74,17 @@ def test_a_copy_that_is_loaded_already_comes_before_the_systems(tmp_path):
     subprocess.run(
         [sys.executable, "-c", script], check=True, env=os.environ | {"GEMMSMITH_HIP": ""}
     )
+
+
+def test_on_windows_too_a_loaded_copy_comes_first(fresh, monkeypatch):
+    kernel32 = SimpleNamespace(GetModuleHandleW=lambda name: {"second.dll": 0x7000}.get(name))
+    windows = SimpleNamespace(
+        WinDLL={"kernel32": kernel32}.get, CDLL=lambda name, handle: (name, handle), c_void_p=None
+    )
+    monkeypatch.setattr(locate, "ctypes", windows)
+    monkeypatch.setattr(locate, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(locate, "_NAMES", ("first.dll", "second.dll"))
+    assert locate.load_library() == ("second.dll", 0x7000)
 
 
 @pytest.mark.parametrize("headers", ["system", "triton"])

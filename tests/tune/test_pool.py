@@ -4,10 +4,12 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.tune import processes
 from gemmsmith.tune.pool import Pool
 
 
@@ -77,6 +79,21 @@ def test_a_script_needs_no_main_guard_and_ctrl_c_ends_it_quietly(tmp_path):
         assert child.stdout.readline() == "one done\n"
         os.killpg(child.pid, signal.SIGINT)
         assert child.communicate(timeout=60) == ("interrupted\n", "")
+
+
+def test_on_windows_a_worker_waits_for_its_parent_by_a_handle(monkeypatch):
+    steps = []
+    winapi = SimpleNamespace(
+        SYNCHRONIZE=1,
+        INFINITE=-1,
+        OpenProcess=lambda access, inherited, number: f"handle {number}",
+        WaitForSingleObject=lambda handle, patience: steps.append(handle),
+    )
+    monkeypatch.setitem(sys.modules, "_winapi", winapi)
+    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(processes, "os", SimpleNamespace(_exit=steps.append))
+    processes._exit_after(77)
+    assert steps == ["handle 77", 1]
 
 
 @pytest.mark.parametrize(

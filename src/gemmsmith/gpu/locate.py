@@ -30,10 +30,9 @@ def load_library() -> ctypes.CDLL:
                 f"Point it at {_NAMES[0]}, or unset it."
             ) from error
     # PyTorch and others bring their own copy, whose streams and memory no other copy knows.
-    if only_if_loaded := getattr(os, "RTLD_NOLOAD", 0):
-        for name in _NAMES:
-            with suppress(OSError):
-                return ctypes.CDLL(name, only_if_loaded)
+    for name in _NAMES:
+        if loaded := _if_loaded(name):
+            return loaded
     broken = ""
     for candidate in _candidates():
         try:
@@ -45,6 +44,18 @@ def load_library() -> ctypes.CDLL:
         f"no HIP: {broken or f'{_NAMES[0]} was not found'}. "
         f"Install ROCm, or set {HIP_VARIABLE} to the library's path."
     )
+
+
+def _if_loaded(name: str) -> ctypes.CDLL | None:
+    if sys.platform == "win32":
+        find = ctypes.WinDLL("kernel32").GetModuleHandleW
+        find.restype = ctypes.c_void_p
+        handle = find(name)
+        return ctypes.CDLL(name, handle=handle) if handle else None
+    else:
+        with suppress(OSError):
+            return ctypes.CDLL(name, os.RTLD_NOLOAD)
+        return None
 
 
 def _candidates() -> Iterator[str]:

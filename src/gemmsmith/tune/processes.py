@@ -2,12 +2,13 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker
 from typing import Any
 
@@ -64,12 +65,18 @@ def _interrupt_held() -> Iterator[None]:
 def _serve(parent: int) -> None:
     """A worker leaves Ctrl-C to its parent, and does not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
 
-    def watch(first: int) -> None:
-        while os.getppid() == first:
+
+def _exit_after(parent: int) -> None:
+    if sys.platform == "win32":
+        # There a process keeps its parent's number after the parent has gone.
+        import _winapi
+
+        with suppress(OSError):  # it has gone already
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
+            _winapi.WaitForSingleObject(handle, _winapi.INFINITE)
+    else:
+        while os.getppid() == parent:
             time.sleep(1)
-        os._exit(1)
-
-    # On Windows a launcher may stand between the two.
-    first = parent if os.name == "posix" else os.getppid()
-    threading.Thread(target=watch, args=(first,), daemon=True).start()
+    os._exit(1)
