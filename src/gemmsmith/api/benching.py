@@ -1,10 +1,9 @@
 """Timing kernels on a GPU, after comparing their results with the emulator's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 from gemmsmith import emu
 from gemmsmith.api.stored import code_object_at, is_library
@@ -47,11 +46,45 @@ class BenchResult:
     """Of the runs compared with the emulator's, those that agree in every bit."""
 
 
-class _Subject(NamedTuple):
+@dataclass(frozen=True)
+class _Gemm:
+    """A kernel that is timed at sizes."""
+
     path: Path
     code_object: bytes
-    record: KernelRecord | None
+    record: KernelRecord
     sizes: Sequence[Size]
+
+    def __post_init__(self) -> None:
+        for size in self.sizes:
+            require_output(size)
+            blank_launches(self.record, size)
+
+    def compare(self, program: Program) -> Agreement:
+        return compare_gemm(program, self.record, self.sizes)
+
+    def measure(self, program: Program) -> Iterator[Measurement]:
+        for size in self.sizes:
+            timing = time_size(program, self.record, size)
+            yield Measurement(self.path, size, None, timing.time_us, timing.spread)
+
+
+@dataclass(frozen=True)
+class _Launched:
+    """Any kernel, which is timed at one launch."""
+
+    path: Path
+    code_object: bytes
+    file: Path
+    launch: emu.Launch
+    work: Size | None
+
+    def compare(self, program: Program) -> Agreement:
+        return compare_launch(program, self.launch)
+
+    def measure(self, program: Program) -> Iterator[Measurement]:
+        timing = time_resident(Resident(program, [self.launch]))
+        yield Measurement(self.path, self.work, self.file, timing.time_us, timing.spread)
 
 
 def bench(
@@ -78,25 +111,24 @@ def bench(
     if append and output is None:
         raise GemmsmithError("--append adds rows to a file. Name it with -o.")
     device = open_gpu(gpu)
-    given = None if launch is None else read_launch(Path(launch)).launch
-    subjects = [each for path in paths for each in _subjects(path, known, given, arch, device)]
+    # Whatever is wrong with the input shows before anything is timed.
+    subjects: Sequence[_Gemm | _Launched]
+    if launch is None:
+        subjects = [each for path in paths for each in _gemms(path, known, arch, device)]
+    else:
+        file, work = Path(launch), next(iter(known), None)
+        given = read_launch(file).launch
+        subjects = [_Launched(path, _code(path, arch, device), file, given, work) for path in paths]
     if append and output is not None:
         table_at(Path(output), "size" if launch is None else "launch")
-    times, agreements = [], []
-    for path, code_object, record, its_sizes in subjects:
-        program = Program(device, code_object, str(path))
-        agreement = Agreement([])
-        if check and record:
-            agreement = compare_gemm(program, record, its_sizes)
-        elif check and given:
-            agreement = compare_launch(program, given)
-        agreements.append((path, agreement))
-        if record and not agreement.findings:
-            for size in its_sizes:
-                times.append(Measurement(path, size, None, *time_size(program, record, size)[:2]))
-        elif given and launch is not None and not agreement.findings:
-            timing = time_resident(Resident(program, [given]))
-            times.append(Measurement(path, next(iter(known), None), Path(launch), *timing[:2]))
+    times: list[Measurement] = []
+    agreements = []
+    for subject in subjects:
+        program = Program(device, subject.code_object, str(subject.path))
+        agreement = subject.compare(program) if check else Agreement([])
+        agreements.append((subject.path, agreement))
+        if not agreement.findings:
+            times += subject.measure(program)
     findings = [
         replace(finding, message=f"{path}: {finding.message}")
         for path, agreement in agreements
@@ -112,32 +144,26 @@ def bench(
     return result
 
 
-def _subjects(
-    path: Path, sizes: Sequence[Size], launch: emu.Launch | None, arch: str | None, gpu: Gpu
-) -> Iterator[_Subject]:
-    """Whatever is wrong with the input shows here, before anything is timed."""
+def _code(path: Path, arch: str | None, gpu: Gpu) -> bytes:
     if is_library(path):
-        if launch:
-            raise GemmsmithError(
-                f"{path} is a library, and --launch is for one kernel. Leave it out."
-            )
-        yield from _of_library(path, sizes, arch, gpu)
-        return
+        raise GemmsmithError(f"{path} is a library, and --launch is for one kernel. Leave it out.")
     code_object = code_object_at(path, arch)
     gpu.require_arch(emu.load_code_object(code_object, name=str(path)).arch, str(path))
-    if launch:
-        yield _Subject(path, code_object, None, ())
-    elif path.is_dir():
-        yield _sized(path, code_object, read_record(path), sizes or [*map(parse_size, SIZES)])
-    else:
+    return code_object
+
+
+def _gemms(path: Path, sizes: Sequence[Size], arch: str | None, gpu: Gpu) -> Iterable[_Gemm]:
+    if is_library(path):
+        return _of_library(path, sizes, arch, gpu)
+    code_object = _code(path, arch, gpu)
+    if not path.is_dir():
         raise GemmsmithError(
             f"{path} does not say how it is launched. Give --launch, or a kernel folder."
         )
+    return [_Gemm(path, code_object, read_record(path), sizes or [*map(parse_size, SIZES)])]
 
 
-def _of_library(
-    path: Path, sizes: Sequence[Size], arch: str | None, gpu: Gpu
-) -> Iterator[_Subject]:
+def _of_library(path: Path, sizes: Sequence[Size], arch: str | None, gpu: Gpu) -> Iterator[_Gemm]:
     library = open_library(path)
     gpu.require_arch(library.index.arch, f"the library {path}")
     if arch:
@@ -147,11 +173,4 @@ def _of_library(
         for entry in problem.kernels:
             if its_own := [size for size in wanted if problem.pick(size) is entry]:
                 kernel = library.load(entry)
-                yield _sized(path / entry.folder, kernel.code_object, kernel.record, its_own)
-
-
-def _sized(path: Path, code_object: bytes, record: KernelRecord, sizes: Sequence[Size]) -> _Subject:
-    for size in sizes:
-        require_output(size)
-        blank_launches(record, size)
-    return _Subject(path, code_object, record, sizes)
+                yield _Gemm(path / entry.folder, kernel.code_object, kernel.record, its_own)

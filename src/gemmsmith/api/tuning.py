@@ -13,12 +13,7 @@ from gemmsmith.gemm.request import Request, as_text
 from gemmsmith.runtime.cache import cache_folder
 from gemmsmith.runtime.library import (
     Library,
-    LibraryIndex,
-    LibraryKernel,
-    LibraryProblem,
-    TunedSize,
     describe,
-    folder_for,
     open_library,
     require_writable,
     write_library,
@@ -27,8 +22,8 @@ from gemmsmith.tune.reading import Skipped, Source, read_demands
 
 if TYPE_CHECKING:
     from gemmsmith.emu import Finding
-    from gemmsmith.tune.search import Chosen, Measure, Search
-    from gemmsmith.tune.workshop import Workshop
+    from gemmsmith.tune.listing import TunedShape
+    from gemmsmith.tune.search import Measure
 
 __all__ = ["open_library", "tune"]
 
@@ -37,30 +32,10 @@ MOST_CANDIDATES = 1000
 
 
 @dataclass(frozen=True)
-class TunedShape:
-    """Sizes are BLAS's."""
-
-    m: int
-    n: int
-    k: int
-    batch: int
-    calls: int
-    problem: str
-    """The types, the layout and the epilogue."""
-    kernel: str
-    """A folder, relative to the library's."""
-    time_us: float
-    best_us: float
-    """Of any kernel that was timed at this size."""
-    default_us: float | None
-    """Of the planner's own choice."""
-
-
-@dataclass(frozen=True)
 class TuneResult:
     library: Library
     device: Device
-    shapes: list[TunedShape]
+    shapes: "list[TunedShape]"
     skipped: list[Skipped]
     findings: "list[Finding]"
     """Of kernels that failed the checker, and were left out."""
@@ -95,6 +70,7 @@ def tune(
     layout and epilogue given here apply wherever a file names none.
     """
     # The emulator is slow to import, and opening a library does not need it.
+    from gemmsmith.tune.listing import listing
     from gemmsmith.tune.pool import Pool
     from gemmsmith.tune.search import Search
     from gemmsmith.tune.store import Store
@@ -122,7 +98,7 @@ def tune(
         shop = Workshop(device, store, pool)
         search = Search(shop)
         chosen = search.run(demands, candidates, max_kernels, on_gpu)
-        index, tuned = _listed(shop, search, chosen, measure)
+        index, tuned = listing(shop, search, chosen, measure)
         library = write_library(Path(output), index, lambda kernel: shop.kernel(kernel.request))
     findings = [
         replace(each, message=f"{describe(kernel)}: {each.message}")
@@ -148,45 +124,3 @@ def _measurer(device: Device) -> "Measure":
     gpu = open_gpu()
     gpu.require_arch(device.arch, f"a library for {device.name}")
     return lambda kernel, size: time_kernel(kernel, size, gpu).time_us
-
-
-def _listed(
-    shop: "Workshop", search: "Search", chosen: "Chosen", measured: bool
-) -> tuple[LibraryIndex, list[TunedShape]]:
-    folders = {each: folder_for(shop.kernel(each)) for own in chosen.values() for each in own}
-    sizes: dict[Request, list[TunedSize]] = {problem: [] for problem in chosen}
-    shapes = []
-    for entry in search.entries:
-        problem, calls = entry.demand.request, entry.demand.calls
-        kernel = entry.fastest(chosen[problem])
-        time_us, default_us = entry.times[kernel], entry.times.get(entry.default)
-        sizes[problem].append(
-            TunedSize(
-                **entry.demand.size._asdict(),
-                calls=calls,
-                kernel=chosen[problem].index(kernel),
-                time_us=time_us,
-                measured=measured,
-            )
-        )
-        times = time_us, entry.best_us, default_us
-        shapes.append(
-            TunedShape(*entry.demand.size, calls, describe(problem), folders[kernel], *times)
-        )
-    problems = [
-        LibraryProblem(
-            request=problem,
-            kernels=[
-                LibraryKernel(folder=folders[each], request=each, cost=search.ledger.cost(each))
-                for each in kernels
-            ],
-            sizes=sizes[problem],
-        )
-        for problem, kernels in chosen.items()
-    ]
-    device = shop.device
-    units = device.constants.compute_units
-    index = LibraryIndex(
-        arch=device.arch, device=device.name, compute_units=units, problems=problems
-    )
-    return index, shapes

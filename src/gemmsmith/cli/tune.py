@@ -12,7 +12,8 @@ from gemmsmith import api
 from gemmsmith.cli import common
 
 if TYPE_CHECKING:
-    from gemmsmith.api.tuning import TunedShape, TuneResult
+    from gemmsmith.api.tuning import TuneResult
+    from gemmsmith.tune.listing import TunedShape
     from gemmsmith.tune.reading import Skipped
 
 _MOST_ROWS = 200
