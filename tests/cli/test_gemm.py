@@ -9,20 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from gemmsmith.cli import main
 from tests.support.gemms import BF16, kernel, normal, rounded, whole
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def command(line):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        return ended.value.code, *capsys.readouterr()
-
-    return command
 
 
 @pytest.fixture

@@ -32,13 +32,13 @@ def spoil(launched):
 def test_times_are_printed_and_written(stand_in, folder, command):
     stand_in.microseconds = lambda launched: 20 * launched.number("k", "I") / 64
     sizes = " ".join(f"--size 256x256x{k}" for k in (1280, 2560))
-    status, said = command(f"bench k {sizes} -o out/times.csv --json")
+    status, said, _ = command(f"bench k {sizes} -o out/times.csv --json")
     result = json.loads(said)
     assert (status, result["gpu"], result["device"]) == (0, "AMD Instinct MI300X", "mi300x")
     assert (result["findings"], result["compared"], result["identical"]) == ([], 1, 1)
     assert [each["time_us"] for each in result["times"]] == pytest.approx([400, 800])
     assert result["times"][0]["tflops"] == pytest.approx(2 * 256 * 256 * 1280 / 400e6)
-    status, said = command("bench k --size 8x8x64 -o out/times.csv --append")
+    status, said, _ = command("bench k --size 8x8x64 -o out/times.csv --append")
     assert "Compared 2 runs with the emulator's: 2 agree in every bit." in said
     assert [(row["kernel"], row["size"], row["us"]) for row in rows("out/times.csv")[1:]] == [
         ("../k", "256x256x2560", "800.000"),
@@ -63,7 +63,7 @@ def test_rows_are_added_to_an_edited_file_in_its_own_form(folder):
 
 def test_a_gpu_that_disagrees_is_a_finding_and_is_not_timed(stand_in, folder, command):
     stand_in.after_launch = spoil
-    status, said = command("bench k --size 512x512x512 -o times.csv")
+    status, said, _ = command("bench k --size 512x512x512 -o times.csv")
     assert status == 1
     assert "MI300X, gfx942) and not on the emulator, at 1x1x1" in said
     assert (len(stand_in.launches), Path("times.csv").exists()) == (1, False)
@@ -74,7 +74,7 @@ def test_a_kernel_that_fails_on_the_emulator_never_reaches_the_gpu(stand_in, fol
     source = Path("k/kernel.s")
     Path("k/kernel.co").unlink()
     source.write_text(source.read_text().replace("s_waitcnt", "s_nop 0 ;"))
-    status, said = command("bench k --size 64x64x64")
+    status, said, _ = command("bench k --size 64x64x64")
     assert (status, stand_in.launches) == (1, [])
     assert "wait: k: " in said and "(on the emulator, at 1x1x1)" in said
 
@@ -87,7 +87,7 @@ def test_any_kernel_with_a_launch_file(stand_in, folder, command):
         ("k/kernel.co", "./=saved/launch.json", ""),
     ]
     stand_in.after_launch = spoil
-    status, said = command("bench k/kernel.co --launch =saved/launch.json")
+    status, said, _ = command("bench k/kernel.co --launch =saved/launch.json")
     assert status == 1
     assert "and the emulator in 1 of 30 bytes, first at byte 1." in said
 
@@ -119,7 +119,7 @@ def test_a_library_is_timed_at_its_own_sizes(stand_in, command):
 )
 def test_refusals_come_before_any_launch(stand_in, folder, command, gpu, line, message):
     stand_in.become(**gpu)
-    status, said = command(f"bench {line}")
+    status, _, said = command(f"bench {line}")
     assert (status, stand_in.launches) == (2, [])
     assert said.startswith(f"error: {message}")
 

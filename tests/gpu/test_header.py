@@ -205,9 +205,9 @@ def test_the_command_and_two_headers_in_one_program(command, tmp_path):
         return x * new + unix
 
     kernel(epilogue=scaled).save("k")
-    status, said = command("header k -o 4-bit.gemm.h")
+    status, said, _ = command("header k -o 4-bit.gemm.h")
     assert (status, said.splitlines()[1].split()[0]) == (0, "gemm_4_bit_gemm_plan_size")
-    status, said = command("header k -o other.h --name mine --no-code --json")
+    status, said, _ = command("header k -o other.h --name mine --no-code --json")
     assert json.loads(said)["problems"] == {"mine": "bf16 x bf16 -> bf16, TN, with new, unix"}
     assert Path("other.h").stat().st_size < Path("4-bit.gemm.h").stat().st_size / 2
     source = """#include "4-bit.gemm.h"\n#include "other.h"\n#include "other.h"
@@ -237,7 +237,7 @@ def test_a_damaged_folder_is_refused(command, old, new, message):
     kernel().save("k")
     Path("k/kernel.s").unlink()
     Path("k/kernel.json").write_text(kernel().record.to_json().replace(old, new))
-    status, said = command("header k -o g.h")
+    status, _, said = command("header k -o g.h")
     assert (status, Path("g.h").exists()) == (2, False)
     assert message in said
 
@@ -251,6 +251,6 @@ def test_the_templates_know_all_that_decides_a_launch():
 
 def test_other_refusals(command):
     kernel(abi="tensile").save("t")
-    assert "has TensileLite's arguments" in command("header t -o g.h")[1]
-    assert "--name '9-x' is no name in C" in command("header t -o g.h --name 9-x")[1]
-    assert "nowhere is not a kernel folder" in command("header nowhere -o g.h")[1]
+    assert "has TensileLite's arguments" in command("header t -o g.h")[2]
+    assert "--name '9-x' is no name in C" in command("header t -o g.h --name 9-x")[2]
+    assert "nowhere is not a kernel folder" in command("header nowhere -o g.h")[2]

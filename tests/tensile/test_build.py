@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from gemmsmith import api
-from gemmsmith.cli import main
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.runtime.folder import read_record
 from gemmsmith.tensile import making
@@ -18,12 +17,10 @@ LARGE = [*SMALL[:5], 4, 4, 2, 2]
 
 
 @pytest.fixture
-def run(capsys, tmp_path):
+def run(command, tmp_path):
     def run(document, *flags):
         path = write(tmp_path, document)
-        with pytest.raises(SystemExit) as ended:
-            main(["build", str(path), "-o", str(tmp_path / "out"), "--workers", "1", *flags])
-        return ended.value.code, *capsys.readouterr()
+        return command(f"build {path.name} -o out --workers 1 {' '.join(flags)}")
 
     return run
 

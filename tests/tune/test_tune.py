@@ -5,7 +5,6 @@ import pytest
 
 from gemmsmith import api
 from gemmsmith.asm.llvm import assemble
-from gemmsmith.cli import main
 from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.request import Request
@@ -23,18 +22,12 @@ def files_of(folder):
     }
 
 
-def command(capsys, *arguments):
-    with pytest.raises(SystemExit) as status:
-        main(["tune", "--device", "MI300X", *map(str, arguments)])
-    return status.value.code, *capsys.readouterr()
-
-
-def test_the_command_writes_a_library(tmp_path, capsys):
+def test_the_command_writes_a_library(tmp_path, command):
     table, out = tmp_path / "sizes.csv", tmp_path / "library"
     table.write_text("M,N,K,bias\n32,128,256,True\n32,128,256,True\n32,many,256,True\n")
-    arguments = (table, "512x64x128", "-o", out, "--candidates", 2, "--workers", 1)
-    status, printed, warned = command(capsys, *arguments, "--json")
-    assert status == 0 and f"{table}:4: " in warned
+    line = "tune --device MI300X sizes.csv 512x64x128 -o library --candidates 2 --workers 1"
+    status, printed, warned = command(f"{line} --json")
+    assert status == 0 and "sizes.csv:4: " in warned
     shapes = json.loads(printed)["shapes"]
     assert [[each[key] for key in ("m", "n", "k", "calls")] for each in shapes] == [
         [128, 32, 256, 2],
@@ -51,7 +44,7 @@ def test_the_command_writes_a_library(tmp_path, capsys):
         assert shape["default_us"] == pytest.approx(api.profile(untuned, size=size).time_us, 0.02)
         assert shape["time_us"] <= shape["default_us"]
 
-    status, printed, _ = command(capsys, *arguments)
+    status, printed, _ = command(line)
     assert status == 0 and "Wrote 2 kernels for 2 sizes" in printed and "estimates" in printed
 
 
@@ -94,10 +87,10 @@ def test_the_cache_goes_by_the_device_and_the_code(tmp_path, monkeypatch):
         tune()
 
 
-def test_the_checker_turns_down_a_faulty_kernel(tmp_path, monkeypatch, capsys):
+def test_the_checker_turns_down_a_faulty_kernel(tmp_path, monkeypatch, command):
     def tuned():
-        arguments = ("32x16x2048", "-o", tmp_path, "--candidates", 2, "--workers", 1, "--no-cache")
-        status, printed, _ = command(capsys, *arguments, "--set", "split_k=1", "--json")
+        line = "tune --device mi300x 32x16x2048 -o . --candidates 2 --workers 1 --no-cache"
+        status, printed, _ = command(f"{line} --set split_k=1 --json")
         [kernel] = api.open_library(tmp_path).index.problems[0].kernels
         return status, {each["kind"] for each in json.loads(printed)["findings"]}, kernel.request
 
@@ -136,17 +129,18 @@ def test_measured_times_choose_the_kernel(tmp_path, monkeypatch, stand_in):  # n
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--max-kernels", 0], "Give 1 or more"),
-        (["--candidates", 0], "Give 1 to"),
-        (["--type", "bf17"], "unknown type"),
-        (["--set", "wavs=2x2"], "Did you mean waves"),
-        (["--type", "mxfp4", "--candidates", 1], "blocks of 32"),
-        (["--device", "mi999"], "unknown device"),
-        (["-o", __file__], "is not a folder"),
+        ("--max-kernels 0", "Give 1 or more"),
+        ("--candidates 0", "Give 1 to"),
+        ("--type bf17", "unknown type"),
+        ("--set wavs=2x2", "Did you mean waves"),
+        ("--type mxfp4 --candidates 1", "blocks of 32"),
+        ("--device mi999", "unknown device"),
+        ("-o file", "is not a folder"),
     ],
 )
-def test_refusals(tmp_path, capsys, arguments, message):
-    status, printed, said = command(capsys, "64x16x40", "-o", tmp_path / "library", *arguments)
+def test_refusals(tmp_path, command, arguments, message):
+    (tmp_path / "file").touch()
+    status, printed, said = command(f"tune --device mi300x 64x16x40 -o library {arguments}")
     assert (status, printed) == (2, "") and message in said
     assert not (tmp_path / "library").exists()
 

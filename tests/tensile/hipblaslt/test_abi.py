@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmsmith import api, emu
-from gemmsmith.cli import main
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.runtime.host import HostRecord
 from gemmsmith.runtime.record import parse_record
@@ -147,11 +146,9 @@ def test_k_is_not_shared_unasked():
     assert config_of(made)["StreamK"] == 0 and not made.record.takes("partials")
 
 
-def test_the_folder_works_like_any_other(tmp_path):
-    options = ["--arch", "gfx942", "--tile", "32x16", "--bias", "--activation", "relu"]
-    with pytest.raises(SystemExit) as ended:
-        main(["gemm", *options, "--abi", "Tensile", "-o", str(tmp_path)])
-    assert ended.value.code == 0
+def test_the_folder_works_like_any_other(tmp_path, command):
+    line = "gemm --arch gfx942 --tile 32x16 --bias --activation relu --abi Tensile -o ."
+    assert command(line)[0] == 0
     a, b, bias = whole(1, (2, 37, 9), float), whole(2, (9, 20), float), whole(3, 37, float)
     result = api.matmul(tmp_path, a, b, bias=bias, inputs={"bias_type": "f16"})
     assert result.findings == [] and (result.d == np.maximum(a @ b + bias[:, None], 0)).all()

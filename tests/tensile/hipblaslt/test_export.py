@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from gemmsmith import api, emu
-from gemmsmith.cli import main
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.request import Request
 from gemmsmith.runtime.library import Library, LibraryIndex
@@ -191,14 +190,13 @@ def test_a_second_merge_keeps_the_first(exported, plain, tmp_path):
     assert find(path.with_name(LAZY), (16, 16, 900))[0]["kernelName"] != "stock"
 
 
-def test_the_command_repeats_its_bytes_and_replaces_only_its_own_folder(plain, tmp_path, capsys):
+def test_the_command_repeats_its_bytes_and_replaces_only_its_own_folder(plain, tmp_path, command):
     out = tmp_path / "out"
     export(plain, out)
     first = contents(out)
-    with pytest.raises(SystemExit) as ended:
-        main(["export", str(plain.path), "-o", str(out), "--no-check", "--workers", "1", "--json"])
-    printed = json.loads(capsys.readouterr().out)
-    assert ended.value.code == 0 and contents(out) == first
+    status, said, _ = command("export tuned -o out --no-check --workers 1 --json")
+    printed = json.loads(said)
+    assert status == 0 and contents(out) == first
     assert (out / printed["kernels"][0]).is_file() and printed["merged"] is None
     (out / "Logic" / "mine.yaml").write_text("mine")
     with pytest.raises(GemmsmithError, match=r"Logic/mine\.yaml, which no export wrote"):
@@ -220,7 +218,7 @@ def test_a_fault_midway_leaves_the_earlier_export(exported, plain, tmp_path, mon
 
 
 def test_a_kernel_that_fails_its_check_stops_the_export(plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(custom, "run_case", lambda *_: [emu.Finding("mismatch", "wrong")])
+    monkeypatch.setattr(custom, "sweep", lambda *_: ([emu.Finding("mismatch", "wrong")], []))
     result = api.export(plain, tmp_path / "out", workers=1)
     assert "32x16x32" in result.findings[0].message and not (tmp_path / "out").exists()
 
