@@ -26,7 +26,12 @@ def test_every_key_of_a_problem_type_is_explained():
 def test_the_example_builds_as_the_page_says(tmp_path):
     (tmp_path / "half.yaml").write_text(re.search(r"```yaml\n(.*?)```", TEXT, re.DOTALL)[1])
     result = api.build(
-        tmp_path / "half.yaml", tmp_path / "out", max_kernels=1, check=False, timed_sizes=1
+        tmp_path / "half.yaml",
+        tmp_path / "out",
+        max_kernels=1,
+        check=False,
+        timed_sizes=1,
+        workers=1,
     )
     assert (result.candidates, result.planned) == (48, 8)
     assert "48 candidates" in TEXT
