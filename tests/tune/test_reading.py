@@ -174,6 +174,8 @@ def test_options_apply_where_a_line_is_silent(read):
         ("8,abc,64,bf16", "'abc', not a whole number"),
         ("8,1.5,64,bf16", "'1.5', not a whole number"),
         ("8,8.000,64,bf16", "reads two ways"),
+        ("#N/A,8,64,bf16", "'#n/a', not a whole number"),
+        ("#DIV/0!,8,64,bf16", "not a whole number"),
         ("8,,64,bf16", "not a whole number"),
         ("0,8,64,bf16", "must be from 1"),
         ("8,2147483648,64,bf16", "must be from 1"),

@@ -30,7 +30,8 @@ MOST_PROBLEMS = 256
 MOST_REPORTS = 1000
 _OTHER_LINES_NAMED = 8
 _SIZE = re.compile(r"\s*[0-9]+(\s*x\s*[0-9]+)+\s*", re.IGNORECASE)
-_NO_CONTENT = re.compile(r"\W*$|\s*#|validator\W")
+_NO_CONTENT = re.compile(r"\W*$|\s*#(?!n/a|[a-z/0]+[!?])|validator\W")
+"""A blank, a comment or TunableOp's preamble. A spreadsheet's #N/A or #REF! is no comment."""
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\ufeff")
 """A terminal's colours, and the byte-order marks of files that were joined."""
 _FORMS = (
