@@ -175,7 +175,7 @@ class StandIn:
         if self._recorded:
             return 0
         # HIP passes on only what the metadata declares.
-        fields = [(given[at : at + width], at) for _, at, width, _ in declared]
+        fields = [(given[each.offset :][: each.size], each.offset) for each in declared]
         self._emulate(code, name, shape, lds, fields)
         return self.after_launch(launched)
 
