@@ -12,6 +12,7 @@ from gemmsmith.isa.targets import Feature, find_target
 from gemmsmith.spec import formats
 from gemmsmith.spec.contraction import parse_contraction
 from gemmsmith.spec.formats import Format
+from gemmsmith.spec.function import Function
 from gemmsmith.spec.fusion import epilogue_of
 from gemmsmith.spec.problem import Problem, Size
 
@@ -50,15 +51,17 @@ class Request:
         problem = Problem(
             a,
             b,
-            find_format(self.out_type) if self.out_type else _default_output(a, b),
-            "TN" if self.layout is None else self.layout.strip().upper(),
-            self.sparse,
-            self.block_scales,
-            options.batching,
-            None if self.einsum is None else parse_contraction(self.einsum),
-            options.scalars,
+            out=find_format(self.out_type) if self.out_type else _default_output(a, b),
+            layout="TN" if self.layout is None else self.layout.strip().upper(),
+            sparse=self.sparse,
+            block_scales=self.block_scales,
+            batching=options.batching,
+            contraction=None if self.einsum is None else parse_contraction(self.einsum),
+            scaled_in=options.scalars,
         )
-        epilogue = epilogue_of(replace(fusion, function=function), problem.out, problem.scalars)
+        if function is not None:
+            fusion = replace(fusion, function=Function(function, find_format))
+        epilogue = epilogue_of(fusion, problem.out, problem.scalars)
         if settings.wave is not None:
             target = target.with_wave_size(settings.wave)
         return Planner(problem, epilogue, target, size, settings)

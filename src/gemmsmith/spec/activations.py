@@ -3,11 +3,16 @@
 import math
 from collections.abc import Callable
 
-from gemmsmith.spec.formula import Term, maximum, minimum, named, sigmoid, tanh, where
+from gemmsmith.spec.terms import Term, maximum, minimum, named, sigmoid, tanh, where
 
 PARAMETERS = {
-    **{"slope": 0.01, "ceiling": 6.0, "low": -1.0, "high": 1.0},
-    **{"threshold": 0.0, "steepness": 1.0, "gain": 1.0},
+    "slope": 0.01,
+    "ceiling": 6.0,
+    "low": -1.0,
+    "high": 1.0,
+    "threshold": 0.0,
+    "steepness": 1.0,
+    "gain": 1.0,
 }
 """Kernel arguments that some activations take, and their defaults."""
 

@@ -14,6 +14,13 @@ from gemmsmith.spec.formula import Formula, inputs_of, require_valid
 
 Shape = Literal["value", "scalar", "m", "n", "mn"]
 """A kernel argument, one number in memory, a vector along M or along N, or a matrix."""
+_SHAPES_SPELLED = {
+    "value": "{}",
+    "scalar": "one {} in memory",
+    "m": "M of {}",
+    "n": "N of {}",
+    "mn": "MxN of {}",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Tensor:
     strided: bool = False
     """A matrix whose elements along M are `inc<name>` apart."""
     default: float | None = None
+    """For each element, if a caller of `matmul` gives none."""
     optional: bool = False
     """Its pointer may be null. A scalar is then 1, and a stage of its name is left out."""
     types: tuple[tuple[str, int], ...] = ()
@@ -32,6 +40,10 @@ class Tensor:
     @property
     def format(self) -> Format:
         return find_format(self.type)
+
+    def __str__(self) -> str:
+        """As in `bias (M of bf16)`."""
+        return f"{self.name} ({_SHAPES_SPELLED[self.shape].format(self.type)})"
 
 
 @dataclass(frozen=True)
@@ -76,6 +88,7 @@ _SHAPES_NAMED = {
     "sum_a": "m",
     "sum_b": "n",
 }
+"""The shape of the tensor that each kind of stage names."""
 
 
 @dataclass(frozen=True)

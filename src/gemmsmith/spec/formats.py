@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from math import gcd
 
 from gemmsmith.errors import unknown_name
 
@@ -40,6 +41,15 @@ class Format:
     @property
     def is_integer(self) -> bool:
         return self.bias is None
+
+    @property
+    def pack_elements(self) -> int:
+        """The fewest elements that fill whole bytes: four of 6 bits, two of 4, else one."""
+        return 8 // gcd(self.bits, 8)
+
+    @property
+    def pack_bytes(self) -> int:
+        return self.pack_elements * self.bits // 8
 
     @property
     def largest(self) -> float:

@@ -7,19 +7,19 @@ The order is hipBLASLt's:
     x = x * scale_d;  D = gate * x + gate
 """
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import mul
 from typing import Any, cast, get_args
 
 from gemmsmith.errors import GemmsmithError, unknown_name
-from gemmsmith.spec import formula
 from gemmsmith.spec.activations import ACTIVATIONS, GRADIENTS, PARAMETERS, SELECTABLE
 from gemmsmith.spec.epilogue import Choice, Epilogue, Shape, Stage, Tensor
-from gemmsmith.spec.formats import F32, I32, Format, find_format
-from gemmsmith.spec.formula import Term, X, named
+from gemmsmith.spec.formats import F32, I32, Format
+from gemmsmith.spec.formula import Formula, constants_of, inputs_of, is_computable
+from gemmsmith.spec.function import Function, name_taken
+from gemmsmith.spec.terms import Term, X, named, record
 
 RUN_TIME = "runtime"
 
@@ -43,7 +43,7 @@ class Fusion:
     gate: Format | None = None
     rounding: str = "nearest"
     strided: bool = False
-    function: Callable[..., Any] | None = None
+    function: Function | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ class _Builder:
     def tensor(
         self, name: str, shape: str, form: Format | None = None, default: float | None = None
     ) -> Term:
+        if name in self.tensors:
+            raise name_taken(name)
         form = form or self.scalars
         if self.scalars != F32 and form != self.scalars:
             raise GemmsmithError(
@@ -79,9 +81,9 @@ class _Builder:
     def apply(self, result: Term, unless: str = "", idle: float | None = None) -> Stage:
         return Stage("apply", unless, (self._recorded(result),), idle)
 
-    def _recorded(self, result: Term) -> formula.Formula:
-        nodes = formula.record(result)
-        for name in formula.inputs_of(nodes):
+    def _recorded(self, result: Term) -> Formula:
+        nodes = record(result)
+        for name in inputs_of(nodes):
             if name in PARAMETERS and name not in self.tensors:
                 default = PARAMETERS[name]
                 whole = not self.scalars.is_integer or default.is_integer()
@@ -92,6 +94,12 @@ class _Builder:
                 f"that activation or function is computed in f32, and with {self.out} output the "
                 f"epilogue works in {self.scalars}. Use {way_out}."
             )
+        for number in constants_of(nodes):
+            if not -self.scalars.largest - 1 <= number <= self.scalars.largest:
+                raise GemmsmithError(
+                    f"the epilogue works in {self.scalars}, which cannot hold its constant "
+                    f"{number:g}. Use one within {self.scalars.largest:.10g} of zero."
+                )
         return nodes
 
     def stages(self) -> Iterator[Stage]:
@@ -103,7 +111,7 @@ class _Builder:
                 yield Stage("store", "e")
         yield from self._activation()
         if fusion.function:
-            yield self.apply(self._traced(fusion.function))
+            yield self._function(fusion.function)
         if fusion.amax:
             self.tensor("amax", "scalar")
             yield Stage("amax", "amax")
@@ -125,10 +133,8 @@ class _Builder:
 
     def _linear(self) -> Iterator[Stage]:
         fusion = self.fusion
-        alpha, beta = (
-            self.tensor("alpha", "value", default=1),
-            self.tensor("beta", "value", default=0),
-        )
+        alpha = self.tensor("alpha", "value", default=1)
+        beta = self.tensor("beta", "value", default=0)
         shapes = {
             "scale_a": "m" if fusion.scale_a == "vector" else fusion.scale_a,
             "scale_b": "n" if fusion.scale_b == "vector" else fusion.scale_b,
@@ -136,9 +142,9 @@ class _Builder:
         }
         # Factors that vary least come first, so their product is shared by most elements.
         given = sorted(
-            (get_args(Shape).index(shape), name) for name, shape in shapes.items() if shape
+            (get_args(Shape).index(shape), name, shape) for name, shape in shapes.items() if shape
         )
-        factors = [self.tensor(name, shapes[name] or "") for _, name in given]
+        factors = [self.tensor(name, shape) for _, name, shape in given]
         if factors:
             yield self.apply(X * reduce(mul, factors, alpha))
         else:
@@ -156,7 +162,7 @@ class _Builder:
             names = [
                 name
                 for name, activation in ACTIVATIONS.items()
-                if is_computable(formula.record(activation(X)), self.scalars)
+                if is_computable(record(activation(X)), self.scalars)
             ]
         else:
             names = list(dict.fromkeys(name.strip() for name in asked.split(",")))
@@ -174,52 +180,10 @@ class _Builder:
         elif names != ["none"]:
             yield self.apply(known[names[0]](X))
 
-    def _traced(self, function: Callable[..., Any]) -> Term:
-        """Each parameter after the first is annotated with its shape, and perhaps `:type`."""
-        terms = {}
-        for parameter in list(inspect.signature(function).parameters.values())[1:]:
-            name = parameter.name
-            shape, _, type_name = str(parameter.annotation).strip("'\"").partition(":")
-            if shape not in get_args(Shape):
-                raise GemmsmithError(
-                    f"the epilogue's parameter {name} needs its shape as an annotation: "
-                    f'{name}: "mn", "m", "n", "scalar" or "value", with a type as in "m:f16".'
-                )
-            if _is_taken(name) or name in self.tensors:
-                raise GemmsmithError(f"the kernel has another use for the name {name}. Rename it.")
-            if type_name and shape == "value":
-                raise GemmsmithError(f"{name} is passed as alpha is, so it takes no type.")
-            default = parameter.default if isinstance(parameter.default, int | float) else None
-            terms[name] = self.tensor(
-                name, shape, find_format(type_name) if type_name else None, default
-            )
-        try:
-            return formula.as_term(function(X, **terms))
-        except GemmsmithError:
-            raise
-        except Exception as error:  # The user's own code can raise anything.
-            raise GemmsmithError(
-                f"the epilogue cannot be traced: {type(error).__name__}: {error}. "
-                "Write it with NumPy's elementwise functions."
-            ) from error
-
-
-def is_computable(nodes: formula.Formula, scalars: Format) -> bool:
-    fractions = scalars.is_integer and any(
-        node[0] == "constant" and not float(node[1]).is_integer() for node in nodes
-    )
-    return scalars == F32 or not (fractions or any(node[0] in formula.F32_ONLY for node in nodes))
-
-
-_RESERVED = {
-    *("m", "n", "k", "a", "b", "d", "e", "batch", "amax", "gate", "seed", "scale_d"),
-    *("bias_gradient", "splits", "groups", "partials", "flags", "group_sizes", "activation"),
-}
-
-
-def _is_taken(name: str) -> bool:
-    prefixes = ("ld", "inc", "stride_", "size_", "magic_", "shift_", "a_", "b_")
-    return name in _RESERVED or name.startswith(prefixes) or not name.isascii()
+    def _function(self, function: Function) -> Stage:
+        for each in function.parameters():
+            self.tensor(each.name, each.shape, each.format, each.default)
+        return self.apply(function.result())
 
 
 def epilogue_of(fusion: Fusion, out: Format, scalars: Format) -> Fused:

@@ -115,6 +115,11 @@ class Problem:
         return self.a.scaled or self.b.scaled
 
     @property
+    def k_multiple(self) -> int:
+        """What the inputs' formats require K to be a multiple of."""
+        return MX_BLOCK if self.is_mx else 4 if self.sparse else 1
+
+    @property
     def sums(self) -> Format:
         if self.a.is_integer and self.b.is_integer:
             return I32

@@ -9,12 +9,11 @@ from itertools import zip_longest
 from typing import NamedTuple, cast
 
 from gemmsmith.gemm.abi.signature import Signature
-from gemmsmith.spec import formula
 from gemmsmith.spec.activations import GRADIENTS, PARAMETERS, SELECTABLE
 from gemmsmith.spec.epilogue import Choice, Epilogue, Shape, Stage, Tensor
 from gemmsmith.spec.formats import I32, Format
-from gemmsmith.spec.formula import Formula, Term, X, named
-from gemmsmith.spec.fusion import is_computable
+from gemmsmith.spec.formula import Formula, is_computable
+from gemmsmith.spec.terms import Term, X, named, record
 
 BIAS_CODES = {"f32": 0, "f64": 1, "f16": 4, "i32": 6, "bf16": 7}
 """As the host's C++ numbers the types."""
@@ -86,7 +85,7 @@ def _factors(signature: Signature) -> dict[str, str]:
 
 def _stages(signature: Signature, choices: dict[Choice, Formula]) -> Iterator[Stage]:
     def apply(result: Term, name: str = "", idle: float | None = None) -> Stage:
-        return Stage("apply", name, (formula.record(result),), idle)
+        return Stage("apply", name, (record(result),), idle)
 
     if signature.scale_ab == "scalar":
         yield apply(X * (named("alpha") * named("scale_a") * named("scale_b")))
@@ -115,7 +114,7 @@ def _choices(signature: Signature, formulas: Formulas) -> dict[Choice, Formula]:
     choices = {}
     for name in offered[signature.activations]:
         code, own_name, parameters = ACTIVATIONS[name]
-        nodes = formula.record(formulas[own_name](X))
+        nodes = record(formulas[own_name](X))
         if (name in GRADIENTS) == signature.gradient and is_computable(nodes, signature.scalars):
             slots = dict(zip(parameters, _SLOTS, strict=False))
             choices[Choice(name, code, tuple(zip(_SLOTS, parameters, strict=False)))] = tuple(

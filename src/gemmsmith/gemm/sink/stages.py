@@ -9,8 +9,9 @@ from gemmsmith.gemm.sink.totals import RowTotals
 from gemmsmith.gemm.sink.window import Lanes
 from gemmsmith.lang import Kind, Lds, Value, convert
 from gemmsmith.spec.epilogue import Epilogue, Stage, Tensor
-from gemmsmith.spec.formula import Formula, X, inputs_of, record
+from gemmsmith.spec.formula import Formula, inputs_of
 from gemmsmith.spec.problem import Problem
+from gemmsmith.spec.terms import X, record
 
 _UNCHANGED = record(X)
 

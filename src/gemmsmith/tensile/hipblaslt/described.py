@@ -14,8 +14,8 @@ from gemmsmith.runtime.host import host_record
 from gemmsmith.runtime.record import KernelRecord, Multiples
 from gemmsmith.spec.activations import gelu_gate, gelu_slope
 from gemmsmith.spec.formats import Format, find_format
-from gemmsmith.spec.formula import Term, as_term, named, tanh
 from gemmsmith.spec.problem import SIZE_LIMIT
+from gemmsmith.spec.terms import Term, as_term, named, tanh
 from gemmsmith.tensile.datatypes import PACKED_I8, SINGLE
 from gemmsmith.tensile.document import Node, as_node
 from gemmsmith.tensile.hipblaslt.foreign import Foreign, as_older_group, as_universal_group
