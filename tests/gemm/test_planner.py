@@ -67,6 +67,15 @@ def test_a_tile_that_does_not_fit_is_answered_with_one_that_does(arch, tile, rea
     assert nearest in api.gemm(arch, tile=nearest, check=False).kernel.record.name
 
 
+def test_a_tile_that_only_its_epilogue_overflows_says_so():
+    vectors = {"scale_a": "vector", "alpha_vector": "m", "bias": "m", "waves": "1x1"}
+    request = Request("gfx1201", tile="192x16x16", settings=(("split_k", "1"),)).with_settings(
+        vectors
+    )
+    with pytest.raises(GemmsmithError, match="lane holds 96 rows of alpha_vector, scale_a, bias"):
+        generate(request.planner(Size(256, 16, 16)), advise=False)
+
+
 def test_the_tile_follows_the_size_and_the_device():
     def tile(arch, *size):
         return kernel(arch, tile=None, size=size).record.tile[:2]

@@ -45,7 +45,7 @@ def pinned(request: Request, plan: Plan) -> Request:
     settings: dict[str, object] = {"waves": plan.waves[:2], "k_waves": plan.waves[2]}
     if "feed" not in dict(request.settings):
         settings |= {"feed_a": plan.feed_a.kind, "feed_b": plan.feed_b.kind}
-    if plan.feed_a.lds_bytes + plan.feed_b.lds_bytes:
+    if plan.loop_lds_bytes:
         settings["lds_buffers"] = plan.lds_buffers
     if isinstance(plan.work, StreamK):
         settings["stream_k"] = True

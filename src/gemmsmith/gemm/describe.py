@@ -1,19 +1,23 @@
 """A plan in words, for the top of the assembly and the summary."""
 
+from collections.abc import Iterator
+
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
+from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.formats import MX_BLOCK
+from gemmsmith.spec.fusion import Fused, Fusion
 
 _ALWAYS = ("alpha", "beta", "c", "d")
 
 
 def facts(plan: Plan) -> dict[str, str]:
-    problem, tiling = plan.problem, plan.tiling
+    problem, tiling, epilogue = plan.problem, plan.tiling, plan.sink.epilogue
     layout = f"einsum {problem.contraction}" if problem.contraction else f"layout {problem.layout}"
     *grid, slices = plan.waves
     waves = "x".join(map(str, plan.waves if slices > 1 else grid))
-    buffers = plan.lds_buffers if plan.feed_a.lds_bytes + plan.feed_b.lds_bytes else 0
-    extras = [each.name for each in plan.sink.epilogue.tensors if each.name not in _ALWAYS]
+    buffers = plan.lds_buffers if plan.loop_lds_bytes else 0
+    extras = [each for each in epilogue.tensors if each.name not in _ALWAYS]
     described = {
         "computes": f"{problem.a} x {problem.b} -> {problem.out}, {layout}, sums in {problem.sums}",
         "tile": f"{'x'.join(map(str, plan.tile))} on {waves} waves of {plan.target.wave_size}",
@@ -22,10 +26,22 @@ def facts(plan: Plan) -> dict[str, str]:
         "feeds": f"A {plan.feed_a.kind}, B {plan.feed_b.kind}",
         "LDS": f"{plan.lds_bytes:,} bytes"
         + {0: "", 1: " in 1 buffer"}.get(buffers, f" in {buffers} buffers"),
-        "also takes": ", ".join(extras),
+        "applies": ", then ".join(_functions(epilogue)),
+        "also takes": ", ".join(str(each) for each in extras if each.name not in epilogue.outputs),
+        "also gives": ", ".join(str(each) for each in extras if each.name in epilogue.outputs),
         "stores": f"up to {plan.sink.shape.store_bytes} bytes a lane",
     } | plan.abi.facts(plan)
     return {name: text for name, text in described.items() if text}
+
+
+def _functions(epilogue: Epilogue) -> Iterator[str]:
+    fusion = epilogue.fusion if isinstance(epilogue, Fused) else Fusion()
+    if epilogue.activations:
+        yield f"one of {', '.join(choice.name for choice in epilogue.activations)}"
+    elif fusion.activation not in (None, "", "none"):
+        yield str(fusion.activation)
+    if fusion.function:
+        yield fusion.function.name
 
 
 def _work(plan: Plan) -> str:

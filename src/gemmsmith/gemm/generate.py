@@ -16,8 +16,10 @@ from gemmsmith.gemm.divisions import EXTENTS
 from gemmsmith.gemm.kernel import finishing_kernel, gemm
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.planner import DoesNotFitError, Planner
+from gemmsmith.gemm.remarks import with_headings
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.ir.program import Program
+from gemmsmith.ir.registers import File
 from gemmsmith.passes.lowering.allocate import OutOfRegistersError
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.problem import Problem
@@ -83,10 +85,19 @@ def _first_that_fits(planner: Planner, abi: Abi) -> tuple[Plan, list[Program]]:
                 adopted = abi.adopt(plan)
                 return adopted, _programs(adopted)
             except (OutOfRegistersError, DoesNotFitError) as error:
-                first_reason = first_reason or DoesNotFitError(str(error).rstrip("."))
+                first_reason = first_reason or _misfit(plan, error)
                 failed[division] += 1
     assert first_reason is not None
     raise first_reason
+
+
+def _misfit(plan: Plan, error: GemmsmithError) -> DoesNotFitError:
+    reason = str(error).rstrip(".")
+    vectors = [tensor.name for tensor in plan.sink.epilogue.tensors if tensor.shape == "m"]
+    if vectors and isinstance(error, OutOfRegistersError) and error.file is File.VGPR:
+        rows = len(plan.sink.shape.rows)
+        reason += f", since in the epilogue a lane holds {rows} rows of {', '.join(vectors)}"
+    return DoesNotFitError(reason)
 
 
 def _programs(plan: Plan) -> list[Program]:
@@ -96,7 +107,7 @@ def _programs(plan: Plan) -> list[Program]:
             f"it takes {count:,} instructions, and a branch spans {_BRANCH_REACH:,}"
         )
     second = [finishing_kernel(plan).program()] if plan.second_name else []
-    return [kernel.program(preamble(plan)), *second]
+    return [with_headings(each) for each in (kernel.program(preamble(plan)), *second)]
 
 
 def _tile_text(settings: Settings) -> str:

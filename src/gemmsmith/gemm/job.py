@@ -2,7 +2,6 @@
 
 import struct
 from dataclasses import dataclass
-from math import gcd
 
 from gemmsmith.lang import Condition, Kernel, Kind, Scalar, Value
 from gemmsmith.spec.formats import Format
@@ -52,7 +51,7 @@ class Job:
         table = k.fetch(name)
         start = k.variable(0, Kind.U64)
         # Like the matrices, a table that alpha or beta of zero leaves out may be null.
-        with k.when((table.part(0) | table.part(1)) != 0, "no_table"):
+        with k.when(is_given(k, name), "no_table"):
             start.set(Scalar(self.batch.times_wide(8, plus=table)).load(Kind.U64))
         return start
 
@@ -70,18 +69,23 @@ def size_of(k: Kernel, name: str) -> Value:
     return k.fetch(name).at_most(SIZE_LIMIT - 1)
 
 
+def is_given(k: Kernel, name: str) -> Condition:
+    """Whether that argument is no null pointer."""
+    pointer = k.fetch(name)
+    given: Condition = (pointer.part(0) | pointer.part(1)) != 0
+    return given
+
+
 def in_bytes(elements: Value, form: Format) -> Value:
     """For a count of elements that fills whole bytes."""
-    common = gcd(form.bits, 8)
-    size: Value = (elements >> (8 // common).bit_length() - 1) * (form.bits // common)
+    size: Value = (elements >> form.pack_elements.bit_length() - 1) * form.pack_bytes
     return size
 
 
 def line_address(start: Value, line: Value, leading: Value, form: Format) -> Value:
     """`line` leading dimensions on from `start`. A small `line` cannot overflow a word."""
-    common = gcd(form.bits, 8)
-    scaled: Value = line * (form.bits // common)
-    return scaled.times_wide(leading // (8 // common), plus=start)
+    scaled: Value = line * form.pack_bytes
+    return scaled.times_wide(leading // form.pack_elements, plus=start)
 
 
 def as_value(k: Kernel, index: Value | int) -> Value:

@@ -47,23 +47,23 @@ class Plan:
         return InputSums(epilogue[names[0]], self.tiling, self.problem.sums) if names else None
 
     @property
-    def sum_registers(self) -> int:
-        """Of one thread."""
-        tiling = self.tiling
-        count = tiling.a.count * tiling.b.count * tiling.result_elements.size
-        return count * self.problem.sums.bits // 32
+    def column_registers(self) -> int:
+        return self.tiling.column_registers(self.problem.sums)
+
+    @property
+    def loop_lds_bytes(self) -> int:
+        return self.feed_a.lds_bytes + self.feed_b.lds_bytes
 
     @property
     def lds_bytes(self) -> int:
-        return max(self.feed_a.lds_bytes + self.feed_b.lds_bytes, self.sink.lds_bytes)
+        return max(self.loop_lds_bytes, self.sink.lds_bytes)
 
     @cached_property
     def loop_registers(self) -> dict[File, int]:
         feeds, shape = (self.feed_a, self.feed_b, *self.mac_feeds), self.mac.shape
         beside = sum(feed.registers for feed in feeds) + self.mac.registers(self.tiling)
-        counts = {File.VGPR: beside + _SPARE_REGISTERS, File.AGPR: 0}
-        for file in filter(None, (shape.file, shape.scratch_file)):
-            counts[file] += self.sum_registers
+        sums = self.column_registers * self.tiling.b.count
+        counts = shape.registers(sums, beside + _SPARE_REGISTERS)
         if self.input_sums:
             counts[shape.file] += self.input_sums.registers
             counts[File.VGPR] += max(port.registers for port in shape.ports)

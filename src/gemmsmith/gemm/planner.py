@@ -111,8 +111,9 @@ class Planner:
         limits = register_limits(self.target, division.waves, counts[File.AGPR])
         for file, kind in ((File.AGPR, "accumulator"), (File.VGPR, "vector")):
             if counts[file] > limits[file]:
+                waves = "one wave" if division.waves == 1 else f"{division.waves} waves"
                 raise DoesNotFitError(
-                    f"with {division.waves} waves it needs {counts[file]} {kind} registers "
+                    f"with {waves} it needs {counts[file]} {kind} registers "
                     f"a lane or more, and the limit is {max(limits[file], 0)}"
                 )
 
@@ -122,10 +123,8 @@ class Planner:
 
     def _check_sums(self, division: Divisions, beside: int) -> None:
         sums = self._fragments(division) * self.shape.result_elements.size
-        counts = {File.VGPR: beside, File.AGPR: 0}
-        for file in filter(None, (self.shape.file, self.shape.scratch_file)):
-            counts[file] += sums * self.problem.sums.bits // 32
-        self._check_registers(division, counts)
+        words = sums * self.problem.sums.bits // 32
+        self._check_registers(division, self.shape.registers(words, beside))
 
     def _check_lds(self, need: int) -> None:
         if need > self.target.lds_bytes:
@@ -169,15 +168,21 @@ class Planner:
             partials = Partials(
                 tiling, problem.sums, settings.reduction or "fused", splits or 2, spare
             )
-        through_lds, described = settings.stores == "lds", settings.addressing != "global"
-        sink = Sink(problem, self.epilogue, tiling, partials, through_lds, described)
+        sink = Sink(
+            problem,
+            self.epilogue,
+            tiling,
+            partials,
+            through_lds=settings.stores == "lds",
+            descriptors=settings.addressing != "global",
+        )
         plan = Plan(self.target, problem, tiling, work, feed_a, feed_b, mac, sink, division.buffers)
         self._check_lds(plan.lds_bytes)
         self._check_registers(division, plan.loop_registers)
         return plan
 
     def _banked(self, mac: Mac, tiling: Tiling) -> Tiling:
-        column = tiling.a.count * tiling.result_elements.size * self.problem.sums.bits // 32
+        column = tiling.column_registers(self.problem.sums)
         fragments = sum(side.sets * side.count * side.port.registers for side in tiling.sides)
         beside = sum(feed.registers for feed in mac.packed_feeds(tiling)) + mac.registers(tiling)
         if column * tiling.b.count + fragments + beside < BANK_SIZE or mac.shape.scratch_file:

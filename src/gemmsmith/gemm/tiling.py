@@ -2,6 +2,10 @@
 
 A and B are treated alike, as two sides. A side's rows are the M of A or the N of B. A wave holds
 its rows in fragments, each the operand of one multiply, for one step along K at a time.
+
+Take a 64x32x32 tile on 2x1 waves, and an instruction of 16x16x16. Side A has an `extent` of 64, a
+`wave_extent` of 32 and a `count` of 2 fragments; so has B a count of 2. An iteration is 2 `steps`,
+each of 2x2 multiplies. The sums from one fragment of B are a column.
 """
 
 from dataclasses import dataclass
@@ -139,6 +143,10 @@ class Tiling:
     @property
     def step_cycles(self) -> float:
         return self.a.count * self.b.count * self.pair_cycles
+
+    def column_registers(self, sums: Format) -> int:
+        """A thread's, for the sums from one fragment of B."""
+        return self.a.count * self.result_elements.size * sums.bits // 32
 
     @cached_property
     def result_threads(self) -> Layout:

@@ -162,9 +162,9 @@ class Timetable:
                 free = last + 1 if side.sets == 1 else 0
                 if side.bank:
                     columns = side.bank.columns
-                    free = (
-                        columns.start * side.count + len(columns) * n
-                    ) * a.count // side.count + 1
+                    # The side's fragments are spread over the multiplies of its bank's columns.
+                    place = columns.start * side.count + len(columns) * n
+                    free = place * a.count // side.count + 1
                 reads.append(_Read(free * STEP // total, first * STEP // total, stream, n))
         return sorted(reads)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from gemmsmith.asm.printer import print_program
-from gemmsmith.gemm.arguments import early_arguments, late_arguments
+from gemmsmith.gemm.abi.arguments import early_arguments, late_arguments
 from gemmsmith.gemm.job import Job
 from gemmsmith.ir.program import Program
 from gemmsmith.lang.arguments import Parameter, lay_out
@@ -32,7 +32,9 @@ class Abi:
     def begin(self, plan: "Plan", name: str, label_prefix: str = "") -> Kernel:
         early, late = early_arguments(plan), late_arguments(plan)
         threads = plan.tiling.threads
-        return Kernel(name, plan.target, threads, early, late, label_prefix=label_prefix)
+        k = Kernel(name, plan.target, threads, early, late, label_prefix=label_prefix)
+        k.blocks[0].heading = f"Load the first arguments: {', '.join(early)}"
+        return k
 
     def jobs(self, plan: "Plan", k: Kernel) -> Iterator[Job]:
         return plan.work.jobs(k)

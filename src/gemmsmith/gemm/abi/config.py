@@ -12,12 +12,15 @@ from gemmsmith.spec.formats import XF32, Format
 from gemmsmith.spec.problem import Problem
 
 _LETTERS = {
-    **{"f64": "D", "f32": "S", "xf32": "S", "f16": "H", "bf16": "B"},
-    **{"fp8": "F8", "bf8": "B8", "i8": "I8", "i32": "I"},
-}
+    "f64": "D", "f32": "S", "xf32": "S", "f16": "H", "bf16": "B",
+    "fp8": "F8", "bf8": "B8", "i8": "I8", "i32": "I",
+}  # fmt: skip
 _EIGHT_BIT = ("F8", "B8", "F8B8", "B8F8")
 _OUTPUTS = {
-    **{"D": ("D",), "S": ("S",), "H": ("H", "S", "F8"), "B": ("B", "S", "H")},
+    "D": ("D",),
+    "S": ("S",),
+    "H": ("H", "S", "F8"),
+    "B": ("B", "S", "H"),
     "I8": ("I", "I8", "H", "B"),
     **dict.fromkeys(_EIGHT_BIT, ("B", "H", "S", "F8", "B8")),
 }

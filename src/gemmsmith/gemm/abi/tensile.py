@@ -6,27 +6,26 @@ a workspace, counters and the real strides of C and D all at once.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 from gemmsmith.asm.printer import print_program
 from gemmsmith.gemm.abi.base import Abi
 from gemmsmith.gemm.abi.config import custom_config
 from gemmsmith.gemm.abi.signature import SPELLINGS, Signature
-from gemmsmith.gemm.job import Job, size_of
+from gemmsmith.gemm.job import Job, is_given, size_of
 from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.sink.optional import is_given
-from gemmsmith.gemm.sink.sink import Sink
 from gemmsmith.gemm.work.kinds import SplitK
 from gemmsmith.ir.program import Program
-from gemmsmith.lang import Global, Kernel, Kind, Lds, Value
+from gemmsmith.lang import Global, Kernel, Kind, Value
 from gemmsmith.lang.arguments import Parameter, load_together, metadata_of
 from gemmsmith.lang.atomics import count_arrival, wait_for_stores
-from gemmsmith.spec.epilogue import Tensor
 
 _CODE_OBJECT_VERSION = 4
 """That of hipBLASLt's build, whose linker takes no mixture."""
 _EARLY = (("m", "n", "batch", "k"), ("a", "b"), ("lda", "stride_a", "ldb", "stride_b"), ("alpha",))
 """What the first loads depend on, in runs of neighbours."""
+_RARE_ALONG_N = frozenset({"bias", "alpha_vector"})
+"""Of the vectors along N, hipBLASLt passes B's scales alone."""
 _GREATEST_AT = 8
 """Where amax gathers in the host's counters, after the count of waves."""
 
@@ -37,8 +36,7 @@ class TensileAbi(Abi):
     prefix = "Custom_gemmsmith"
 
     def adopt(self, plan: Plan) -> Plan:
-        sink = _NullableSink(*(getattr(plan.sink, each.name) for each in fields(Sink)))
-        return replace(plan, abi=self, sink=sink)
+        return replace(plan, abi=self, sink=replace(plan.sink, unstaged=_RARE_ALONG_N))
 
     def parameters(self, plan: Plan) -> list[Parameter]:
         return self.signature.parameters
@@ -65,19 +63,6 @@ class TensileAbi(Abi):
             ways = f"up to {plan.work.splits} ways"
             facts["work"] = f"K split {ways} among the host's Stream-K workgroups, with a workspace"
         return facts
-
-
-class _NullableSink(Sink):
-    """Of the vectors along N, hipBLASLt passes B's scales alone. They go to LDS if given."""
-
-    @property
-    def _staged(self) -> list[Tensor]:
-        return [tensor for tensor in super()._staged if tensor.name == "scale_b"]
-
-    def _stage_vectors(self, job: Job, scratch: dict[str, Lds]) -> None:
-        if self._staged:
-            with job.k.when(is_given(job.k, "scale_b"), "no_scale_b"):
-                super()._stage_vectors(job, scratch)
 
 
 class _HostedKernel(Kernel):

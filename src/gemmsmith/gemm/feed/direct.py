@@ -40,10 +40,8 @@ class DirectFeed(Feed):
     @property
     def first_registers(self) -> list[int]:
         side, together = self.side, self.steps_in_a_line
-        words, of_step = (
-            self.elements * side.port.format.bits // 32,
-            side.count * side.port.registers,
-        )
+        words = self.elements * side.port.format.bits // 32
+        of_step = side.count * side.port.registers
         places = Layout.of(
             (side.port.registers // words, _WORD, words),
             (together, _WORD, of_step),

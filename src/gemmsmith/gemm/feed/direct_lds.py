@@ -11,8 +11,8 @@ from math import gcd
 
 import numpy as np
 
-from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep
-from gemmsmith.gemm.feed.image import BYTE, Image, LdsStream, unchanged_image
+from gemmsmith.gemm.feed.base import Fetch, Stream, Sweep
+from gemmsmith.gemm.feed.image import BYTE, Image, LdsFeed, LdsStream, unchanged_image
 from gemmsmith.gemm.feed.window import RAGGED_BATCH, Chunk, Window
 from gemmsmith.gemm.job import Job, as_value
 from gemmsmith.gemm.tiling import Side
@@ -27,8 +27,7 @@ _LONGEST_RUN = 4
 
 
 @dataclass(frozen=True)
-class DirectToLdsFeed(Feed):
-    image: Image
+class DirectToLdsFeed(LdsFeed):
     width: int
     kind = "lds"
 
@@ -59,10 +58,6 @@ class DirectToLdsFeed(Feed):
     @property
     def registers(self) -> int:
         return self.loads + self.image.reader_registers
-
-    @property
-    def lds_bytes(self) -> int:
-        return self.image.size * self.image.buffers
 
     def bind(self, job: Job) -> Stream:
         return _DirectToLdsStream(self, job)

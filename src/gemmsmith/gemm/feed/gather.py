@@ -7,8 +7,8 @@ unlike the other feeds this one does vector arithmetic in the loop.
 from dataclasses import dataclass
 
 from gemmsmith.gemm.contraction import PackedAxis
-from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep
-from gemmsmith.gemm.feed.image import Image, LdsStream, Pattern
+from gemmsmith.gemm.feed.base import Fetch, Stream, Sweep
+from gemmsmith.gemm.feed.image import Image, LdsFeed, LdsStream, Pattern
 from gemmsmith.gemm.job import Job, as_value
 from gemmsmith.gemm.tiling import ROW, K, Side
 from gemmsmith.gemm.timetable import Route
@@ -19,10 +19,9 @@ from gemmsmith.lang.buffers import LARGEST
 
 
 @dataclass(frozen=True)
-class GatherFeed(Feed):
+class GatherFeed(LdsFeed):
     threads: Layout
     loads: Layout
-    image: Image
     kind = "gather"
 
     @property
@@ -36,10 +35,6 @@ class GatherFeed(Feed):
         offsets = len(set(self.loads.coordinates(ROW))) + 8
         addresses = self.image.address_registers(self.writes)
         return self.loads.size * words + offsets + addresses + self.image.reader_registers
-
-    @property
-    def lds_bytes(self) -> int:
-        return self.image.size * self.image.buffers
 
     def bind(self, job: Job) -> Stream:
         return _GatherStream(self, job)
@@ -59,7 +54,7 @@ def plan_gather(target: Target, side: Side, buffers: int) -> GatherFeed:
     passes = -(-side.extent // down)
     loads = Layout.of((passes, ROW, down), (side.depth // along_k, K, along_k))
     image = Image(target, side, passes * down, side.depth * side.port.format.bits // 8, buffers)
-    return GatherFeed(side, threads, loads, image.swizzled())
+    return GatherFeed(side, image.swizzled(), threads, loads)
 
 
 class _GatherStream(LdsStream):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmsmith.gemm.feed.base import Stream, Sweep
+from gemmsmith.gemm.feed.base import Feed, Stream, Sweep
 from gemmsmith.gemm.job import as_value
 from gemmsmith.gemm.tiling import ROW, K, Port, Side
 from gemmsmith.gemm.timetable import Route, Supply
@@ -178,6 +178,15 @@ def unchanged_image(target: Target, side: Side, buffers: int) -> Image:
         return Image(target, side, side.extent, side.depth * bits // 8, buffers)
     transposer = transposer_for(target, side.port)
     return Image(target, side, side.depth, side.extent * bits // 8, buffers, transposer)
+
+
+@dataclass(frozen=True)
+class LdsFeed(Feed):
+    image: Image
+
+    @property
+    def lds_bytes(self) -> int:
+        return self.image.size * self.image.buffers
 
 
 class LdsStream(Stream):

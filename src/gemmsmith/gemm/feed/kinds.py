@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.feed.base import Feed
 from gemmsmith.gemm.feed.direct import plan_direct
 from gemmsmith.gemm.feed.direct_lds import copy_width, plan_direct_to_lds
@@ -84,16 +84,16 @@ KINDS = {
             "tensor",
             plan_tensor,
             Route.COPIED,
-            Feature.TENSOR_MOVER,
-            Feature.TENSOR_MOVER,
+            needs=Feature.TENSOR_MOVER,
+            default_with=Feature.TENSOR_MOVER,
             swizzles=False,
         ),
         FeedKind(
             "lds",
             plan_direct_to_lds,
             Route.COPIED,
-            Feature.DIRECT_TO_LDS_4,
-            Feature.DIRECT_TO_LDS_16,
+            needs=Feature.DIRECT_TO_LDS_4,
+            default_with=Feature.DIRECT_TO_LDS_16,
         ),
         FeedKind("staged", plan_staged, Route.STAGED, widens=True, transposes=True),
         FeedKind("direct", plan_direct, Route.HELD),
@@ -112,8 +112,6 @@ def feeds_for(
     best = next(KINDS[name] for name in (*names, "staged", "gather") if name in able)
     if wanted is None:
         return (best, KINDS["direct"]) if "direct" in able else (best,)
-    if wanted not in KINDS:
-        raise unknown_name("feed", wanted, KINDS)
     if obstacle := KINDS[wanted].obstacle(target, source, port):
         setting = f"feed_{source.name}"
         raise GemmsmithError(

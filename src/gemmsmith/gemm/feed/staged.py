@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from math import lcm
 from typing import NamedTuple
 
-from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep
-from gemmsmith.gemm.feed.image import Image, LdsStream, Pattern
+from gemmsmith.gemm.feed.base import Fetch, Stream, Sweep
+from gemmsmith.gemm.feed.image import Image, LdsFeed, LdsStream, Pattern
 from gemmsmith.gemm.feed.packed import PackedFeed
 from gemmsmith.gemm.feed.window import Window, chunks_of
 from gemmsmith.gemm.job import Job
@@ -36,9 +36,8 @@ class Deal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class StagedFeed(Feed):
+class StagedFeed(LdsFeed):
     deal: Deal
-    image: Image
     scales: PackedFeed | None
     kind = "staged"
 
@@ -65,10 +64,6 @@ class StagedFeed(Feed):
         return held + passing + scales + self.image.reader_registers
 
     @property
-    def lds_bytes(self) -> int:
-        return self.image.size * self.image.buffers
-
-    @property
     def packed_inputs(self) -> tuple[PackedFeed, ...]:
         return (self.scales,) if self.scales else ()
 
@@ -90,7 +85,7 @@ def plan_staged(target: Target, side: Side, buffers: int) -> StagedFeed:
     if source.format.scaled and not side.port.format.scaled:
         items = per_block.then(deal.blocks)
         scales = PackedFeed(side, "scales", 8, deal.threads, items, block=(1, MX_BLOCK))
-    return StagedFeed(side, deal, image.swizzled(_writes(image, deal)), scales)
+    return StagedFeed(side, image.swizzled(_writes(image, deal)), deal, scales)
 
 
 def _deal_along_k(side: Side, elements: int) -> Deal:

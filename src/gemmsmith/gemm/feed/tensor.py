@@ -5,8 +5,8 @@ The mover takes 64-bit strides and fills with zero past the matrix's edges, so n
 
 from dataclasses import dataclass, replace
 
-from gemmsmith.gemm.feed.base import Feed, Fetch, Stream, Sweep
-from gemmsmith.gemm.feed.image import Image, LdsStream, unchanged_image
+from gemmsmith.gemm.feed.base import Fetch, Stream, Sweep
+from gemmsmith.gemm.feed.image import Image, LdsFeed, LdsStream, unchanged_image
 from gemmsmith.gemm.feed.window import Origin
 from gemmsmith.gemm.job import Job, as_value, in_bytes, line_address
 from gemmsmith.gemm.tiling import Side
@@ -19,18 +19,13 @@ _PADDINGS = range(0, 144, 16)
 
 
 @dataclass(frozen=True)
-class TensorFeed(Feed):
-    image: Image
+class TensorFeed(LdsFeed):
     line_bytes: int
     kind = "tensor"
 
     @property
     def registers(self) -> int:
         return self.image.reader_registers
-
-    @property
-    def lds_bytes(self) -> int:
-        return self.image.size * self.image.buffers
 
     def bind(self, job: Job) -> Stream:
         return _TensorStream(self, job)
@@ -39,16 +34,14 @@ class TensorFeed(Feed):
 def plan_tensor(target: Target, side: Side, buffers: int) -> TensorFeed:
     tight = unchanged_image(target, side, buffers)
     lines = tight.lines + -tight.lines % side.waves.size
-    best = None
+    tried = []
     for padding in _PADDINGS:
-        image = replace(tight, lines=lines, pitch=tight.pitch + padding)
-        clashes = image.conflicts()
-        if best is None or clashes < best[0]:
-            best = clashes, image
-        if not clashes:
+        tried.append(image := replace(tight, lines=lines, pitch=tight.pitch + padding))
+        if not image.conflicts():
             break
-    assert best is not None
-    return TensorFeed(side, best[1], tight.pitch)
+    else:
+        image = min(tried, key=Image.conflicts)
+    return TensorFeed(side, image, tight.pitch)
 
 
 class _TensorStream(LdsStream):

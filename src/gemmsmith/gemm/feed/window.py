@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from gemmsmith.gemm.feed.base import Fetch, Sweep
 from gemmsmith.gemm.job import Job, as_value, in_bytes, line_address, size_of
+from gemmsmith.gemm.remarks import remarked
 from gemmsmith.gemm.tiling import ROW, K, Side
 from gemmsmith.index.layout import Layout
 from gemmsmith.lang import Buffer, Global, Value
@@ -52,8 +53,7 @@ class Origin:
         form = self._source.format
         if not along_lines:
             return start + in_bytes(count.times_wide(self.leading), form)
-        common = gcd(form.bits, 8)
-        return (count // (8 // common)).times_wide(form.bits // common, plus=start)
+        return (count // form.pack_elements).times_wide(form.pack_bytes, plus=start)
 
 
 class Window:
@@ -118,9 +118,15 @@ class Window:
     def first_tile(self, sweep: Sweep) -> Iterator[list[InBuffer] | None]:
         """Loop over this to write both ways: None for `load_ragged`, then each load's place."""
         assert sweep.first_is_ragged is not None
-        self._ragged_start = start = self._origin.at(sweep.first)
-        for ragged in self.k.either(sweep.first_is_ragged, f"{self.side.name}_whole"):
-            yield None if ragged else list(map(self._described(start).at, self._offsets))
+        k, name = self.k, self.side.name
+        with remarked(k, f"{name.upper()}, if K cuts the tile short: load with lane masks"):
+            self._ragged_start = start = self._origin.at(sweep.first)
+            for ragged in k.either(sweep.first_is_ragged, f"{name}_whole"):
+                if ragged:
+                    yield None
+                    continue
+                with remarked(k, f"{name.upper()}, if the tile is whole: load by descriptor"):
+                    yield list(map(self._described(start).at, self._offsets))
 
     def load_first_tile(self, sweep: Sweep, into: Sequence[Value]) -> None:
         for places in self.first_tile(sweep):

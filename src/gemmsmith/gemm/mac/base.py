@@ -52,6 +52,13 @@ class Shape:
     arithmetic_per_register: int = 0
     """Vector instructions to prepare each register of A."""
 
+    def registers(self, sums: int, beside: int) -> dict[File, int]:
+        """In each file, for so many registers of sums and so many other vector registers."""
+        counts = {File.VGPR: beside, File.AGPR: 0}
+        for file in filter(None, (self.file, self.scratch_file)):
+            counts[file] += sums
+        return counts
+
 
 class Mac(ABC):
     @property

@@ -1,6 +1,8 @@
 """The fastest multiplier that a target has for a problem."""
 
-from gemmsmith.errors import GemmsmithError, unknown_name
+from dataclasses import replace
+
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.mac.base import Mac
 from gemmsmith.gemm.mac.block_scaled import BlockScaledMac
 from gemmsmith.gemm.mac.expanded import ExpandingMac
@@ -19,8 +21,6 @@ _ANY_DEPTH = 1 << 16
 
 def choose_macs(problem: Problem, target: Target, settings: Settings) -> list[Mac]:
     """The multiplier, in each orientation that it can work in."""
-    if settings.mac is not None and settings.mac not in KINDS:
-        raise unknown_name("mac", settings.mac, KINDS)
     able = [kind for kind in KINDS if _can(kind, problem, target)]
     kind = settings.mac or able[0]
     if kind not in able:
@@ -32,7 +32,10 @@ def choose_macs(problem: Problem, target: Target, settings: Settings) -> list[Ma
     for unused in ("unroll", "k_lanes") if kind == "matrix" else ("instruction",):
         if getattr(settings, unused) is not None:
             raise GemmsmithError(f"{unused} does not apply to mac={kind}. Leave it out.")
-    macs = (_matrix_macs if kind == "matrix" else _vector_macs)(problem, target, settings, kind)
+    if kind == "matrix":
+        macs = _matrix_macs(problem, target, settings)
+    else:
+        macs = _vector_macs(problem, target, settings, kind)
     return [BlockScaledMac(mac) for mac in macs] if problem.block_scales else macs
 
 
@@ -43,9 +46,8 @@ def _can(kind: str, problem: Problem, target: Target) -> bool:
 
 
 def _takes(inputs: tuple[Format, Format], problem: Problem) -> bool:
-    if inputs[0].is_integer != problem.sums.is_integer or (inputs[0] == F64) != (
-        problem.sums == F64
-    ):
+    first, sums = inputs[0], problem.sums
+    if first.is_integer != sums.is_integer or (first == F64) != (sums == F64):
         return False
     for side, form in zip("ab", inputs, strict=True):
         # Only widening can transpose elements that are narrower than a byte.
@@ -74,7 +76,7 @@ def _matrix_candidates(problem: Problem, target: Target) -> list[MatrixOp]:
     )
 
 
-def _matrix_macs(problem: Problem, target: Target, settings: Settings, kind: str) -> list[Mac]:
+def _matrix_macs(problem: Problem, target: Target, settings: Settings) -> list[Mac]:
     ops = _matrix_candidates(problem, target)
     op = next((op for op in ops if settings.instruction in (None, op.rows)), None)
     if op is None:
@@ -89,13 +91,14 @@ def _matrix_macs(problem: Problem, target: Target, settings: Settings, kind: str
     deepest = (settings.depth or _ANY_DEPTH) // (settings.k_waves or 1)
     # A step of a whole scale block spares a second set of sums, if its fragments stay small.
     passes = SCALE_BLOCK // op.k if in_vectors and 4 * op.k >= SCALE_BLOCK else 1
-    macs: list[Mac] = [MatrixMac(op, target.wave_size, file, False, deepest, passes)]
+    mac = MatrixMac(op, target.wave_size, file, deepest, passes)
+    macs: list[Mac] = [mac]
     if op.index_selector:
         return macs
     for mirror in matrix_ops(target):
         if (mirror.inputs[::-1], mirror.rows, mirror.index_selector) == (op.inputs, op.rows, None):
-            macs.insert(0, MatrixMac(mirror, target.wave_size, file, True, deepest, passes))
-    return [ExpandingMac(mac) for mac in macs] if problem.sparse else macs
+            macs.insert(0, replace(mac, op=mirror, exchanged=True))
+    return [ExpandingMac(each) for each in macs] if problem.sparse else macs
 
 
 def _vector_candidates(problem: Problem, target: Target, kind: str) -> list[VectorOp]:

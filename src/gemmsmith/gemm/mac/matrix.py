@@ -24,10 +24,10 @@ class MatrixMac(Mac):
     op: MatrixOp
     wave_size: int
     file: File
-    exchanged: bool
-    """B is the instruction's first input. Neighbouring lanes then hold neighbouring rows of D."""
     deepest_step: int
-    least_passes: int = 1
+    least_passes: int
+    exchanged: bool = False
+    """B is the instruction's first input. Neighbouring lanes then hold neighbouring rows of D."""
 
     @property
     def _groups(self) -> int:
@@ -41,12 +41,11 @@ class MatrixMac(Mac):
 
     @cached_property
     def passes(self) -> int:
+        """Instructions in a step."""
+        if self.op.runs:
+            return 1
         filling = 128 // (self._elements[0] * self.op.inputs[0].bits)
-        return (
-            1
-            if self.op.runs
-            else max(self.least_passes, min(filling, self.deepest_step // self.op.k))
-        )
+        return max(self.least_passes, min(filling, self.deepest_step // self.op.k))
 
     @cached_property
     def shape(self) -> Shape:
@@ -135,11 +134,12 @@ class MatrixMac(Mac):
             position = (step.index * side.count + fragment) * self.op.scales_per_lane
             registers.append(step.packed[f"{side.name}_scales"].reg.part(position // 4))
             selectors.append(position % 4)
-        first, second = selectors[::-1] if self.exchanged else selectors
-        modifiers = (
+        if self.exchanged:
+            registers, selectors = registers[::-1], selectors[::-1]
+        if self.op.scales_per_lane != 1:
+            return registers, ()
+        first, second = selectors
+        return registers, (
             f"op_sel:[{first & 1},{second & 1},0]",
             f"op_sel_hi:[{first >> 1},{second >> 1},0]",
-        )
-        return registers[::-1] if self.exchanged else registers, modifiers * (
-            self.op.scales_per_lane == 1
         )

@@ -9,7 +9,7 @@ from gemmsmith.devices import Constants, find_device, known_devices, nearest_dev
 from gemmsmith.gemm.divisions import Column, Divisions
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.sink.partials import parts_in_flight
-from gemmsmith.isa.targets import SIMDS, Feature, Target
+from gemmsmith.isa.targets import SIMDS, Target
 from gemmsmith.spec.problem import Size
 
 STREAMED = 0
@@ -29,11 +29,10 @@ def constants_for(target: Target) -> Constants:
 
 
 def room_for(target: Target, waves: Column, registers: Column, lds_bytes: Column) -> Column:
-    """Workgroups on a compute unit."""
+    """Workgroups on a compute unit, by forecast. The timing model counts a real kernel's."""
     constants = constants_for(target)
-    file = target.simd_vgprs * min(target.wave_sizes) // target.wave_size
-    file //= 2 if Feature.ACCUMULATORS_ONLY in target.features else 1
-    on_a_simd = np.minimum(file // (registers + -registers % 8), constants.wave_slots)
+    granted = registers + -registers % 8
+    on_a_simd = np.minimum(target.register_file // granted, constants.wave_slots)
     by_lds = constants.lds_bytes // np.maximum(lds_bytes, 1)
     return np.maximum(np.minimum(on_a_simd * SIMDS // waves, by_lds), 1)
 

@@ -1,6 +1,8 @@
 """What each division asks of a compute unit, whatever the problem's size.
 
-These are forecasts for ranking. A plan's own counts, and then allocation, say what really fits.
+These are forecasts for ranking. A plan's counts are exact, but they follow from layouts and
+swizzles that take milliseconds to find, and there are thousands of divisions. So the plan counts
+again, and it and then allocation say what really fits.
 """
 
 from collections.abc import Sequence
@@ -149,8 +151,16 @@ class Forecaster:
         lds_bytes = np.maximum(a.lds_bytes + b.lds_bytes, slice_bytes)
         fits = (vectors <= room) & (accumulators <= np.minimum(budgets, target.agprs))
         return Needs(
-            *(a, b, steps, pairs * shape.instructions, pairs * shape.cycles),
-            *(across, sums, window, arithmetic, sets),
+            a,
+            b,
+            steps=steps,
+            multiplies=pairs * shape.instructions,
+            matrix_cycles=pairs * shape.cycles,
+            columns=across,
+            sums=sums,
+            window=window,
+            arithmetic=arithmetic,
+            sets=sets,
             registers=np.maximum(vectors + in_vectors + shared, accumulators),
             spare=room,
             slice_bytes=slice_bytes,

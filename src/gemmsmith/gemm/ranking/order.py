@@ -36,7 +36,10 @@ _ALIKE_IN_A_TILE = 1.08
 _LOOP_INSTRUCTIONS = 16
 _SKINNY = 64
 """Past so many rows and columns, a named tile gets a wave for each SIMD, and uses LDS."""
-_FULL_ROUND, _LARGE_TILE, _NUDGE = 0.9, 128 * 128, 0.99
+_FULL_ROUND = 0.9
+"""Tiles for each compute unit, from which a problem is large."""
+_LARGE_TILE = 128 * 128
+_NUDGE = 0.99
 _ALIKE_IF_LARGE = 1.015
 """In a large problem, the tile that loads least does: the model omits the power that LDS draws."""
 

@@ -11,6 +11,7 @@ from itertools import groupby
 
 from gemmsmith.gemm.contraction import PackedAxis
 from gemmsmith.gemm.job import Job, in_bytes, line_address
+from gemmsmith.gemm.remarks import remarked
 from gemmsmith.gemm.sink.window import Lanes, Result
 from gemmsmith.lang import Buffer, Global, Lds, Scalar, Value, convert
 from gemmsmith.lang.buffers import LARGEST
@@ -184,7 +185,8 @@ class Dense(Matrix):
             if described:
                 self._described(column, runs, store=store)
             else:
-                self._masked(column, runs, place, store=store)
+                with remarked(k, "The same at an edge, or with a wide stride: by lane masks"):
+                    self._masked(column, runs, place, store=store)
 
     def _described(self, column: Value, runs: list[tuple[Result, Value]], *, store: bool) -> None:
         lanes, width = self.lanes, self.run * self.size

@@ -3,16 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gemmsmith.gemm.job import is_given
 from gemmsmith.gemm.sink.access import Access, AlongM, AlongN, Argument, Reader
 from gemmsmith.gemm.sink.window import Lanes
-from gemmsmith.lang import Condition, Kernel, Kind, Lds, Value, convert
+from gemmsmith.lang import Kernel, Kind, Lds, Value, convert
 from gemmsmith.spec.epilogue import Tensor
-
-
-def is_given(k: Kernel, name: str) -> Condition:
-    pointer = k.fetch(name)
-    given: Condition = (pointer.part(0) | pointer.part(1)) != 0
-    return given
 
 
 def access_to(lanes: Lanes, tensor: Tensor, staged: Lds | None) -> Access:

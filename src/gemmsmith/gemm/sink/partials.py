@@ -51,12 +51,8 @@ class Partials:
         return self.tiling.result_threads.renamed(**{SLICE: None})
 
     @property
-    def _tile_words(self) -> int:
-        return self.tiling.result_elements.size * self.sums.bits // 32
-
-    @property
     def _column_words(self) -> int:
-        return self.tiling.a.count * self._tile_words
+        return self.tiling.column_registers(self.sums)
 
     @property
     def _column_bytes(self) -> int:

@@ -10,8 +10,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
-from gemmsmith.gemm.job import Job, as_value
+from gemmsmith.gemm.job import Job, as_value, is_given
 from gemmsmith.gemm.mac.base import Sums
+from gemmsmith.gemm.remarks import remarked
 from gemmsmith.gemm.sink import access
 from gemmsmith.gemm.sink.exchange import Remap, add_slices
 from gemmsmith.gemm.sink.partials import Partials
@@ -22,7 +23,8 @@ from gemmsmith.lang import Kernel, Lds, Value, convert
 from gemmsmith.spec.epilogue import Epilogue, Tensor
 from gemmsmith.spec.problem import Problem
 
-_SLICES, _REMAP = "slices", "remap"
+_SLICES, _REMAP = "slices of K", "remapped window"
+"""Parts of LDS, beside those that have a tensor's name."""
 _MOST_FETCHED_TOGETHER = 128
 """Bytes of arguments."""
 _ALWAYS_NEEDED = ("beta", "c", "stride_c", "ldc", "d", "stride_d", "ldd", "partials", "flags")
@@ -37,6 +39,9 @@ class Sink:
     through_lds: bool
     """Deal each window anew for wider stores."""
     descriptors: bool
+    """Reach matrices through buffer descriptors, where a tile allows it."""
+    unstaged: frozenset[str] = frozenset()
+    """Vectors along N that are not worth a copy in LDS."""
 
     @cached_property
     def multiplied(self) -> WindowShape:
@@ -53,9 +58,10 @@ class Sink:
 
     @property
     def _staged(self) -> list[Tensor]:
-        """With one window there is one trip to memory either way."""
-        along_n = [tensor for tensor in self.epilogue.inputs if tensor.shape == "n"]
-        return along_n if self.tiling.b.count > 1 else []
+        """The vectors that are copied to LDS."""
+        if self.tiling.b.count == 1:  # One window is one trip to memory either way.
+            return []
+        return [t for t in self.epilogue.inputs if t.shape == "n" and t.name not in self.unstaged]
 
     @cached_property
     def _scratch_sizes(self) -> dict[str, int]:
@@ -82,7 +88,9 @@ class Sink:
             k.section("LDS passes to the epilogue")
             k.barrier(comment="the main loop is done with it")
         if _SLICES in scratch:
-            add_slices(k, self.tiling, sums, convert.kind_of(self.problem.sums), scratch[_SLICES])
+            kind = convert.kind_of(self.problem.sums)
+            with remarked(k, "Add up the slices of K that other threads summed"):
+                add_slices(k, self.tiling, sums, kind, scratch[_SLICES])
         if partials and partials.reduction != "fused":
             k.section("Leave the partial sums to the second kernel")
             partials.hand_over(job, sums)
@@ -91,7 +99,9 @@ class Sink:
             partials.share_out(job, sums)
         # While the partial sums are on their way.
         stages = self._stages(job, scratch)
-        with k.when(partials.finishes(job), "not_last") if partials else nullcontext():
+        with remarked(k, "Count this wave in: the last to arrive finishes the tile"):
+            finishes = partials.finishes(job) if partials else None
+        with nullcontext() if finishes is None else k.when(finishes, "not_last"):
             self._finish(job, sums, stages, scratch)
 
     def complete(self, job: Job) -> None:
@@ -109,17 +119,23 @@ class Sink:
 
     def _stage_vectors(self, job: Job, scratch: dict[str, Lds]) -> None:
         k = job.k
+        if required := [tensor for tensor in self._staged if not tensor.optional]:
+            self._copy_to_lds(job, required, scratch)
         for tensor in self._staged:
-            size, source = tensor.format.bits // 8, access.columns_buffer(job, tensor)
-            for first in range(0, self.tiling.b.extent, k.threads):
-                with k.when(k.thread < self.tiling.b.extent - first):
-                    offset = (k.thread + first) * size
-                    source.at(offset).move_to(scratch[tensor.name].at(offset, size), size)
-        if self._staged:
-            k.barrier(
-                *(scratch[t.name].region for t in self._staged),
-                comment="vectors along N are in LDS",
-            )
+            if tensor.optional:
+                with k.when(is_given(k, tensor.name), f"no_{tensor.name}"):
+                    self._copy_to_lds(job, [tensor], scratch)
+
+    def _copy_to_lds(self, job: Job, vectors: list[Tensor], scratch: dict[str, Lds]) -> None:
+        k, extent = job.k, self.tiling.b.extent
+        for tensor in vectors:
+            with remarked(k, f"Copy the tile's part of {tensor.name} to LDS"):
+                size, source = tensor.format.bits // 8, access.columns_buffer(job, tensor)
+                for first in range(0, extent, k.threads):
+                    with k.when(k.thread < extent - first):
+                        offset = (k.thread + first) * size
+                        source.at(offset).move_to(scratch[tensor.name].at(offset, size), size)
+        k.barrier(*(scratch[t.name].region for t in vectors), comment="vectors along N are in LDS")
 
     def _stages(self, job: Job, scratch: dict[str, Lds]) -> Stages:
         k, tiling = job.k, self.tiling
@@ -132,7 +148,9 @@ class Sink:
             k.fetch(parameter.name)
         described = self.descriptors and not self.shape.wave_rows
         tile = (tiling.a.extent, tiling.b.extent) if described else None
-        stages = Stages(self.problem, self.epilogue, Lanes(job, tiling, self.shape), scratch, tile)
+        with remarked(k, "Each lane's place in the tile"):
+            lanes = Lanes(job, tiling, self.shape)
+        stages = Stages(self.problem, self.epilogue, lanes, scratch, tile)
         self._stage_vectors(job, scratch)
         return stages
 
@@ -140,11 +158,12 @@ class Sink:
         k = job.k
         window = k.registers(len(self.multiplied.results) * self.problem.sums.bits // 32, "window")
         for column in self._each_column(job, sums, window):
-            stages.run(
-                column, self.remap.apply(k, window, scratch[_REMAP]) if self.remap else window
-            )
-        for totals in stages.totals.values():
-            totals.publish()
+            with remarked(k, "Deal the window anew through LDS, for wider stores"):
+                dealt = self.remap.apply(k, window, scratch[_REMAP]) if self.remap else window
+            stages.run(column, dealt)
+        for name, totals in stages.totals.items():
+            with remarked(k, f"Gather the wave's {name}, and update it atomically"):
+                totals.publish()
 
     def _each_column(self, job: Job, sums: Sums | None, window: Value) -> Iterator[Value]:
         """Fill the window and yield its distance from the first."""
@@ -157,8 +176,9 @@ class Sink:
         with k.loop("epilogue") as loop:
             self._fill(job, sums, window, turn)
             yield self.tiling.b.fragments(turn.at_most(count - 1), ROW)
-            turn.set(turn + 1)
-            loop.repeat_if(turn < count)
+            with remarked(k, f"On to the next of {count} columns"):
+                turn.set(turn + 1)
+                loop.repeat_if(turn < count)
 
     def _fill(self, job: Job, sums: Sums | None, window: Value, turn: Value) -> None:
         k, kind = job.k, convert.kind_of(self.problem.sums)
@@ -172,10 +192,12 @@ class Sink:
         for from_workspace in ways:
             if from_workspace:
                 assert self.partials is not None
-                self.partials.add_up(job, turn, places)
+                with remarked(k, "The window, x: add up this column's parts from the workspace"):
+                    self.partials.add_up(job, turn, places)
                 continue
             assert sums is not None
-            for j in k.switch(turn, len(sums), "column"):
-                held = [number for tile in sums[j] for number in tile.split(kind.size)]
-                for place, number in zip(places, held, strict=True):
-                    place.set(number)
+            with remarked(k, "The window, x: copy this column's sums"):
+                for j in k.switch(turn, len(sums), "column"):
+                    held = [number for tile in sums[j] for number in tile.split(kind.size)]
+                    for place, number in zip(places, held, strict=True):
+                        place.set(number)

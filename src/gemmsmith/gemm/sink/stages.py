@@ -1,19 +1,27 @@
 """The epilogue's stages, on one window of sums."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 
-from gemmsmith.gemm.job import equals, size_of
+from gemmsmith.gemm.job import equals, is_given, size_of
+from gemmsmith.gemm.remarks import remarked
 from gemmsmith.gemm.sink import access, arithmetic, optional
 from gemmsmith.gemm.sink.totals import RowTotals
 from gemmsmith.gemm.sink.window import Lanes
 from gemmsmith.lang import Kind, Lds, Value, convert
 from gemmsmith.spec.epilogue import Epilogue, Stage, Tensor
-from gemmsmith.spec.formula import Formula, inputs_of
+from gemmsmith.spec.formula import Formula, inputs_of, spelled
 from gemmsmith.spec.problem import Problem
 from gemmsmith.spec.terms import X, record
 
 _UNCHANGED = record(X)
+_PREPARING = {
+    "value": "Load the argument {}",
+    "scalar": "Load {}",
+    "m": "Load {} for each lane's rows, once for the tile",
+    "n": "Find the tile's part of {}",
+    "mn": "Find the tile in {}",
+}
 
 
 class Stages:
@@ -30,22 +38,21 @@ class Stages:
         """Matrices are reached through descriptors only if `described_tile` gives its extents."""
         self.problem, self.epilogue, self.lanes = problem, epilogue, lanes
         self.job, self.k, self._described_tile = lanes.job, lanes.job.k, described_tile
-        gathered = {
-            stage.name: stage.kind
-            for stage in epilogue.stages
-            if stage.kind.startswith(("sum", "amax"))
-        }
         self.totals = {
-            name: RowTotals(self.lanes, epilogue[name], is_amax=kind == "amax")
-            for name, kind in gathered.items()
-            if kind in ("sum", "amax")
+            stage.name: RowTotals(lanes, epilogue[stage.name], is_amax=stage.kind == "amax")
+            for stage in epilogue.stages
+            if stage.kind in ("sum", "amax")
         }
-        self.tensors = {
-            tensor.name: self._access(tensor, scratch.get(tensor.name))
-            for tensor in epilogue.tensors
-            if tensor.name not in gathered
-        }
-        # With K of 0 there are no products, and an infinite alpha must not make NaN of them.
+        self.tensors: dict[str, access.Access] = {}
+        for tensor in epilogue.tensors:
+            # Of the outputs, all but the matrices are totals.
+            if tensor.shape == "mn" or tensor.name not in epilogue.outputs:
+                with remarked(self.k, _PREPARING[tensor.shape].format(tensor.name)):
+                    self.tensors[tensor.name] = self._access(tensor, scratch.get(tensor.name))
+        with remarked(self.k, "If K is 0 so is alpha: an infinite one would make NaN of the sums"):
+            self._zero_alpha_without_k()
+
+    def _zero_alpha_without_k(self) -> None:
         alpha = self.tensors["alpha"]
         assert isinstance(alpha, access.Argument)
         has_products, given = size_of(self.k, "k") != 0, alpha.value
@@ -74,19 +81,27 @@ class Stages:
         kind = convert.kind_of(problem.scalars)
         numbers = [number.view(kind) for number in window.split(kind.size)]
         if problem.sums != problem.scalars:
-            for number in numbers:
-                number.set(number.view(Kind.I32).to(kind))
+            with remarked(k, f"Convert x from {problem.sums} to {problem.scalars}"):
+                for number in numbers:
+                    number.set(number.view(Kind.I32).to(kind))
         for stage in self.epilogue.stages:
             with k.scope(), self._if_needed(stage):
                 self._stage(stage, column, window, numbers)
 
-    def _if_needed(self, stage: Stage) -> AbstractContextManager[None]:
+    @contextmanager
+    def _if_needed(self, stage: Stage) -> Iterator[None]:
         k, name = self.k, stage.name
-        if stage.idle is not None:
-            return k.when(~equals(self._value(name), stage.idle), f"without_{name}")
-        if name and self.epilogue[name].optional:
-            return k.when(optional.is_given(k, name), f"without_{name}")
-        return nullcontext()
+        if stage.idle is None and not (name and self.epilogue[name].optional):
+            yield
+            return
+        idle = "null" if stage.idle is None else f"{stage.idle:g}"
+        with remarked(k, f"Unless {name} is {idle}:"):
+            if stage.idle is None:
+                is_needed = is_given(k, name)
+            else:
+                is_needed = ~equals(self._value(name), stage.idle)
+            with k.when(is_needed, f"without_{name}"):
+                yield
 
     def _stage(self, stage: Stage, column: Value, window: Value, numbers: list[Value]) -> None:
         if stage.kind == "apply":
@@ -95,13 +110,16 @@ class Stages:
             for formula in self._each_choice(stage):
                 self._apply(formula, column, numbers)
         elif stage.kind == "dither":
-            self._dither(self._value(stage.name), column, numbers)
+            with remarked(self.k, f"Round x to {self.problem.out}, up or down at random"):
+                self._dither(self._value(stage.name), column, numbers)
         elif stage.kind == "store":
             matrix = self.tensors[stage.name]
             assert isinstance(matrix, access.Matrix)
-            matrix.write(column, window, numbers)
+            with remarked(self.k, f"Round x to {matrix.form}, and store it in {stage.name}"):
+                matrix.write(column, window, numbers)
         elif stage.name in self.totals:
-            self.totals[stage.name].include(column, numbers)
+            with remarked(self.k, f"Take x into {stage.name}"):
+                self.totals[stage.name].include(column, numbers)
 
     def _each_choice(self, stage: Stage) -> Iterator[Formula]:
         k, selector = self.k, self._value(stage.name).view(Kind.U32)
@@ -120,8 +138,12 @@ class Stages:
         return argument.value
 
     def _apply(self, formula: Formula, column: Value, numbers: list[Value]) -> None:
-        inputs = {name: self.tensors[name].read(column) for name in inputs_of(formula)}
-        arithmetic.apply(self.k, formula, numbers, inputs)
+        inputs = {}
+        for name in inputs_of(formula):
+            with remarked(self.k, f"Load {name} for this window"):
+                inputs[name] = self.tensors[name].read(column)
+        with remarked(self.k, "\n".join(spelled(formula))):
+            arithmetic.apply(self.k, formula, numbers, inputs)
 
     def _dither(self, seed: Value, column: Value, numbers: list[Value]) -> None:
         job, lanes = self.job, self.lanes

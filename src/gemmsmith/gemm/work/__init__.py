@@ -1,1 +1,4 @@
-"""Which tile, and which range of K, is this workgroup's? `order` says where each tile lies."""
+"""Which tile, and which range of K, is this workgroup's?
+
+`kinds` deals iterations to workgroups, and `order` says where each tile lies in D.
+"""

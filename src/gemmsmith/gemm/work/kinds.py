@@ -110,12 +110,12 @@ class StreamK(Work):
         whole = k.variable(streamed + own, name="next_whole_tile")
 
         def owner(iteration: Value) -> Value:
+            """The first `spare` workgroups have one iteration more than the others."""
             longer = spare * (each + 1)
             among_longer = iteration < longer
             rest = iteration.where(among_longer, iteration - longer)
-            number: Value = rest // (each + 1).where(among_longer, each) + spare.where(
-                ~among_longer, 0
-            )
+            among_its_kind = rest // (each + 1).where(among_longer, each)
+            number: Value = among_its_kind + spare.where(~among_longer, 0)
             return number
 
         with k.loop("next_job") as loop:

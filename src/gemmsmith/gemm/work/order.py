@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gemmsmith.gemm.job import Job, Share, Span, equals, size_of
+from gemmsmith.gemm.remarks import remarked
 from gemmsmith.isa.targets import Device
 from gemmsmith.lang import Kernel, Kind, Scalar, Value
 from gemmsmith.lang.division import SMALL_DIVIDEND
@@ -54,9 +55,10 @@ class TileOrder:
         k.exit_if(number >= total)
         if self.chiplets == 1:
             return number
-        turn, chiplet = divmod(number, self.chiplets)
-        share, spare = divmod(total, self.chiplets)
-        renumbered: Value = chiplet * share + chiplet.min(spare) + turn
+        with remarked(k, f"Renumber, so that each of {self.chiplets} chiplets has a run of tiles"):
+            turn, chiplet = divmod(number, self.chiplets)
+            share, spare = divmod(total, self.chiplets)
+            renumbered: Value = chiplet * share + chiplet.min(spare) + turn
         return renumbered
 
     def job(
@@ -66,10 +68,24 @@ class TileOrder:
         tile = k.variable(number, name="tile")
         batch = k.variable(0, name="batch_index")
         if self.batching != "grouped":
-            with k.when(size_of(k, "batch") > 1, "one_batch"):
+            with remarked(k, "Its batch"), k.when(size_of(k, "batch") > 1, "one_batch"):
                 whole, rest = divmod(tile, tiles_m * tiles_n)
                 batch.set(whole)
                 tile.set(rest)
+        with remarked(k, f"Its place: tiles go down a band of {self.band}, and then across"):
+            down, across = self._place(k, tile, tiles_m, tiles_n)
+        with remarked(k, "Its first row and column, and how many of each exist"):
+            rows = _span(k, "m", down, self.tile_m)
+            if self.batching == "grouped":
+                columns = self._in_group(k, across, batch)
+                k_end = k_end.where(columns.rows != 0, k_begin)
+            else:
+                columns = _span(k, "n", across, self.tile_n)
+        spans, by_pointers = {"a": rows, "b": columns}, self.batching == "pointers"
+        return Job(k, batch, spans, k_begin, k_end.named("k_end"), by_pointers, share)
+
+    def _place(self, k: Kernel, tile: Value, tiles_m: Value, tiles_n: Value) -> tuple[Value, Value]:
+        """In tiles, along M and along N. The last band may be lower than the others."""
         column, down = divmod(tile, self.band)
         band, across = quick_divmod(k, column, tiles_n)
         top = band * self.band
@@ -80,16 +96,7 @@ class TileOrder:
                 whole, rest = divmod(in_band, tiles_m - top)
                 across.set(whole)
                 down.set(rest)
-        rows = _span(k, "m", top + down, self.tile_m)
-        if self.batching == "grouped":
-            columns = self._in_group(k, across, batch)
-            k_end = k_end.where(columns.rows != 0, k_begin)
-        else:
-            columns = _span(k, "n", across, self.tile_n)
-        spans = {"a": rows, "b": columns}
-        return Job(
-            k, batch, spans, k_begin, k_end.named("k_end"), self.batching == "pointers", share
-        )
+        return top + down, across
 
     def _in_group(self, k: Kernel, index: Value, group: Value) -> Span:
         """Walk the groups' sizes to the one that has this column of tiles, and set `group`."""
