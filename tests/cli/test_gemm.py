@@ -52,6 +52,32 @@ def test_a_fused_kernel_from_the_command_line(command, tmp_path, folder):
     assert np.load("top.npy") == expected.max()
 
 
+ONE = "import numpy as np\nfrom os.path import join\ndef f(x):\n    print('traced')\n    return x\n"
+
+
+def test_a_file_with_one_function_needs_no_name_and_cannot_spoil_the_json(command, tmp_path):
+    (tmp_path / "one.py").write_text(ONE)
+    status, out, err = command("gemm --arch gfx942 --tile 16x16 --epilogue one.py -o k --json")
+    assert (status, json.loads(out)["kernel"]["plan"]["applies"], err) == (0, "f", "traced\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "message"),
+    [
+        (ONE, ":g", "no function g. Give mine.py:NAME, one of: f."),
+        (ONE + "def g(x): ...", "", "several functions. Give mine.py:NAME, one of: f, g."),
+        ("", "", "defines no function."),
+        (ONE + "raise SystemExit(0)", ":f", "cannot run mine.py:6: SystemExit"),
+        ("def f(x):\n    y = x + 1\n    return y.sum()", "", "mine.py:3: an epilogue sees one"),
+    ],
+)
+def test_a_fault_in_an_epilogues_file_is_placed(command, tmp_path, text, name, message):
+    (tmp_path / "mine.py").write_text(text)
+    status, _, err = command(f"gemm --arch gfx942 --epilogue mine.py{name} -o k")
+    assert status == 2
+    assert message in err
+
+
 @pytest.mark.parametrize(
     ("options", "last"), [({}, "L"), ({"split_k": 2, "reduction": "workspace"}, "L/finish")]
 )
@@ -84,7 +110,7 @@ def test_check_reports_an_edited_kernel_with_status_1(command, folder):
         ("gemm --arch gfx9420 -o k", "Did you mean gfx942?"),
         ("gemm --arch gfx942 --tile 512x512 -o k", "The nearest that works is"),
         ("gemm --arch gfx942 --set mac -o k", "NAME=VALUE"),
-        ("gemm --arch gfx942 --epilogue none.py:f -o k", "cannot run none.py"),
+        ("gemm --arch gfx942 --epilogue none.py:f -o k", "there is no file none.py"),
         ("gemm --arch gfx942 --size 1x1x1 --no-check -o a.npy", "cannot write"),
         ("matmul k --a a.npy --b a.npy -o d.npy", "Transpose B."),
         ("matmul k --a a.npy --b k/kernel.s -o d.npy", "is not a .npy file"),
@@ -93,7 +119,6 @@ def test_check_reports_an_edited_kernel_with_status_1(command, folder):
         ("matmul k --a a.npy --b b.npy --beta 1 -o d.npy", "there is no C"),
         ("matmul k --a a.npy --b b.npy --save amax=x.npy -o d.npy", "unknown output"),
         ("matmul . --a a.npy --b b.npy -o d.npy", "not a kernel folder"),
-        ("check k/kernel.co", "Give --launch"),
         ("check k --arch gfx950", "is written for gfx942"),
     ],
 )
@@ -116,6 +141,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(command, tmp_path, folde
         ('"version": 1', '"version": 2', "Upgrade gemmsmith"),
         ('"threads"', '"thread"', "is damaged"),
         ('"bf16"', '"bf17"', "is damaged: unknown type"),
+        ('"c", "shape": "mn"', '"c", "shape": "n"', "must read a matrix c"),
         ('"name": "ldb"', '"name": "ldx"', "is damaged"),
         ('["mul", 0, 1]', '["mul", 0, 7]', "is damaged"),
         ("}", "", "is damaged"),

@@ -147,39 +147,18 @@ def test_global_addressing_uses_no_descriptor_for_d():
     assert np.array_equal(matmul(built, A, B, c=C).d, PRODUCT + C)
 
 
-def swish_with_a_residual(x, residual: "mn:bf16", gain: "m", shift: "n", floor: "value" = -1):  # noqa: F821, F722
-    y = x * gain + shift
-    return np.where(y > floor, y / (1 + np.exp(-y)), np.sqrt(np.abs(y)) ** 3) + residual
-
-
-@pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
-def test_a_users_function_is_its_own_reference(arch, tmp_path):
-    fused(arch, epilogue=swish_with_a_residual).save(tmp_path)
-    inputs = {"residual": C, "gain": normal(M), "shift": normal(N)}
-    expected = swish_with_a_residual(PRODUCT, C, inputs["gain"][:, None], inputs["shift"])
-    assert np.allclose(matmul(tmp_path, A, B, inputs=inputs).d, expected, rtol=1e-5, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [
-        (lambda x: x if x > 0 else 0, "Use numpy.where"),
-        (lambda x: np.sin(x), "cannot use numpy.sin"),
-        (lambda x: x * np.ones(3), "Make arrays parameters"),
-        (lambda x, y: x + y, "needs its shape as an annotation"),
-        (lambda x: x.sum(), "cannot be traced: AttributeError"),
-        (lambda x: None, "not NoneType"),
-    ],
-)
-def test_what_cannot_be_traced_is_refused(function, message):
-    with pytest.raises(GemmsmithError, match=message):
-        fused(epilogue=function)
-
-
 @pytest.mark.parametrize(
     ("options", "call", "message"),
     [
-        ({"bias": "m"}, {}, "takes bias. Give it with --bias"),
+        (
+            {"bias": "m", "gate": "f16"},
+            {},
+            r"takes bias \(M of f32\), gate \(MxN of f16\). Give --bias FILE --input gate=FILE",
+        ),
+        ({"bias": "m", "gate": "f16"}, {"inputs": {"gait": C}}, "Did you mean gate"),
+        ({"gate": "f16"}, {"inputs": {"gate": C.T}}, "Transpose it"),
+        ({"gate": "f16"}, {"inputs": {"gate": "g.bin"}}, "'g.bin'. Give a number, an array or"),
+        ({"gate": "f16"}, {"inputs": {"gate": [[1, 2], [3]]}}, "GATE is no array"),
         ({}, {"bias": np.ones(M)}, "written without it"),
         ({"bias": "m"}, {"bias": np.ones(N)}, "It needs 37, as M is"),
         ({}, {"inputs": {"incd": 2}}, "no use for incd"),
@@ -189,11 +168,3 @@ def test_what_cannot_be_traced_is_refused(function, message):
 def test_inputs_must_fit_the_epilogue(options, call, message):
     with pytest.raises(GemmsmithError, match=message):
         api.matmul(fused(**options), A, B, **call)
-
-
-def test_an_input_cannot_take_the_name_of_the_activations_selector():
-    def scaled(x, activation: "value"):  # noqa: F821
-        return x * activation
-
-    with pytest.raises(GemmsmithError, match="activation"):
-        kernel(epilogue=scaled)

@@ -6,7 +6,7 @@ import yaml
 
 from gemmsmith import api, emu
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.runtime.calls.binding import blank_launches
+from gemmsmith.runtime.calls.binding import Binding, Geometry, blank_launches
 from gemmsmith.runtime.calls.call import Call
 from gemmsmith.runtime.calls.operands import Operands
 from gemmsmith.runtime.checking.reference import mismatches
@@ -235,6 +235,13 @@ def test_two_launches_must_not_share_stream_k_flags():
 
     assert together(share=False) == ([], [])
     assert {finding.kind for finding in together(share=True)[0]} & {"global-race", "deadlock"}
+
+
+def test_a_number_that_its_argument_cannot_hold_is_no_traceback():
+    record = kernel().record
+    launches = Binding(record, Geometry(Size(1, 1, 1))).launches
+    with pytest.raises(GemmsmithError, match="an argument alpha of f32"):
+        launches(dict.fromkeys("abcd") | {"alpha": 1e300, "beta": 0})
 
 
 def test_a_tile_one_register_too_large_is_refused_with_need_and_limit():

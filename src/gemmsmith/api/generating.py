@@ -63,8 +63,17 @@ def gemm(
             )
     if bias:
         given.setdefault("bias", "m")
-    tile = None if tile is None else as_text(tile)
-    request = Request(arch, type, layout, type_b, out_type, tile, sparse, block_scales, einsum)
+    request = Request(
+        arch,
+        type,
+        layout,
+        type_b=type_b,
+        out_type=out_type,
+        tile=None if tile is None else as_text(tile),
+        sparse=sparse,
+        block_scales=block_scales,
+        einsum=einsum,
+    )
     planner = request.with_settings(given).planner(parse_size(as_text(size)), epilogue)
     kernel = build(*generate(planner))
     result = _checked(kernel) if check else GemmResult(kernel, [], [])

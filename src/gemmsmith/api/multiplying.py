@@ -1,5 +1,6 @@
 """Running a GEMM kernel on NumPy arrays."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -8,11 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gemmsmith import emu
-from gemmsmith.errors import GemmsmithError
+from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.files import write_files
 from gemmsmith.runtime.calls.binding import Workspace
 from gemmsmith.runtime.calls.call import Call
 from gemmsmith.runtime.calls.inputs import prepare
@@ -20,6 +21,7 @@ from gemmsmith.runtime.calls.numbers import Array
 from gemmsmith.runtime.calls.operands import Operands, by_rows
 from gemmsmith.runtime.checking.reference import mismatches
 from gemmsmith.runtime.folder import GemmKernel, read_record
+from gemmsmith.runtime.launches.bufferfile import write_array
 from gemmsmith.runtime.launches.file import write_launch
 from gemmsmith.runtime.load import load_assembly, load_kernel
 from gemmsmith.runtime.record import KernelRecord
@@ -48,6 +50,7 @@ def matmul(
     a: ArrayLike,
     b: ArrayLike,
     *,
+    output: str | PathLike[str] | None = None,
     c: ArrayLike | None = None,
     alpha: float = 1.0,
     beta: float | None = None,
@@ -59,6 +62,7 @@ def matmul(
     b_scales: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     inputs: Mapping[str, Any] | None = None,
+    save: Mapping[str, str | PathLike[str]] | None = None,
     workspace: Workspace = None,
     save_launch: str | PathLike[str] | None = None,
     limits: emu.Limits | None = None,
@@ -68,32 +72,51 @@ def matmul(
 
     The inputs are rounded to the kernel's types. `beta` is 1 if C is given, else 0. `inputs` has
     the kernel's other arguments by name: tensors, values, `ld<matrix>` and `inc<matrix>`.
+    If the kernel ends, D is written to the `.npy` file `output`, and other outputs as `save` says.
     """
     record, code = open_kernel(kernel)
+    files = _files(output, save or {}, record.epilogue.outputs)
     named = {"lda": lda, "ldb": ldb, "ldc": ldc, "ldd": ldd, "bias": bias}
     others = dict(inputs or {})
     if twice := [name for name in ("alpha", "beta", "c", *named) if name in others]:
         raise GemmsmithError(f"{twice[0]} has an option of its own. Give it as --{twice[0]}.")
     others |= {name: value for name, value in named.items() if value is not None}
     leading, increments = (_take_prefixed(others, prefix) for prefix in ("ld", "inc"))
-    scales = {"a": a_scales, "b": b_scales}
+    scales = {side: x for side, x in (("a", a_scales), ("b", b_scales)) if x is not None}
     operands = Operands(
-        np.asarray(a),
-        np.asarray(b),
-        None if c is None else np.asarray(c),
-        alpha,
-        float(c is not None) if beta is None else beta,
-        leading,
-        {name: np.asarray(value) for name, value in scales.items() if value is not None},
-        others,
-        increments,
+        a,
+        b,
+        c,
+        alpha=alpha,
+        beta=float(c is not None) if beta is None else beta,
+        leading=leading,
+        scales=scales,
+        inputs=others,
+        increments=increments,
     )
     call = Call(record, operands, workspace)
     saver = None if save_launch is None else partial(_save_launch, call, Path(save_launch))
     findings, completed = call.run(code, limits, seed, saver)
     findings += mismatches(call) if completed else []
     outputs = {name: call.result(name) for name in record.epilogue.outputs}
+    if completed:
+        write_files({path: partial(write_array, outputs[name]) for name, path in files.items()})
     return MatmulResult(outputs.pop("d"), outputs, findings, completed)
+
+
+def _files(
+    output: str | PathLike[str] | None, save: Mapping[str, str | PathLike[str]], outputs: list[str]
+) -> dict[str, Path]:
+    if "d" in save:
+        raise GemmsmithError("D has an option of its own. Give its file as -o.")
+    files = {name: Path(path) for name, path in {"d": output, **save}.items() if path is not None}
+    owners: dict[str, str] = {}
+    for name, path in files.items():
+        if name not in outputs:
+            raise unknown_name("output", name, outputs)
+        if (owner := owners.setdefault(os.path.realpath(path), name)) != name:
+            raise GemmsmithError(f"{owner} and {name} would both go to {path}. Rename one.")
+    return files
 
 
 def _take_prefixed(given: dict[str, Any], prefix: str) -> dict[str, int]:

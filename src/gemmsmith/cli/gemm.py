@@ -1,8 +1,12 @@
 """`gemmsmith gemm`."""
 
 import runpy
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
+from inspect import isfunction
 from pathlib import Path
+from traceback import extract_tb
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +14,8 @@ import typer
 from gemmsmith import api
 from gemmsmith.cli import common
 from gemmsmith.errors import GemmsmithError
+
+_MODULE = "<epilogue>"
 
 
 def gemm(
@@ -48,7 +54,7 @@ def gemm(
     ] = None,
     epilogue: Annotated[
         str | None,
-        typer.Option(metavar="FILE.py:NAME", help="Your elementwise function. The file is run."),
+        typer.Option(metavar="FILE.py[:NAME]", help="Your elementwise function. The file is run."),
     ] = None,
     abi: Annotated[
         str | None, typer.Option(help="`tensile` gives the arguments and grid of hipBLASLt.")
@@ -61,7 +67,8 @@ def gemm(
     as_json: common.Json = False,
 ) -> None:
     """Write a kernel for D = activation(alpha * op(A) * op(B) + beta * C + bias), and check it."""
-    with common.progress("Writing the kernel"):
+    # What the user's epilogue prints must stay out of the JSON.
+    with common.progress("Writing the kernel"), redirect_stdout(sys.stderr):
         result = api.gemm(
             arch,
             type_,
@@ -105,14 +112,29 @@ def gemm(
 
 
 def _function(where: str) -> Callable[..., Any]:
+    """FILE.py:NAME, or just the file if it defines one public function."""
     path, _, name = where.rpartition(":")
-    if not path or not name.isidentifier():
-        raise GemmsmithError(f"--epilogue {where!r} is not of the form FILE.py:NAME.")
+    if not path or not name.isidentifier():  # The colon may be a drive's.
+        path, name = where, ""
+    if not Path(path).is_file():
+        raise GemmsmithError(f"--epilogue {where}: there is no file {path}. Give FILE.py:NAME.")
     try:
-        defined = runpy.run_path(path)
-    except Exception as error:  # The user's own code can raise anything.
-        raise GemmsmithError(f"cannot run {path}: {type(error).__name__}: {error}") from error
+        defined = runpy.run_path(path, run_name=_MODULE)
+    except (Exception, SystemExit) as error:  # The user's own code can raise anything.
+        lines = [each.lineno for each in extract_tb(error.__traceback__) if each.filename == path]
+        place = f"{path}:{lines[-1]}" if lines else path
+        raise GemmsmithError(f"cannot run {place}: {type(error).__name__}: {error}") from error
+    own = [
+        key
+        for key, value in defined.items()
+        if isfunction(value) and value.__module__ == _MODULE and not key.startswith("_")
+    ]
+    if not name and len(own) == 1:
+        name = own[0]
     if not callable(defined.get(name)):
-        raise GemmsmithError(f"{path} defines no function {name}. Check the name after the colon.")
+        if not own:
+            raise GemmsmithError(f"{path} defines no function. Write one, as in def f(x).")
+        lack = f"no function {name}" if name else "several functions"
+        raise GemmsmithError(f"{path} defines {lack}. Give {path}:NAME, one of: {', '.join(own)}.")
     function: Callable[..., Any] = defined[name]
     return function

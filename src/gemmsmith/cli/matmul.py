@@ -1,16 +1,12 @@
 """`gemmsmith matmul`."""
 
-import os
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from gemmsmith import api
 from gemmsmith.cli import common
-from gemmsmith.errors import GemmsmithError, unknown_name
-from gemmsmith.files import write_files
 
 Leading = Annotated[int | None, typer.Option(help="A leading dimension, in elements.")]
 Scales = Annotated[Path | None, typer.Option(help="A .npy file with one scale for each block.")]
@@ -59,35 +55,25 @@ def matmul(
     as_json: common.Json = False,
 ) -> None:
     """Run a GEMM kernel on these matrices, with the checker on."""
-    from gemmsmith.runtime.folder import read_record
-    from gemmsmith.runtime.launches.bufferfile import read_array, write_array
-
-    optional = {"c": c, "a_scales": a_scales, "b_scales": b_scales, "bias": bias}
-    arrays = {name: read_array(path) for name, path in optional.items() if path is not None}
-    inputs = {
-        name: read_array(Path(text)) if text.lower().endswith(".npy") else _number_or_name(text)
-        for name, text in common.pairs("--input", input_).items()
-    }
-    files = _files(output, common.pairs("--save", save))
-    written = read_record(kernel).epilogue.outputs
-    for name in files.keys() - written:
-        raise unknown_name("output", name, written)
+    inputs = {name: _input(text) for name, text in common.pairs("--input", input_).items()}
     with common.progress("Running on the emulator"):
         result = api.matmul(
             kernel,
-            read_array(a),
-            read_array(b),
-            c=arrays.get("c"),
+            _array(a),
+            _array(b),
+            output=output,
+            c=_array(c),
             alpha=alpha,
             beta=beta,
             lda=lda,
             ldb=ldb,
             ldc=ldc,
             ldd=ldd,
-            a_scales=arrays.get("a_scales"),
-            b_scales=arrays.get("b_scales"),
-            bias=arrays.get("bias"),
+            a_scales=_array(a_scales),
+            b_scales=_array(b_scales),
+            bias=_array(bias),
             inputs=inputs,
+            save=common.pairs("--save", save),
             workspace=workspace,
             save_launch=save_launch,
             limits=common.limits(max_steps, max_memory, max_waves),
@@ -95,8 +81,6 @@ def matmul(
         )
     shape = "x".join(map(str, result.d.shape))
     if result.completed:
-        results = {"d": result.d} | result.outputs
-        write_files({path: partial(write_array, results[name]) for name, path in files.items()})
         verdict = "" if result.findings else ": it agrees with NumPy"
         found = common.counted(len(result.findings), "finding")
         summary = (
@@ -114,18 +98,16 @@ def matmul(
     )
 
 
-def _files(output: Path, saved: dict[str, str]) -> dict[str, Path]:
-    if "d" in saved:
-        raise GemmsmithError("D has an option of its own. Give its file as -o.")
-    files = {"d": output} | {name: Path(text) for name, text in saved.items()}
-    owners: dict[str, str] = {}
-    for name, path in files.items():
-        if (owner := owners.setdefault(os.path.realpath(path), name)) != name:
-            raise GemmsmithError(f"{owner} and {name} would both go to {path}. Rename one.")
-    return files
+def _array(path: Path | None) -> Any:
+    from gemmsmith.runtime.launches.bufferfile import read_array  # NumPy is slow to import.
+
+    return None if path is None else read_array(path)
 
 
-def _number_or_name(text: str) -> float | str:
+def _input(text: str) -> Any:
+    """An array, a number, or a name such as an activation's."""
+    if text.lower().endswith(".npy"):
+        return _array(Path(text))
     try:
         return float(text)
     except ValueError:

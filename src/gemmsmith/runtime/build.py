@@ -1,7 +1,5 @@
 """From a plan and its program to the files of a kernel."""
 
-from math import gcd
-
 from gemmsmith.asm.descriptor import register_counts
 from gemmsmith.asm.llvm import assemble
 from gemmsmith.gemm import describe
@@ -15,7 +13,6 @@ from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.runtime.host import HostRecord, host_record
 from gemmsmith.runtime.record import KernelRecord, Multiples, PackedRecord
 from gemmsmith.spec.epilogue import Epilogue
-from gemmsmith.spec.formats import MX_BLOCK
 from gemmsmith.spec.problem import SIZE_LIMIT
 
 
@@ -48,9 +45,7 @@ def record_for(plan: Plan, program: Program) -> KernelRecord:
             "grid_width": SIZE_LIMIT if host else GRID_WIDTH,
             "arguments": [vars(parameter) for parameter in plan.abi.parameters(plan)],
             "multiples": Multiples(
-                k=MX_BLOCK if problem.is_mx else 4 if problem.sparse else 1,
-                lda=8 // gcd(problem.a.bits, 8),
-                ldb=8 // gcd(problem.b.bits, 8),
+                k=problem.k_multiple, lda=problem.a.pack_elements, ldb=problem.b.pack_elements
             ),
             "packed": [_packed(feed) for feed in plan.packed_inputs],
             "tensile": host,

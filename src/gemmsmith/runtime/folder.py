@@ -6,7 +6,6 @@ from pathlib import Path
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text, write_files
-from gemmsmith.runtime.consistency import contradictions
 from gemmsmith.runtime.record import KernelRecord, parse_record
 
 LARGEST_RECORD = 1 << 20
@@ -39,9 +38,4 @@ def read_record(folder: Path) -> KernelRecord:
             f"{folder} is not a kernel folder: it has no kernel.json. "
             "Give a folder that `gemmsmith gemm` wrote."
         )
-    record = parse_record(read_text(path, LARGEST_RECORD), str(path))
-    if reason := next(contradictions(record), None):
-        raise GemmsmithError(
-            f"{path} is damaged: {reason}. Write the kernel again with `gemmsmith gemm`."
-        )
-    return record
+    return parse_record(read_text(path, LARGEST_RECORD), str(path))

@@ -33,7 +33,7 @@ def load_kernel(path: Path, arch: str | None = None) -> CodeObject:
     if path.suffix.lower() not in _CODE_OBJECT_SUFFIXES and not data.startswith(b"\x7fELF"):
         raise GemmsmithError(
             f"{path} is not a kernel. Give a kernel folder, assembly (.s) or a code object "
-            "(.co, .hsaco)."
+            "(.co, .hsaco). Compile source code first, with -S -g."
         )
     return load_code_object(data, name=str(path), arch=arch)
 
@@ -45,7 +45,7 @@ def load_assembly(source: str, arch: str | None = None, *, name: str = "kernel.s
     if not target:
         raise GemmsmithError(f"{name} has no .amdgcn_target line. Give its target with --arch.")
     data = llvm.assemble(source, target.split(":")[0], name=name, lines=True)
-    return load_code_object(data, name=name)
+    return load_code_object(data, name=name, assembly=source)
 
 
 def _load_folder(folder: Path, arch: str | None) -> CodeObject:

@@ -5,8 +5,9 @@ when the planner changes.
 """
 
 import json
+from collections.abc import Iterator
 from functools import cached_property
-from math import prod
+from math import isfinite, prod
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -17,7 +18,7 @@ from gemmsmith.runtime.documents import parse_document
 from gemmsmith.runtime.host import HostRecord
 from gemmsmith.spec.contraction import parse_contraction
 from gemmsmith.spec.epilogue import Epilogue
-from gemmsmith.spec.formats import F32, I32, find_format
+from gemmsmith.spec.formats import F32, F64, I32, find_format
 from gemmsmith.spec.problem import SIZE_LIMIT, Problem, Size
 
 VERSION = 1
@@ -151,12 +152,18 @@ class KernelRecord(_Model):
 
     @cached_property
     def problem(self) -> Problem:
-        formats = map(find_format, (self.a_type, self.b_type, self.out_type))
-        a, b, out = formats
-        contraction = None if self.einsum is None else parse_contraction(self.einsum)
-        scaled_in = F32 if (out, self.epilogue["alpha"].format) == (I32, F32) else None
-        kind = self.layout, self.sparse, self.block_scales, self.batching
-        return Problem(a, b, out, *kind, contraction, scaled_in)
+        a, b, out = map(find_format, (self.a_type, self.b_type, self.out_type))
+        return Problem(
+            a,
+            b,
+            out,
+            layout=self.layout,
+            sparse=self.sparse,
+            block_scales=self.block_scales,
+            batching=self.batching,
+            contraction=None if self.einsum is None else parse_contraction(self.einsum),
+            scaled_in=F32 if (out, self.epilogue["alpha"].format) == (I32, F32) else None,
+        )
 
     @property
     def name(self) -> str:
@@ -204,7 +211,35 @@ def parse_record(text: str, name: str) -> KernelRecord:
     way_out = "Write the kernel again with `gemmsmith gemm`."
     record = parse_document(KernelRecord, text, name, VERSION, way_out)
     try:
-        _ = record.problem
-    except GemmsmithError as error:
+        reason = next(_contradictions(record), None)
+    except GemmsmithError as error:  # Its types and layout make no problem.
         raise GemmsmithError(f"{name} is damaged: {error} {way_out}") from error
+    if reason:
+        raise GemmsmithError(f"{name} is damaged: {reason}. {way_out}")
     return record
+
+
+def _contradictions(record: KernelRecord) -> Iterator[str]:
+    """Between keys that are each valid by themselves."""
+    problem, epilogue, multiples = record.problem, record.epilogue, record.multiples
+    unit = problem.k_multiple
+    if multiples.k % unit:
+        yield f"its inputs come in blocks of {unit} along K, and multiples.k is {multiples.k}"
+    for name, multiple, form in (("a", multiples.lda, problem.a), ("b", multiples.ldb, problem.b)):
+        if multiple % form.pack_elements:
+            yield f"multiples.ld{name} is {multiple}, which is no whole number of bytes of {form}"
+    names = ["a", "b", *(tensor.name for tensor in epilogue.tensors)]
+    if len(set(names)) < len(names):
+        yield "two of its tensors have one name"
+    inputs = {tensor.name: tensor.shape for tensor in epilogue.inputs}
+    if inputs.get("c") != "mn" or epilogue["d"].shape != "mn":
+        yield "its epilogue must read a matrix c and write a matrix d"
+    if ("activation" in inputs) != bool(epilogue.activations):
+        yield "it takes an activation, and has none to choose from"
+    types = {argument.name: argument.type for argument in record.arguments}
+    for tensor in epilogue.inputs:
+        name, form = tensor.name, tensor.format
+        if form.is_integer and not isfinite(tensor.default or 0):
+            yield f"the default of {name} does not fit {form}"
+        if tensor.shape == "value" and form == F64 and types.get(name, "f64") != "f64":
+            yield f"{name} is f64, and its argument is {types[name]}"

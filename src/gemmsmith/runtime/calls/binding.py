@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from gemmsmith.emu import Argument, Buffer, Launch
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.runtime.calls.numbers import STRUCT_CODES
 from gemmsmith.runtime.calls.packing import packed_size
 from gemmsmith.runtime.calls.storage import ByPointers, Indexed, Storage, Strided
 from gemmsmith.runtime.record import KernelRecord
 from gemmsmith.spec.contraction import magic_number
 from gemmsmith.spec.epilogue import Tensor
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
-
-_PACKING = {"u32": "<I", "i32": "<i", "u64": "<Q", "f32": "<f", "f64": "<d"}
 
 Workspace = Mapping[str, Buffer] | int | None
 """Buffers to use, or the most bytes that new ones may take, or no limit."""
@@ -161,7 +160,7 @@ class Binding:
                 if record.type == "pointer":
                     content = value if isinstance(value, Buffer) else bytes(8)
                 else:
-                    content = struct.pack(_PACKING[record.type], value)
+                    content = struct.pack(STRUCT_CODES[record.type], value)
             except (KeyError, OverflowError, struct.error) as error:
                 if record.name.startswith("stride_") and record.name in known:
                     raise GemmsmithError(
@@ -169,7 +168,8 @@ class Binding:
                         f"kernel's {record.type} holds. Run the batches one by one."
                     ) from error
                 raise GemmsmithError(
-                    f"kernel.json is damaged: it has an argument {record.name} of {record.type}."
+                    f"kernel.json is damaged: it has an argument {record.name} of {record.type}. "
+                    "Write the kernel again with `gemmsmith gemm`."
                 ) from error
             arguments.append(Argument(content, record.offset))
         if len(self.record.kernels) != len(self.schedule.workgroups):

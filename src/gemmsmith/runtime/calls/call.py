@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gemmsmith import emu
 from gemmsmith.emu import Buffer, CodeObject, Finding, Launch, Limits
@@ -52,7 +53,7 @@ class Call:
                 arranged.group_sizes.astype("<u4"), GROUP_SIZES
             )
 
-    def _place_input(self, side: str, scales: Array | None) -> None:
+    def _place_input(self, side: str, scales: ArrayLike | None) -> None:
         arranged = self.arranged
         prepared = prepare(self.record, side, arranged.arrays[side], scales, arranged.group_sizes)
         self.exact[side] = prepared.exact

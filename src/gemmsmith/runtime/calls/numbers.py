@@ -13,6 +13,8 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.spec.formats import MX_BLOCK, Format, Specials
 
 Array = NDArray[Any]
+STRUCT_CODES = {"u32": "<I", "i32": "<i", "u64": "<Q", "i64": "<q", "f32": "<f", "f64": "<d"}
+"""For each type of a kernel's argument."""
 _E8M0_BIAS = 127
 
 

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.runtime.calls.binding import Geometry, indexed
@@ -24,13 +25,13 @@ _FACTORS = ("scale_a", "scale_b", "scale_c", "scale_d", "alpha_vector")
 class Operands:
     """A is M x K, B is K x N and C is M x N, each with or without a leading batch axis."""
 
-    a: Array
-    b: Array
-    c: Array | None = None
+    a: ArrayLike
+    b: ArrayLike
+    c: ArrayLike | None = None
     alpha: float = 1.0
     beta: float = 0.0
     leading: Mapping[str, int] = field(default_factory=dict)
-    scales: Mapping[str, Array] = field(default_factory=dict)
+    scales: Mapping[str, ArrayLike] = field(default_factory=dict)
     """Of A and B, shaped as their matrix is, with one value for each block."""
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """The epilogue's other tensors and values, and the groups' sizes."""
@@ -38,9 +39,14 @@ class Operands:
 
 
 def real_array(name: str, given: Any, dimensions: range) -> Array:
-    array = np.asarray(given)
+    if isinstance(given, str):
+        raise GemmsmithError(f"{name} is {given!r}. Give a number, an array or a .npy file.")
+    try:
+        array = np.asarray(given)
+    except (ValueError, TypeError, RuntimeError) as error:  # Ragged lists, or a GPU's tensor.
+        raise GemmsmithError(f"{name} is no array: {error} Give a NumPy array.") from error
     if array.ndim not in dimensions or array.dtype.kind in "cSUOMm" or array.dtype.type is np.void:
-        axes = " or ".join(map(str, dimensions))
+        axes = " or ".join(map(str, dimensions)) if len(dimensions) < 3 else "at most 2"
         raise GemmsmithError(
             f"{name} is a {array.dtype} array of shape {array.shape}. "
             f"Give real numbers, with {axes} axes."
@@ -75,6 +81,12 @@ def _choice(choices: tuple[Choice, ...], wanted: Any) -> Choice:
     raise unknown_name("activation", str(wanted).lower(), [choice.name for choice in choices])
 
 
+def _flag_for(tensor: Tensor) -> str:
+    if tensor.name == "bias":
+        return "--bias FILE"
+    return f"--input {tensor.name}={'NUMBER' if tensor.shape in ('value', 'scalar') else 'FILE'}"
+
+
 class Arranged:
     """Every array as [batch, line, element]: A by its rows, the others by their columns."""
 
@@ -98,12 +110,8 @@ class Arranged:
         self.group_sizes = self._groups(given) if self.problem.batching == "grouped" else None
         if record.epilogue.activations:
             self._activation(given)
-        for tensor in record.epilogue.inputs:
-            self._take(tensor, given.pop(tensor.name, tensor.default))
-        for name in given:
-            known = [tensor.name for tensor in record.epilogue.inputs]
-            error = unknown_name("input", name, known)
-            raise GemmsmithError(f"this kernel was written without it: {error}")
+        for tensor, value in self._completed(given).items():
+            self._take(tensor, value)
         if self.values["beta"] != 0 and "c" not in self.arrays:
             raise GemmsmithError(f"beta is {operands.beta}, and there is no C. Give it with --c.")
         size = Size(self._m, self._n, k, self._batch())
@@ -170,36 +178,65 @@ class Arranged:
             if tensor.name == "slope" and tensor.default is None and choice.name != "leaky_relu":
                 given.setdefault("slope", 0)
 
+    def _completed(self, given: dict[str, Any]) -> dict[Tensor, Any]:
+        """With the defaults of what is not given. C and null pointers are left out."""
+        inputs = self.record.epilogue.inputs
+        known = [tensor.name for tensor in inputs]
+        if unknown := next((name for name in given if name not in known), None):
+            error = unknown_name("input", unknown, known)
+            raise GemmsmithError(f"this kernel was written without it: {error}")
+        values, missing = {}, []
+        for tensor in inputs:
+            default = 1.0 if tensor.default is None and tensor.name in _FACTORS else tensor.default
+            if given.get(tensor.name) is not None:
+                values[tensor] = given[tensor.name]
+            elif tensor.optional or tensor.name == "c":
+                continue
+            elif default is None:
+                missing.append(tensor)
+            else:
+                values[tensor] = np.full(self._shape(tensor), default)
+        if missing:
+            flags = (_flag_for(tensor) for tensor in missing)
+            raise GemmsmithError(
+                f"this kernel takes {', '.join(map(str, missing))}. Give {' '.join(flags)}."
+            )
+        return values
+
+    def _shape(self, tensor: Tensor) -> list[int]:
+        """As a user gives it, for one batch."""
+        if tensor.shape == "mn" and (contraction := self.problem.contraction):
+            return [self.extents[index] for index in contraction.d]
+        return {"m": [self._m], "n": [self._n], "mn": [self._m, self._n]}.get(tensor.shape, [1])
+
     def _take(self, tensor: Tensor, given: Any) -> None:
-        name, shape = tensor.name, tensor.shape
-        if given is None and name in _FACTORS and not tensor.optional:
-            given = np.ones({"m": self._m, "n": self._n}.get(shape, 1))
-        if given is None:
-            if name != "c" and not tensor.optional:
-                flag = "--bias FILE" if name == "bias" else f"--input {name}=..."
-                raise GemmsmithError(f"this kernel takes {name}. Give it with {flag}")
-        elif shape == "value":
+        name = tensor.name
+        if tensor.shape == "value":
             self.values[name] = self._value(tensor, given)
-        elif shape == "mn":
+        elif tensor.shape == "mn":
             self.arrays[name] = self._matrix(name, given)
             _, columns, rows = self.arrays[name].shape
             if (rows, columns) != (self._m, self._n):
                 wanted = f"{self._m}x{self._n}"
+                way_out = "Transpose it" if f"{columns}x{rows}" == wanted else f"Make it {wanted}"
                 raise GemmsmithError(
-                    f"{name.upper()} is {rows}x{columns}, and A times B is {wanted}. "
-                    f"Make it {wanted}."
+                    f"{name.upper()} is {rows}x{columns}, and A times B is {wanted}. {way_out}."
                 )
         else:
-            length = {"m": self._m, "n": self._n, "scalar": 1}[shape]
-            array = np.atleast_1d(real_array(name, given, range(2 if shape == "scalar" else 3)))
-            if array.shape[-1] != length:
-                along = "" if shape == "scalar" else f", as {shape.upper()} is"
-                raise GemmsmithError(
-                    f"{name} has {array.shape[-1]} elements. It needs {length}{along}."
-                )
-            self.arrays[name] = array.reshape(prod(array.shape[:-1]), 1, length)
-            if len(self.arrays[name]) != 1 and not self.record.takes(f"stride_{name}"):
-                raise GemmsmithError(f"one {name} serves every batch here. Give just one.")
+            self.arrays[name] = self._vector(tensor, given)
+
+    def _vector(self, tensor: Tensor, given: Any) -> Array:
+        name, shape, (length,) = tensor.name, tensor.shape, self._shape(tensor)
+        array = np.atleast_1d(real_array(name, given, range(2 if shape == "scalar" else 3)))
+        if array.shape == (length, 1):  # As it is shaped to broadcast.
+            array = array.T
+        if array.shape[-1] != length:
+            along = "" if shape == "scalar" else f", as {shape.upper()} is"
+            raise GemmsmithError(f"{name} has shape {array.shape}. It needs {length}{along}.")
+        batches = prod(array.shape[:-1])
+        if batches != 1 and not self.record.takes(f"stride_{name}"):
+            raise GemmsmithError(f"one {name} serves every batch here. Give just one.")
+        return array.reshape(batches, 1, length)
 
     def _value(self, tensor: Tensor, given: Any) -> float:
         name, form = tensor.name, tensor.format
@@ -213,7 +250,7 @@ class Arranged:
         if not (number.is_integer() and abs(number) <= form.largest):
             hint = " For fractions, write it with --out-type f32." if name != "seed" else ""
             raise GemmsmithError(
-                f"{name} is {given}, and this kernel takes a whole number of 32 bits.{hint}"
+                f"{name} is {number:.12g}, and this kernel takes a whole number of 32 bits.{hint}"
             )
         return int(number)
 
@@ -221,7 +258,7 @@ class Arranged:
         batches = {name: len(array) for name, array in self.arrays.items() if len(array) != 1}
         if self.group_sizes is not None:
             by_group = {"a", *(t.name for t in self.record.epilogue.inputs if t.shape == "m")}
-            for name in batches.keys() - by_group:
+            if name := next((name for name in batches if name not in by_group), None):
                 raise GemmsmithError(f"{name} has a batch axis, and groups lie side by side in it.")
             batches[GROUP_SIZES] = len(self.group_sizes)
         if len(set(batches.values())) > 1:

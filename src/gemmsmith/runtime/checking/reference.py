@@ -27,12 +27,8 @@ class _Reference:
     """Arrays are [batch, N, M], as D is stored. A grouped call has a batch of one."""
 
     def __init__(self, call: Call, exact_sums: bool) -> None:
-        self.call, self.problem, self.size, self.exact_sums = (
-            call,
-            call.problem,
-            call.size,
-            exact_sums,
-        )
+        self.call, self.problem, self.size = call, call.problem, call.size
+        self.exact_sums = exact_sums
         self.groups = call.arranged.group_sizes
         self.form = call.problem.scalars
         self.dtype = np.int64 if self.form == I32 else np.float64
@@ -65,9 +61,8 @@ class _Reference:
         if self.groups is None:
             return np.broadcast_to(_product(b, a.swapaxes(1, 2)), self.shape)
         parts = np.split(b[0], np.cumsum(self.groups)[:-1])
-        return np.concatenate([_product(part, a[n % len(a)].T) for n, part in enumerate(parts)])[
-            None
-        ]
+        products = [_product(part, a[n % len(a)].T) for n, part in enumerate(parts)]
+        return np.concatenate(products)[None]
 
     def _summed(self, exact: Array, magnitude: Array, count: int, more: float = 0) -> Interval:
         """Some multipliers cut instead of rounding, and some flush subnormals."""
@@ -139,7 +134,7 @@ class _Reference:
                 self._summed(low, magnitude, count).low, self._summed(high, magnitude, count).high
             )
         # The sum comes from the tiles of the product, so without any there is none.
-        source = self.call.exact[stage.kind[-1]]
+        source = self.call.exact[stage.kind.removeprefix("sum_")]
         if self.values["alpha"] == 0 or not self.size.m * self.size.n:
             source = np.zeros_like(source)
         exact, magnitude = (
@@ -175,9 +170,8 @@ def mismatches(call: Call, *, exact_sums: bool = False) -> list[Finding]:
     with np.errstate(all="ignore"):
         for name, bounds in _Reference(call, exact_sums).outputs().items():
             findings += _compared(call, name, bounds)
-    kept_clean = {"flags", "partials"} if call.record.work.reduction == "atomic" else {"flags"}
-    for name in kept_clean & call.workspace.keys():
-        if not is_zero(call.workspace[name]):
+    for name, buffer in call.workspace.items():
+        if (name == "flags" or call.record.work.reduction == "atomic") and not is_zero(buffer):
             findings.append(Finding("mismatch", f"the kernel did not leave its {name} zero."))
     return findings
 

@@ -139,7 +139,14 @@ def operands_for(record: KernelRecord, case: Case) -> Operands:
     strided = [tensor.name for tensor in record.epilogue.tensors if tensor.strided]
     increments = {name: 2 + number for number, name in enumerate(strided)}
     leading = sampler.leading(increments)
-    a, b = matrices.values()
     return Operands(
-        a, b, c if case.beta else None, case.alpha, case.beta, leading, scales, inputs, increments
+        matrices["a"],
+        matrices["b"],
+        c if case.beta else None,
+        alpha=case.alpha,
+        beta=case.beta,
+        leading=leading,
+        scales=scales,
+        inputs=inputs,
+        increments=increments,
     )

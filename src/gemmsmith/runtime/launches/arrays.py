@@ -9,10 +9,8 @@ import numpy as np
 from gemmsmith.emu import Argument, Buffer
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.lang.arguments import POINTER, Parameter
-from gemmsmith.lang.kinds import FLOAT_KINDS, Kind, checked
-from gemmsmith.runtime.calls.numbers import Array
-
-_PACKING = {Kind.U32: "<I", Kind.I32: "<i", Kind.U64: "<Q", Kind.F32: "<f", Kind.F64: "<d"}
+from gemmsmith.lang.kinds import FLOAT_KINDS, checked
+from gemmsmith.runtime.calls.numbers import STRUCT_CODES, Array
 
 
 class ArrayArguments:
@@ -40,7 +38,7 @@ class ArrayArguments:
             return given if isinstance(given, Buffer) else self._buffer(name, given)
         try:
             number = checked(given, kind, wraps=kind in FLOAT_KINDS)
-            return struct.pack(_PACKING[kind], number)
+            return struct.pack(STRUCT_CODES[kind], number)
         except (GemmsmithError, OverflowError):
             raise GemmsmithError(
                 f"{name} is declared as {kind}, which cannot hold {given!r:.60}. "

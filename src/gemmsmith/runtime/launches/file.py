@@ -14,7 +14,7 @@ from gemmsmith.emu import Argument, Buffer, Launch, Limits
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import Content, read_text, write_files
 from gemmsmith.runtime.launches.bufferfile import ArrayForm, is_zero, read_buffer, write_buffer
-from gemmsmith.runtime.launches.schema import VERSION, ArgumentEntry, describe_value, parse_document
+from gemmsmith.runtime.launches.schema import VERSION, ArgumentEntry, describe_value, parse_launch
 
 FILE_NAME = "launch.json"
 LARGEST_FILE = 16 << 20
@@ -41,7 +41,7 @@ def read_launch(path: Path, memory: int = Limits.memory) -> LaunchFile:
     """Read a launch file, or a folder's, and buffers that hold at most `memory` bytes of data."""
     if path.is_dir():
         path = path / FILE_NAME
-    document = parse_document(read_text(path, LARGEST_FILE), str(path))
+    document = parse_launch(read_text(path, LARGEST_FILE), str(path))
     reader = _ArgumentReader(path, memory)
     for number, entry in enumerate(document.args):
         try:
@@ -80,11 +80,13 @@ class _ArgumentReader:
     def _buffer(self, entry: ArgumentEntry) -> Buffer:
         if entry.file is not None:
             buffer, form, held = read_buffer(self._beside(entry.file), self.memory_left)
+            buffer.name = entry.name or buffer.name
             self.forms[buffer] = form
             self.memory_left -= held
             return buffer
         if entry.same is None:
-            return Buffer(entry.size or 0, entry.save or f"args[{len(self.arguments)}]")
+            name = entry.name or entry.save or f"args[{len(self.arguments)}]"
+            return Buffer(entry.size or 0, name)
         earlier = self.arguments[entry.same].value if entry.same < len(self.arguments) else None
         if not isinstance(earlier, Buffer):
             raise GemmsmithError(f'"same" is {entry.same}. Give the number of an earlier buffer.')

@@ -16,12 +16,12 @@ from pydantic import (
 )
 
 from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.runtime.calls.numbers import STRUCT_CODES
 
 VERSION = 1
 
-_PACKING = {"u32": "<I", "i32": "<i", "u64": "<Q", "i64": "<q", "f32": "<f", "f64": "<d"}
 _BUFFER_KEYS = ("file", "bytes", "same")
-_KINDS = (*_BUFFER_KEYS, "null", *_PACKING, "hex")
+_KINDS = (*_BUFFER_KEYS, "null", *STRUCT_CODES, "hex")
 
 
 def _number(value: object) -> object:
@@ -70,6 +70,7 @@ class ArgumentEntry(BaseModel):
     hex: Annotated[str, AfterValidator(_hex_digits)] | None = None
     offset: _Count | None = None
     save: _Name | None = None
+    name: _Name | None = None
 
     @property
     def kinds(self) -> list[str]:
@@ -85,10 +86,10 @@ class ArgumentEntry(BaseModel):
     def packed(self) -> bytes:
         """The bytes of an argument that is not a buffer."""
         kind = self.kinds[0]
-        if kind not in _PACKING:
+        if kind not in STRUCT_CODES:
             return bytes.fromhex(self.hex) if self.hex else bytes(8)
         try:
-            return struct.pack(_PACKING[kind], getattr(self, kind))
+            return struct.pack(STRUCT_CODES[kind], getattr(self, kind))
         except (struct.error, OverflowError):
             raise GemmsmithError(
                 f"{getattr(self, kind)} does not fit {kind}. Choose a type that holds it."
@@ -118,7 +119,7 @@ class Document(BaseModel):
     args: list[ArgumentEntry] = []
 
 
-def parse_document(text: str, name: str) -> Document:
+def parse_launch(text: str, name: str) -> Document:
     """The document in `text`, which came from the file `name`."""
     try:
         data = json.loads(text, object_pairs_hook=_without_repeats)
@@ -150,7 +151,7 @@ def describe_value(value: bytes, kind: str | None = None) -> dict[str, object]:
         return {"null": True}
     kind = kind or {4: "u32", 8: "u64"}.get(len(value))
     if kind:
-        (number,) = struct.unpack(_PACKING[kind], value)
+        (number,) = struct.unpack(STRUCT_CODES[kind], value)
         if math.isfinite(number):
             return {kind: number}
     return {"hex": value.hex()}
@@ -174,6 +175,8 @@ def _explain(problem: dict[str, Any]) -> str:
     if problem["type"] == "missing":
         return f'"{last}" is missing. Add it, as in "{last}": [1, 1, 1].'
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should be", "give")
+    if str(problem["input"]).startswith("?"):
+        reason = "replace it with this launch's value"
     if problem["type"] == "model_type":
         reason = 'give an object, such as {"u32": 64} or {"file": "a.bin"}'
     return f"{_place(problem['loc'])} is {json.dumps(problem['input'])[:80]}: {reason}."
