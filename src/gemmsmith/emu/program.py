@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from gemmsmith.emu.batch import ACCUMULATORS, FIRST_VECTOR_BIT, SCALAR_PLACES, scalar_bits
 from gemmsmith.emu.checks.polls import polling_code
-from gemmsmith.emu.decode import Instruction, decoder_for
+from gemmsmith.emu.decode import MATRIX_NAMES, Instruction, decoder_for
 from gemmsmith.emu.indexing import compile_relative, indexed, is_relative
 from gemmsmith.emu.loading.codeobject import CodeObject
 from gemmsmith.emu.op import Action, Op
@@ -18,7 +18,6 @@ from gemmsmith.errors import GemmsmithError
 Compiler = Callable[[Op], Action]
 
 ADDRESS_BITS = 32
-_MATRIX = ("v_mfma", "v_smfmac", "v_wmma", "v_swmmac")
 
 # Imported on first use, as a module of `gemmsmith.emu` and a function in it.
 _SCALAR = ("scalar", "compile_scalar")
@@ -40,12 +39,8 @@ class Program:
     """Compiled instructions, by address and by how vector registers are being numbered."""
 
     def __init__(self, code: CodeObject, wave_size: int) -> None:
-        self.name, self.image, self.machine, self.ecc = (
-            code.name,
-            code.image,
-            code.machine,
-            code.ecc,
-        )
+        self.name, self.image = code.name, code.image
+        self.machine, self.ecc = code.machine, code.ecc
         self.wave_size = wave_size
         self.rows = self.machine.vector_registers + ACCUMULATORS * bool(self.machine.accumulators)
         self.ops: dict[int, Op] = {}  # by address | numbering << ADDRESS_BITS
@@ -74,7 +69,7 @@ class Program:
     def compile(self, inst: Instruction) -> Op:
         """Compile an instruction whose registers have their final numbers."""
         op = Op(inst, self.machine, self.wave_size, self.ecc)
-        kind = "matrix" if inst.name.startswith(_MATRIX) else inst.encoding
+        kind = "matrix" if inst.name.startswith(MATRIX_NAMES) else inst.encoding
         if kind not in _COMPILERS:
             raise op.unsupported()
         op.step = compile_relative(op) if is_relative(inst) else _compiler(kind)(op)

@@ -1,7 +1,13 @@
 """The timing model: what a launch would take on a device, and where. See docs/profile.md.
 
-`sample` runs a few workgroups on the emulator (`walk`, `leap`) and keeps a `Workload`. `core`
-simulates a compute unit on that, `chip` the device around it, and `estimate` explains the result.
+Start at `estimate`, which takes a launch through these steps and explains the result (`advice`):
+
+1. `sample` picks a few workgroups (`choice`), and `walk` runs them on the emulator for their `path`
+   alone: `accesses` and `probe` note addresses, `laps` and `leap` skip steady loops.
+2. The `typical` one becomes a `trace` of `costs`, bank conflicts and cache lines (`footprint`).
+   With `occupancy` and what neighbours have in common (`sharing`), that is a `workload`.
+3. `core` simulates one compute unit, `rounds` reads its events, and `chip` adds the device.
+
 `loop` times one loop with no launch, and `fit` calibrates a device.
 
 Import the module you need: `core` brings Numba, which is slow to load.

@@ -51,14 +51,11 @@ def time_workload(workload: Workload, device: Device) -> Timed:
     return _time(workload, device, traffic, clock, load * clock / constants.clock_mhz)
 
 
-def unit_of(device: Device) -> core.Unit:
+def unit_of(device: Device) -> Array:
+    """One `core.UNIT`."""
     constants, target = device.constants, device.target
-    derived = {
-        "slot": units.timing(target).issue,
-        "lds_rate": 4 * target.lds_banks * constants.lds_ports,
-    }
-    values = vars(constants) | derived
-    return core.Unit(*(float(values[name]) for name in core.Unit._fields))
+    slot, lds_rate = units.timing(target).issue, 4 * target.lds_banks * constants.lds_ports
+    return np.array([(*vars(constants).values(), slot, lds_rate)], core.UNIT)
 
 
 def traffic_of(workload: Workload, constants: Constants) -> Traffic:

@@ -9,11 +9,13 @@ is a clock that says when it is next free. Vector memory is a pipeline of them, 
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import numba
 import numpy as np
 
+from gemmsmith.devices import Constants
 from gemmsmith.emu.batch import Array
 from gemmsmith.isa.targets import SIMDS
 from gemmsmith.timing.costs import COUNTER_NAMES, Kind
@@ -23,10 +25,12 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def _compiled(function: _Function) -> _Function:
+    # Calls between these functions would count references to their arrays at every step.
+    compiler = partial(numba.njit, error_model="numpy", inline="always")
     try:
-        return numba.njit(cache=True, error_model="numpy")(function)  # type: ignore[return-value]
+        return compiler(cache=True)(function)  # type: ignore[no-any-return]
     except RuntimeError:  # there is nowhere to keep the machine code
-        return numba.njit(error_model="numpy")(function)  # type: ignore[return-value]
+        return compiler()(function)  # type: ignore[no-any-return]
 
 
 class Stall(IntEnum):
@@ -45,25 +49,8 @@ class Stall(IntEnum):
     FLAG = 10
 
 
-class Unit(NamedTuple):
-    """The constants of a compute unit, in cycles and bytes."""
-
-    slot: float
-    matrix_holds_vector: float
-    vector_latency: float
-    branch_cycles: float
-    barrier_cycles: float
-    scalar_latency: float
-    memory_issue: float
-    lds_ports: float
-    lds_rate: float
-    lds_latency: float
-    l1_rate: float
-    l1_latency: float
-    l2_latency: float
-    tag_rate: float
-    window_bytes: float
-
+UNIT = np.dtype([(name, "f8") for name in (*Constants.__annotations__, "slot", "lds_rate")])
+"""A device's constants, the cycles between a wave's instructions, and LDS's bytes a cycle."""
 
 ROUTE = np.dtype([("latency", "f8"), ("near", "f8"), ("far", "f8"), ("cold", "f8")])
 """For a stream: cycles until a miss returns, and what a byte takes of L2, fabric and memory."""
@@ -110,15 +97,16 @@ def simulate(
     starts: Array,
     floors: Array,
     resident: int,
-    unit: Unit,
+    constants: Array,
     routes: Array,
     events: Array,
 ) -> float:
     """The cycles that `resident` copies of a workgroup take. Fills in the first one's `events`.
 
-    `floors`, unless empty, holds the elapsed time before which each step cannot start.
+    `floors`, unless empty, holds the elapsed time before which each step cannot start. `constants`
+    holds one `UNIT`, since Numba takes a millisecond to recognise a bare record.
     """
-    size = len(starts) - 1
+    unit, size = constants[0], len(starts) - 1
     count = size * resident
     waves, ready = np.zeros(count, _WAVE), np.zeros(count)
     for number in range(count):
@@ -153,40 +141,18 @@ def simulate(
             continue
         step = steps[at]
         cost = costs[step["op"]]
-        kind, counter = cost["kind"], cost["counter"]
+        kind = cost["kind"]
 
         # When can it start?
-        start, reason = now, 0
-        if step["after_vector"] or step["after_matrix"]:
-            for back in (step["after_vector"], step["after_matrix"]):
-                if back and results[number, (at - back) % HISTORY] > start:
-                    start, reason = results[number, (at - back) % HISTORY], Stall.DEPENDENCE.value
-        if counter >= 0:
-            for name, left in (
-                (counter, cost["most"]),
-                (cost["second_counter"], cost["second_most"]),
-            ):
-                if name >= 0 and counted[number, name] > left:
-                    entry = pending[number, name, (counted[number, name] - left - 1) % _COUNTED]
-                    if entry["done"] > start:
-                        start, reason = entry["done"], entry["reason"]
-        free, why = 0.0, 0
-        if kind == Kind.MATRIX or kind == Kind.VECTOR:
-            free, why = simd["vector"], Stall.VECTOR.value
-            if cost["matrix"] and simd["matrix"] >= free:
-                free, why = simd["matrix"], Stall.MATRIX.value
-        elif kind == Kind.SCALAR:
-            free = simd["scalar"]
-        elif kind == Kind.LDS:
-            free, why = memory["lds"] - _LDS_QUEUE, Stall.LDS_QUEUE.value
-        elif Kind.LOAD <= kind <= Kind.ATOMIC:
-            free = requests[(memory["requests"] - _MEMORY_QUEUE) % _REQUESTS]["started"]
-            why = Stall.MEMORY_QUEUE.value
-        elif Kind.BARRIER <= kind <= Kind.BARRIER_WAIT:
+        start, reason = _operands_ready(step, results, number, at, now)
+        if cost["counter"] >= 0:
+            start, reason = _counters_allow(cost, pending, counted, number, start, reason)
+        free, why = _unit_free(cost, simd, memory, requests)
+        if Kind.BARRIER <= kind <= Kind.BARRIER_WAIT:
             if kind != Kind.BARRIER_WAIT and wave["signalled"] <= wave["passed"]:
                 wave["signalled"] += 1
                 barrier["arrived"] += 1
-                barrier["opens"] = max(barrier["opens"], now + unit.barrier_cycles)
+                barrier["opens"] = max(barrier["opens"], now + unit["barrier_cycles"])
                 if barrier["arrived"] >= barrier["members"]:
                     _open(barrier, waves, ready, group * size, size)
             if kind != Kind.SIGNAL:
@@ -209,7 +175,7 @@ def simulate(
         stall = max(now - max(wave["since"], simd["matrix"]), 0.0)
         issue, done = float(cost["issue"]), now + cost["issue"]
         if kind == Kind.MATRIX:
-            held = max(min(unit.matrix_holds_vector, cost["matrix"]), cost["vector"])
+            held = max(min(unit["matrix_holds_vector"], cost["matrix"]), cost["vector"])
             done = simd["matrix"] = now + cost["matrix"]
             simd["vector"] = now + held
             results[number, at % HISTORY] = done
@@ -217,30 +183,26 @@ def simulate(
             done = simd["vector"] = now + cost["vector"]
             if cost["matrix"]:
                 simd["matrix"] = done
-            results[number, at % HISTORY] = done + unit.vector_latency - unit.slot
+            results[number, at % HISTORY] = done + unit["vector_latency"] - unit["slot"]
         elif kind == Kind.SCALAR:
             simd["scalar"] = done
         elif kind == Kind.BRANCH:
             jumps = at + 1 < wave["end"] and steps[at + 1]["op"] != step["op"] + 1
-            issue += unit.branch_cycles * jumps
+            issue += unit["branch_cycles"] * jumps
         elif kind == Kind.BARRIER or kind == Kind.BARRIER_WAIT:
             wave["passed"] += 1
         elif Kind.SCALAR_MEMORY <= kind <= Kind.ATOMIC:
             if kind == Kind.SCALAR_MEMORY:
-                done, why = now + unit.scalar_latency, Stall.SCALAR_MEMORY.value
+                done, why = now + unit["scalar_latency"], Stall.SCALAR_MEMORY.value
             elif kind == Kind.LDS:
-                memory["lds"] = max(memory["lds"], now) + max(step["size"], 2.0) / unit.lds_ports
-                done, why = memory["lds"] + unit.lds_latency, Stall.LDS.value
+                memory["lds"] = max(memory["lds"], now) + max(step["size"], 2.0) / unit["lds_ports"]
+                done, why = memory["lds"] + unit["lds_latency"], Stall.LDS.value
             else:
                 done = _request(memory, requests, step, routes[step["stream"]], unit, now)
-                issue, why = max(issue, unit.memory_issue), Stall.MEMORY.value
+                issue, why = max(issue, unit["memory_issue"]), Stall.MEMORY.value
                 if cost["through_lds"]:
-                    memory["lds"] = max(memory["lds"], now) + step["size"] / unit.lds_rate
-            before = pending[number, counter, (counted[number, counter] - 1) % _COUNTED]
-            entry = pending[number, counter, counted[number, counter] % _COUNTED]
-            entry["reason"] = why if done >= before["done"] else before["reason"]
-            entry["done"] = max(done, before["done"])
-            counted[number, counter] += 1
+                    memory["lds"] = max(memory["lds"], now) + step["size"] / unit["lds_rate"]
+            _count(pending, counted, number, cost["counter"], done, why)
             wave["drained"] = max(wave["drained"], done)
 
         wave["elapsed"] += step["weight"] * (now - wave["last"])
@@ -252,6 +214,62 @@ def simulate(
         ready[number] = wave["since"] = now + issue
         goes_on = alone and at + 1 < wave["end"] and costs[steps[at + 1]["op"]]["kind"] <= Kind.WAIT
     return longest
+
+
+@_compiled
+def _operands_ready(
+    step: Array, results: Array, number: int, at: int, now: float
+) -> tuple[float, int]:
+    """When the results of earlier arithmetic are there, and the stall if that is after `now`."""
+    start, reason = now, 0
+    for back in (step["after_vector"], step["after_matrix"]):
+        if back and results[number, (at - back) % HISTORY] > start:
+            start, reason = results[number, (at - back) % HISTORY], Stall.DEPENDENCE.value
+    return start, reason
+
+
+@_compiled
+def _counters_allow(
+    cost: Array, pending: Array, counted: Array, number: int, start: float, reason: int
+) -> tuple[float, int]:
+    """`start` and `reason`, put off until few enough of the wave's accesses are under way."""
+    first, second = (cost["counter"], cost["most"]), (cost["second_counter"], cost["second_most"])
+    for counter, most in (first, second):
+        if counter >= 0 and counted[number, counter] > most:
+            entry = pending[number, counter, (counted[number, counter] - most - 1) % _COUNTED]
+            if entry["done"] > start:
+                start, reason = entry["done"], entry["reason"]
+    return start, reason
+
+
+@_compiled
+def _unit_free(cost: Array, simd: Array, memory: Array, requests: Array) -> tuple[float, int]:
+    """When the instruction's unit can take it, and what waiting for that is called."""
+    kind, free, why = cost["kind"], 0.0, 0
+    if kind == Kind.MATRIX or kind == Kind.VECTOR:
+        free, why = simd["vector"], Stall.VECTOR.value
+        if cost["matrix"] and simd["matrix"] >= free:
+            free, why = simd["matrix"], Stall.MATRIX.value
+    elif kind == Kind.SCALAR:
+        free = simd["scalar"]
+    elif kind == Kind.LDS:
+        free, why = memory["lds"] - _LDS_QUEUE, Stall.LDS_QUEUE.value
+    elif Kind.LOAD <= kind <= Kind.ATOMIC:
+        free = requests[(memory["requests"] - _MEMORY_QUEUE) % _REQUESTS]["started"]
+        why = Stall.MEMORY_QUEUE.value
+    return free, why
+
+
+@_compiled
+def _count(
+    pending: Array, counted: Array, number: int, counter: int, done: float, why: int
+) -> None:
+    """Put an access on a counter, which it leaves no sooner than the one before."""
+    before = pending[number, counter, (counted[number, counter] - 1) % _COUNTED]
+    entry = pending[number, counter, counted[number, counter] % _COUNTED]
+    entry["reason"] = why if done >= before["done"] else before["reason"]
+    entry["done"] = max(done, before["done"])
+    counted[number, counter] += 1
 
 
 @_compiled
@@ -278,27 +296,27 @@ def _open(barrier: Array, waves: Array, ready: Array, first: int, size: int) -> 
 
 @_compiled
 def _request(
-    memory: Array, requests: Array, step: Array, route: Array, unit: Unit, now: float
+    memory: Array, requests: Array, step: Array, route: Array, unit: Array, now: float
 ) -> float:
     """Send a vector memory instruction down the pipeline, and say when it completes."""
     start, size = max(now, memory["l1"]), step["near"]
     while memory["oldest"] < memory["requests"]:
         oldest = requests[memory["oldest"] % _REQUESTS]
         crowded = memory["requests"] - memory["oldest"] >= _REQUESTS - 1
-        fits = memory["in_flight"] + size <= unit.window_bytes
+        fits = memory["in_flight"] + size <= unit["window_bytes"]
         if oldest["done"] > start and fits and not crowded:
             break
         start = max(start, oldest["done"])
         memory["in_flight"] -= oldest["size"]
         memory["oldest"] += 1
-    memory["l1"] = start + max(step["size"] / unit.l1_rate, step["tags"] / unit.tag_rate)
-    done = memory["l1"] + unit.l1_latency
+    memory["l1"] = start + max(step["size"] / unit["l1_rate"], step["tags"] / unit["tag_rate"])
+    done = memory["l1"] + unit["l1_latency"]
     if size:
         memory["near"] = max(memory["near"], start) + size * route["near"]
         memory["far"] = max(memory["far"], start) + step["fresh"] * route["far"]
         memory["cold"] = max(memory["cold"], start) + step["fresh"] * route["cold"]
         served = max(memory["l1"], memory["near"], memory["far"], memory["cold"])
-        done = served + (route["latency"] if step["fresh"] else unit.l2_latency)
+        done = served + (route["latency"] if step["fresh"] else unit["l2_latency"])
     done = memory["returned"] = max(done, memory["returned"])
     request = requests[memory["requests"] % _REQUESTS]
     request["started"], request["done"], request["size"] = start, done, size

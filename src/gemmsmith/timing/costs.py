@@ -182,4 +182,6 @@ def _wait(op: Op, slot: int) -> Cost:
     if not named:
         return Cost(Kind.IDLE, slot)
     (counter, most), (second, second_most) = named[0], named[-1]
-    return Cost(Kind.WAIT, slot, 0, 0, 0, 0, counter, most, second, second_most)
+    return Cost(
+        Kind.WAIT, slot, counter=counter, most=most, second_counter=second, second_most=second_most
+    )

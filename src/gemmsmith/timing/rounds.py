@@ -54,7 +54,7 @@ class Round:
 def simulate(
     trace: Trace,
     resident: int,
-    unit: core.Unit,
+    unit: Array,
     routes: Array,
     writers: dict[Trace, Round] | None = None,
 ) -> Round:

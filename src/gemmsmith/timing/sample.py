@@ -7,6 +7,8 @@ grid, which shows how workgroups differ. Others are run only if the sample waits
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -50,8 +52,8 @@ class _Stuck(Exception):
 def sample(code: CodeObject, launch: Launch, device: Device, shares_k: bool = False) -> Sample:
     """The launch's buffers are left as they were.
 
-    A caller who knows that workgroups share tiles says `shares_k`. That changes no result, and
-    saves the run that would find it out.
+    `shares_k` says that the workgroups of a tile probably count themselves in at one counter.
+    Right or wrong, it changes no result: it only chooses which sample is tried first.
     """
     kernel = code.kernel(launch.kernel)
     validate(launch, kernel, code.machine)
@@ -59,36 +61,39 @@ def sample(code: CodeObject, launch: Launch, device: Device, shares_k: bool = Fa
         raise GemmsmithError(f"the grid {list(launch.grid)} is empty. There is nothing to time.")
     waves = -(-prod(launch.block) // kernel.wave_size)
     occupancy = occupancy_of(kernel, waves, kernel.lds_bytes + launch.lds, device)
-    with_data, tickets, guessing = False, shares_k, shares_k
-    while True:
-        sampler = _Sampler(code, launch, device, occupancy, with_data, tickets)
-        try:
-            cohort = sampler.run()
-            if guessing and (sampler.walker.has_several_jobs or not sampler.shows_tickets(cohort)):
-                tickets = guessing = False
-            elif tickets or not sampler.lacks_siblings:
-                return sampler.summarise(cohort)
-            else:
-                tickets = True
-        except (NeedsData, _Stuck):
-            if with_data:
-                raise GemmsmithError(
-                    f"{code.name} cannot be timed: it waits for ever, at a barrier or for a flag "
-                    f"that none of up to {choice.MOST_HELPERS:,} other workgroups sets. "
-                    "Run `gemmsmith check` on the launch."
-                ) from None
-            with_data = True
-        finally:
-            sampler.walker.close()
+    sampler = partial(_Sampler, code, launch, device, occupancy)
+    for with_data in (False, True):
+        with suppress(NeedsData, _Stuck):
+            return _smallest_sufficient(partial(sampler, with_data=with_data), shares_k)
+    raise GemmsmithError(
+        f"{code.name} cannot be timed: it waits for ever, at a barrier or for a flag that none of "
+        f"up to {choice.MOST_HELPERS:,} other workgroups sets. Run `gemmsmith check` on the launch."
+    )
+
+
+def _smallest_sufficient(sampler: Callable[..., _Sampler], widest_first: bool) -> Sample:
+    """The usual sample, or a wider one where that shows workgroups drawing tickets."""
+    if widest_first:
+        with sampler(tickets=True).running() as wide:
+            if wide.was_needed:
+                return wide.summarise()
+    with sampler(tickets=False).running() as usual:
+        if not usual.lacks_siblings:
+            return usual.summarise()
+    with sampler(tickets=True).running() as wide:
+        return wide.summarise()
 
 
 class _Sampler:
+    cohort: Cohort  # of the chosen workgroups, while `running`
+
     def __init__(
         self,
         code: CodeObject,
         launch: Launch,
         device: Device,
         occupancy: Occupancy,
+        *,
         with_data: bool,
         tickets: bool,
     ) -> None:
@@ -108,31 +113,36 @@ class _Sampler:
         self.streams: dict[tuple[Buffer | None, str], int] = {(None, "load"): 0}
         self.traces: dict[Runner, Traced] = {}
 
-    def run(self) -> Cohort:
+    @contextmanager
+    def running(self) -> Iterator[_Sampler]:
+        """Run the chosen workgroups. What they did can be asked until the block ends."""
         try:
-            cohort = self.walker.start(self._extents(self.chosen))
+            self.cohort = self.walker.start(self._extents(self.chosen))
             self.walker.run()
-            if cohort.batches:
-                self._run_helpers(cohort)
-            return cohort
-        finally:
+            if self.cohort.batches:
+                self._run_helpers(self.cohort)
             self.walker.memory.restore()
+            yield self
+        finally:
+            self.walker.close()
 
     @property
     def lacks_siblings(self) -> bool:
         """Workgroups with several jobs share them with their neighbours, which are sampled."""
-        walker = self.walker
-        return bool(walker.tickets) and not (self.has_everyone or walker.has_several_jobs)
+        recorder = self.walker.recorder
+        return bool(recorder.tickets) and not (self.has_everyone or recorder.has_several_jobs)
 
-    def shows_tickets(self, cohort: Cohort) -> bool:
-        """Whether the smaller sample, taken without a thought of tickets, would draw some."""
-        groups = self._groups(self._choose(False).everyone)
-        return not self._counters(cohort).keys().isdisjoint(groups)
+    @property
+    def was_needed(self) -> bool:
+        """Of a wider sample: whether the usual one, which it holds, would have called for it."""
+        usual = self._groups(self._choose(False).everyone)
+        drew_tickets = not self._counters().keys().isdisjoint(usual)
+        return drew_tickets and not self.walker.recorder.has_several_jobs
 
-    def _counters(self, cohort: Cohort) -> dict[int, int]:
+    def _counters(self) -> dict[int, int]:
         """For each workgroup that drew tickets, the lowest address that it drew from."""
-        drawn = sorted(self.walker.tickets.items(), key=lambda ticket: -ticket[1])
-        waves = self.occupancy.waves
+        drawn = sorted(self.walker.recorder.tickets.items(), key=lambda ticket: -ticket[1])
+        waves, cohort = self.occupancy.waves, self.cohort
         return {each.wave // waves: address for each, address in drawn if each.cohort is cohort}
 
     def _extents(self, clusters: list[int]) -> list[Extent]:
@@ -149,8 +159,8 @@ class _Sampler:
                 return
         raise _Stuck
 
-    def summarise(self, cohort: Cohort) -> Sample:
-        waves = self.occupancy.waves
+    def summarise(self) -> Sample:
+        waves, cohort = self.occupancy.waves, self.cohort
         paths = self.walker.paths_of(cohort)
         busy = {id(path): _reaches_memory(path) for path in paths}
         works = np.array([busy[id(path)] for path in paths]).reshape(-1, waves).max(axis=1)
@@ -163,7 +173,7 @@ class _Sampler:
 
         spread = [group for group in self._groups(self.spread) if works[group]]
         spread = spread or np.flatnonzero(works).tolist()
-        counters = None if self.has_everyone else self._counters(cohort)
+        counters = None if self.has_everyone else self._counters()
         typical, heaviest, mean = typical_of(paths, works, spread, counters)
         traced, heavy = (self._trace(Runner(cohort, waves * n), 0) for n in (typical, heaviest))
         streams = self._streams(paths, typical, spread)

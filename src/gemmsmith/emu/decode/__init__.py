@@ -1,11 +1,26 @@
-"""Machine code to instructions, driven by the tables in `gemmsmith.isa.opcodes`."""
+"""Machine code to instructions, driven by the tables in `gemmsmith.isa.opcodes`.
+
+Start at `instruction`, which is what the rest of the emulator sees. `decoder` finds the table row,
+`operands` reads a field with the help of `codes`, `shapes` and `images`, and `printing` gives text.
+"""
 
 from gemmsmith.emu.decode.decoder import Decoder, decoder_for
-from gemmsmith.emu.decode.instruction import EXEC, M0, NULL, TTMP, VCC, File, Instruction, Operand
+from gemmsmith.emu.decode.instruction import (
+    EXEC,
+    M0,
+    MATRIX_NAMES,
+    NULL,
+    TTMP,
+    VCC,
+    File,
+    Instruction,
+    Operand,
+)
 
 __all__ = [
     "EXEC",
     "M0",
+    "MATRIX_NAMES",
     "NULL",
     "TTMP",
     "VCC",

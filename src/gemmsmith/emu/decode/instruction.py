@@ -38,6 +38,7 @@ NULL = 125
 EXEC = 126
 
 BANK_SIZE = 256
+MATRIX_NAMES = ("v_mfma_", "v_smfmac_", "v_wmma_", "v_swmmac_")  # how they start
 
 
 class File(Enum):

@@ -5,11 +5,11 @@ Sets of registers are integers with one bit a register, as in `emu.batch`.
 
 import re
 
-from gemmsmith.emu.batch import ACCUMULATORS, scalar_bits, vector_bits
-from gemmsmith.emu.decode import EXEC, M0, NULL, VCC, File, Instruction, Operand
+from gemmsmith.emu.batch import ACCUMULATORS, FIRST_VECTOR_BIT, scalar_bits, vector_bits
+from gemmsmith.emu.decode import EXEC, M0, MATRIX_NAMES, NULL, VCC, File, Instruction, Operand
 
 SCALARS = scalar_bits(0, 128)
-VECTORS = ~scalar_bits(0, 160)
+VECTORS = ~scalar_bits(0, FIRST_VECTOR_BIT)
 ACCUMULATOR_FILE = vector_bits(ACCUMULATORS, 256)
 EXEC_PAIR, VCC_PAIR, M0_BIT = scalar_bits(EXEC, 2), scalar_bits(VCC, 2), scalar_bits(M0)
 
@@ -18,7 +18,6 @@ _UNITS = {
     **dict.fromkeys(("vop1", "vop2", "vopc", "vop3", "vop3p", "vopd", "interp"), "valu"),
     **dict.fromkeys(("buffer", "tbuffer", "flat", "global", "scratch", "image"), "vmem"),
 }
-_MATRIX = ("v_mfma_", "v_smfmac_", "v_wmma_", "v_swmmac_")
 _TRANSCENDENTAL = re.compile(r"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos|tanh)_")
 _TAKES_MASK = re.compile(r"v_cndmask_|v_(add|sub|subrev)_co_ci_")
 _ALU_COUNTERS = {
@@ -52,7 +51,7 @@ class Traits:
         self.unit = _UNITS.get(inst.encoding, inst.encoding)  # or smem, ds, tensor, export
         self.is_valu = self.unit == "valu"
         self.is_memory = self.unit in ("vmem", "ds", "export")
-        self.is_matrix = inst.name.startswith(_MATRIX) and "dst" in inst.operands
+        self.is_matrix = inst.name.startswith(MATRIX_NAMES) and "dst" in inst.operands
         self.is_transcendental = bool(_TRANSCENDENTAL.match(inst.name))
         self.wait_states = (inst.modifier("simm16") & 15) + 1 if inst.name == "s_nop" else 1
         self.values_read = self.mask_reads = self.writes = 0
