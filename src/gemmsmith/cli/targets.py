@@ -1,12 +1,18 @@
 """`gemmsmith targets`."""
 
+import re
 from dataclasses import asdict
-from typing import Annotated
+from itertools import groupby
+from textwrap import fill
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gemmsmith import api
 from gemmsmith.cli import common
+
+if TYPE_CHECKING:
+    from gemmsmith.api.listing import TargetInfo
 
 
 def targets(
@@ -18,21 +24,22 @@ def targets(
     if as_json:
         common.print_json({"targets": [asdict(target) for target in found]})
         return
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
+    for (wave_sizes, features, matrix_types), alike in groupby(found, _abilities):
+        _show(", ".join(f"{each.name} ({' '.join(each.devices)})" for each in alike))
+        waves = " or ".join(f"wave{size}" for size in wave_sizes)
+        _show(", ".join([waves, *features]), "    ")
+        if matrix_types:
+            _show(f"matrix unit: {' '.join(matrix_types)}", "    ")
+    print()
+    _show(f"Every target takes {' '.join(found[0].types)}.")
+    _show("Types that a matrix unit lacks are widened, or multiplied by the vector unit.")
 
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("Target", "Devices", "Waves", "Matrix unit takes", "Features"):
-        table.add_column(heading, overflow="fold")
-    for target in found:
-        table.add_row(
-            target.name,
-            " ".join(target.devices),
-            " ".join(map(str, target.wave_sizes)),
-            " ".join(target.matrix_types) or "-",
-            ", ".join(target.features),
-        )
-    Console().print(table)
-    print(f"Every target takes {' '.join(found[0].types)}.")
-    print("Types that a matrix unit lacks are widened, or multiplied by the vector unit.")
+
+def _abilities(target: "TargetInfo") -> tuple[list[int], list[str], list[str]]:
+    return target.wave_sizes, target.features, target.matrix_types
+
+
+def _show(text: str, indent: str = "") -> None:
+    """Within 80 columns, and never broken between a target and its devices."""
+    glued = re.sub(r" \([^)]*\)", lambda devices: devices[0].replace(" ", "\0"), text)
+    print(fill(glued, 79, initial_indent=indent, subsequent_indent=indent).replace("\0", " "))
