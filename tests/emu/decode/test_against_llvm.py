@@ -143,11 +143,18 @@ def our_text(decoder, data):
         return f"refused: {error}"
 
 
+def crashes_llvm(arch, data, text):
+    """Each crash that is not foreseen takes a dozen runs of llvm-mc to find."""
+    if arch in ("gfx90a", "gfx942") and len(data) > 4 + len(LITERAL):
+        return "0x1234" in text or "_sel:7" in text  # a literal, which no long encoding takes there
+    return "_sel:7" in text
+
+
 def disagreements(arch, wave_size, encodings):
     """Where the two texts differ, and do not assemble to the same bytes either."""
     decoder = decoder_for(arch, wave_size)
     texts = {data: our_text(decoder, data) for data in encodings}
-    safe = [data for data, text in texts.items() if "_sel:7" not in text]  # that crashes LLVM
+    safe = [data for data, text in texts.items() if not crashes_llvm(arch, data, text)]
     pairs = [
         (data, texts[data], theirs.partition(";")[0].strip())
         for data, theirs in zip(safe, disassemble(arch, wave_size, safe), strict=True)
