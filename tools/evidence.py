@@ -152,4 +152,5 @@ def page(seen):
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(confirmed([Path(each) for each in sys.argv[1:]])))
+    text = page(confirmed([Path(each) for each in sys.argv[1:]]))
+    PAGE.write_text(text, encoding="utf-8", newline="\n")

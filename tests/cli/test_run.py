@@ -8,7 +8,6 @@ import pytest
 
 from gemmsmith import api
 from gemmsmith.asm import llvm
-from gemmsmith.cli import main
 from tests.cli.counting import KERNEL, TARGET
 
 COUNTED = 1000 + np.arange(256)
@@ -28,13 +27,10 @@ def write_launch(folder, size=1024, *extra):
 
 
 @pytest.fixture
-def run(capsys):
-    def invoke(kernel, *options):
-        with pytest.raises(SystemExit) as stopped:
-            main(["run", kernel, "--launch", "launch.json", *options])
-        return stopped.value.code, *capsys.readouterr()
-
-    return invoke
+def run(command):
+    return lambda kernel, *options: command(
+        f"run {kernel} --launch launch.json {' '.join(options)}"
+    )
 
 
 def saved():

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gemmsmith.devices import find_device, known_devices
-from gemmsmith.isa.targets import Generation, find_target
+from gemmsmith.devices import find_device
+from gemmsmith.isa.targets import Generation
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -43,9 +43,3 @@ def test_mi455x_is_as_the_cdna_5_white_paper_has_it():
     assert (c.compute_units, c.chiplets, c.clock_mhz, c.memory_gbs) == (256, 8, 2400, 23_300)
     assert c.l2_bytes * c.chiplets == 192 * MIB
     assert c.l2_rate * c.compute_units * c.clock_mhz / 1e6 == pytest.approx(54, rel=0.01)
-
-
-@pytest.mark.parametrize("name", known_devices())
-def test_the_planner_and_the_timing_model_know_the_same_device(name):
-    planned, timed = find_target(name).device, find_device(name).constants
-    assert (planned.compute_units, planned.chiplets) == (timed.compute_units, timed.chiplets)

@@ -138,6 +138,10 @@ def table_text(family: Family) -> str:
 
 
 if __name__ == "__main__":
+    names = [family.name for family in FAMILIES]
+    if unknown := set(sys.argv[1:]) - set(names):
+        sys.exit(f"{', '.join(sorted(unknown))} is no family. Choose from: {', '.join(names)}.")
     for chosen in FAMILIES:
-        if chosen.name in sys.argv[1:] or not sys.argv[1:]:
-            (TABLES / f"{chosen.name}.txt").write_text(table_text(chosen), encoding="utf-8")
+        if chosen.name in (sys.argv[1:] or names):
+            path = TABLES / f"{chosen.name}.txt"
+            path.write_text(table_text(chosen), encoding="utf-8", newline="\n")

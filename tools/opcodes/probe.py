@@ -41,7 +41,7 @@ def tokens(form: Format, text: str | None) -> list[str]:
 
 
 def probes(form: Format, base: int) -> Iterator[int]:
-    """The variations of a valid encoding that `describe` needs answers for."""
+    """The variations of a valid encoding that `Opcode` needs answers for."""
     yield base
     for field in form.fields.values():
         yield _moved(field, base)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gemmsmith.api.benching import bench
     from gemmsmith.api.building import build
+    from gemmsmith.api.calibrating import calibrate
     from gemmsmith.api.checking import check
     from gemmsmith.api.exporting import export
     from gemmsmith.api.generating import gemm
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from gemmsmith.api.listing import targets
     from gemmsmith.api.multiplying import matmul, shuffle
     from gemmsmith.api.optimising import opt
-    from gemmsmith.api.profiling import calibrate, profile
+    from gemmsmith.api.profiling import profile
     from gemmsmith.api.running import run
     from gemmsmith.api.tuning import open_library, tune
 
@@ -43,7 +44,7 @@ __all__ = [
 _HOMES = {
     "bench": "benching",
     "build": "building",
-    "calibrate": "profiling",
+    "calibrate": "calibrating",
     "check": "checking",
     "export": "exporting",
     "gemm": "generating",

@@ -82,7 +82,8 @@ def _draft(code: emu.CodeObject, kernel: emu.Kernel) -> str:
 
 
 def _entry(parameter: Parameter) -> dict[str, object]:
-    entry: dict[str, object] = {"name": parameter.name} if parameter.name else {}
+    name = parameter.name.removesuffix(".coerce")  # clang's mark on HIP's pointers
+    entry: dict[str, object] = {"name": name} if name else {}
     entry["offset"] = parameter.offset
     if parameter.kind == "global_buffer":
         return entry | {"bytes": _BLANK}

@@ -113,10 +113,17 @@ class Target:
 
 
 def _cdna(
-    name: str, matrix: str, features: frozenset[Feature], *devices: Device, **sizes: int
+    name: str,
+    matrix: str,
+    features: frozenset[Feature],
+    *devices: Device,
+    lds_bytes: int = 64 << 10,
+    lds_banks: int = 32,
 ) -> Target:
-    fields = {"agprs": 256, "sgprs": 102, "simd_vgprs": 512} | sizes
-    return Target(name, Generation.GFX9, matrix, (64,), features, devices, **fields)
+    return Target(
+        name, Generation.GFX9, matrix, (64,), features, devices,
+        agprs=256, sgprs=102, simd_vgprs=512, lds_bytes=lds_bytes, lds_banks=lds_banks,
+    )  # fmt: skip
 
 
 def _rdna(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import NamedTuple
 
 from gemmsmith.report import charts, lds, summary
 from gemmsmith.report.markup import Child, Markup, element
@@ -18,34 +17,26 @@ _HEAD = Markup(
 _LONGEST_LINE = 300
 
 
-class Subject(NamedTuple):
-    estimate: Estimate
-    source: Sequence[str] = ()
-    """The lines of its assembly file, where the code's line numbers refer to one."""
-
-
-def page(subjects: Sequence[Subject]) -> str:
-    """A column for each subject. Like sections stand side by side."""
-    columns = [_sections(subject, f"k{number}") for number, subject in enumerate(subjects)]
+def page(estimates: Sequence[Estimate]) -> str:
+    """A column for each estimate. Like sections stand side by side."""
+    columns = [_sections(estimate, f"k{number}") for number, estimate in enumerate(estimates)]
     cells = [section for row in zip(*columns, strict=True) for section in row]
-    estimates = [subject.estimate for subject in subjects]
     verdict = [summary.comparison(*estimates)] if len(estimates) == 2 else []
     head = element(
         "head",
         _HEAD,
         element("title", "Profile of ", " and ".join(each.kernel for each in estimates)),
-        element("style", Markup(files(__package__).joinpath("page.css").read_text())),
+        element("style", Markup(files(__package__).joinpath("page.css").read_text("utf-8"))),
     )
     body = element(
         "body",
         (element("p", text, class_="verdict") for text in verdict),
-        element("main", cells, style=f"--columns: {len(subjects)}"),
+        element("main", cells, style=f"--columns: {len(estimates)}"),
     )
     return f"<!doctype html>\n{element('html', head, body, lang='en')}\n"
 
 
-def _sections(subject: Subject, prefix: str) -> list[Markup]:
-    estimate = subject.estimate
+def _sections(estimate: Estimate, prefix: str) -> list[Markup]:
     facts = summary.facts(estimate).items()
     overview = element(
         "header",
@@ -79,7 +70,7 @@ def _sections(subject: Subject, prefix: str) -> list[Markup]:
         _section(
             "Assembly",
             "What a typical workgroup executes, shaded by stall. A bar marks the main loop.",
-            element("div", _listing(subject, prefix), class_="listing"),
+            element("div", _listing(estimate, prefix), class_="listing"),
         ),
     ]
 
@@ -105,8 +96,8 @@ def _stalls(estimate: Estimate, prefix: str) -> Markup:
     return element("table", rows, class_="stalls") if rows else element("p", "None worth listing.")
 
 
-def _listing(subject: Subject, prefix: str) -> Markup:
-    estimate, source = subject
+def _listing(estimate: Estimate, prefix: str) -> Markup:
+    source = estimate.code.assembly.split("\n") if estimate.code.assembly else []
     traced, stalls = estimate.sampled.typical, estimate.stall_cycles
     first, last = traced.trace.loop.laps[-1]
     in_loop = set(traced.trace.steps["op"][first : last + 1].tolist())

@@ -25,12 +25,12 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def _compiled(function: _Function) -> _Function:
-    # Calls between these functions would count references to their arrays at every step.
+    # Inlined, or calls would count references to their arrays at every step.
     compiler = partial(numba.njit, error_model="numpy", inline="always")
     try:
-        return compiler(cache=True)(function)  # type: ignore[no-any-return]
+        return compiler(cache=True)(function)  # type: ignore[return-value]
     except RuntimeError:  # there is nowhere to keep the machine code
-        return compiler()(function)  # type: ignore[no-any-return]
+        return compiler()(function)  # type: ignore[return-value]
 
 
 class Stall(IntEnum):
@@ -247,13 +247,13 @@ def _unit_free(cost: Array, simd: Array, memory: Array, requests: Array) -> tupl
     """When the instruction's unit can take it, and what waiting for that is called."""
     kind, free, why = cost["kind"], 0.0, 0
     if kind == Kind.MATRIX or kind == Kind.VECTOR:
-        free, why = simd["vector"], Stall.VECTOR.value
+        free, why = float(simd["vector"]), Stall.VECTOR.value
         if cost["matrix"] and simd["matrix"] >= free:
-            free, why = simd["matrix"], Stall.MATRIX.value
+            free, why = float(simd["matrix"]), Stall.MATRIX.value
     elif kind == Kind.SCALAR:
-        free = simd["scalar"]
+        free = float(simd["scalar"])
     elif kind == Kind.LDS:
-        free, why = memory["lds"] - _LDS_QUEUE, Stall.LDS_QUEUE.value
+        free, why = float(memory["lds"]) - _LDS_QUEUE, Stall.LDS_QUEUE.value
     elif Kind.LOAD <= kind <= Kind.ATOMIC:
         free = requests[(memory["requests"] - _MEMORY_QUEUE) % _REQUESTS]["started"]
         why = Stall.MEMORY_QUEUE.value

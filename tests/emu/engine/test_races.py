@@ -33,6 +33,22 @@ def test_an_exchange_needs_a_wait_and_then_a_barrier(arch):
     assert late.kinds == ["lds-race"] and "A barrier lies between them" in late.message
 
 
+@pytest.mark.parametrize(
+    ("between", "mend"),
+    [
+        ("", "Put `s_waitcnt lgkmcnt(0)` and then a barrier on the way from that write to this"),
+        ("LDS(0)", "Put a barrier on the way from that write to this read, after the wait"),
+    ],
+)
+def test_the_mend_asks_only_for_what_is_missing(between, mend):
+    assert mend in run(exchange("gfx942", between), waves=2).message
+
+
+def test_no_barrier_mends_one_store_of_different_values():
+    code = build("gfx942", "v_and_b32 v4, 0xfc, v1\nds_write_b32 v4, v0", lds=256)
+    assert "give each wave its own place" in run(code, waves=2).message
+
+
 def test_a_split_barrier_covers_what_precedes_its_signal():
     code = exchange("gfx1201", "s_barrier_signal -1\nLDS(0)\ns_barrier_wait -1")
     assert kinds_in_any_order(code, waves=2) == ["lds-race"]

@@ -47,9 +47,7 @@ class Undefined:
         self._cohort = cohort
         self._declared = declared
         self.marks = Registers(waves, rows, lanes)
-        self._filled = (
-            0  # registers whose marks have been set up, which waits until they are needed
-        )
+        self._filled = 0  # registers whose marks have been set up, which waits until they are used
         self._origins: dict[int, tuple[Instruction, str]] = {}
 
     def step(self, op: Op, batch: Waves) -> None:
@@ -150,16 +148,10 @@ class Undefined:
             value_of(self.marks, bit)[batch.select] = (
                 value ^ first | value ^ second | compared.get(bit, 0)
             )
-        first = next(
-            (
-                bit
-                for bit, mark in zip(suspects, marks, strict=True)
-                if sources >> bit & 1 and mark.any()
-            ),
-            None,
-        )
-        if first is not None:
-            origin = self._origins.get(first) or (op.inst, register_name(first, op.machine))
+        marked = (bit for bit, mark in zip(suspects, marks, strict=True) if mark.any())
+        culprit = next((bit for bit in marked if sources >> bit & 1), None)
+        if culprit is not None:
+            origin = self._origins.get(culprit) or (op.inst, register_name(culprit, op.machine))
             self._origins |= dict.fromkeys(results, origin)
         self._settle(batch, op.writes)
 

@@ -2,7 +2,9 @@
 
 They depend only on the path of instructions that a wave takes, so the checker is an automaton. It
 works out each transition once, and a loop then costs one dictionary look-up an instruction.
-docs/hazards.md lists the rules.
+
+A `windows.Rule` is a pair of instructions, told apart by their `traits`. `cdna`, `mfma` and `rdna`
+list those, and `sequences` has what takes more than two. docs/hazards.md gives them in words.
 """
 
 from functools import cache

@@ -81,9 +81,19 @@ class Rule:
     gap: Callable[[Traits, Traits], int] | None = None  # where some pairs need less than that
     clock: Clock = WAIT_STATES
 
+    def length_after(self, opener: Traits) -> int:
+        """Of the window that this instruction opens."""
+        return self.length(opener) if callable(self.length) else self.length
 
-Window = tuple[Rule, Traits, int, int, int]
-"""A rule, the instruction that opened it, the registers at risk, its length and the time since."""
+
+class Window(NamedTuple):
+    """A rule that an earlier instruction has put in force."""
+
+    rule: Rule
+    opener: Traits
+    risk: int  # the registers
+    length: int
+    time: int  # since it opened
 
 
 class Windows:
@@ -97,7 +107,7 @@ class Windows:
     def step(self, state: tuple[Window, ...], later: Traits, found: Found) -> tuple[Window, ...]:
         """The windows that are open after an instruction, latest first."""
         opened = [
-            (rule, later, risk, rule.length(later) if callable(rule.length) else rule.length, 0)
+            Window(rule, later, risk, rule.length_after(later), 0)
             for rule in self.rules
             if (risk := rule.first(later))
         ]
@@ -115,7 +125,7 @@ class Windows:
             if earlier is not later:
                 time = rule.clock.advance(earlier, later, time)
                 if time < length:
-                    opened.append((rule, earlier, risk, length, time))
+                    opened.append(Window(rule, earlier, risk, length, time))
         if worst[0]:
             found.append(worst[1:])
         return tuple(opened)

@@ -25,16 +25,15 @@ class CodeObject:
         self.name = elf.name
         self.machine = machine
         self.arch = machine.arch
-        self.ecc = bool(
-            elf.flags & (_VERSION_3_ECC if elf.abi_version == _VERSION_3 else _ECC_MAY_BE_ON)
-        )
+        ecc_flag = _VERSION_3_ECC if elf.abi_version == _VERSION_3 else _ECC_MAY_BE_ON
+        self.ecc = bool(elf.flags & ecc_flag)
         self.image = elf.image()
         self.code_ranges = elf.code_ranges()
         self.pointers = list(elf.pointers())
         if any(place + 8 > len(self.image) for place, _ in self.pointers):
             raise elf.damaged("a relocation lies outside it")
         self.kernels = self._read_kernels(elf)
-        self.assembly = assembly
+        self.assembly = assembly  # the text that its lines refer to, where known
         self._lines = Lines(elf.data, assembly)
 
     def kernel(self, name: str | None = None) -> Kernel:
@@ -63,7 +62,7 @@ class CodeObject:
         """For a person: `line 96, from matmul.hip:12`, or with nothing better `at 0x17b8`."""
         line, source = self.line_at(address), self._lines.source_at(address)
         place = f"line {line}" if line else f"at {address:#x}"
-        return f"{place}, from {source}" if source else place
+        return f"{place}, {source}" if source else place
 
     def _read_kernels(self, elf: Elf) -> dict[str, Kernel]:
         kernels = {}

@@ -17,21 +17,28 @@ _LONGEST_NAME = 80
 
 class _Place(NamedTuple):
     file: str
-    line: int  # 0 for code that belongs to no line
+    line: int  # 0 for code that a compiler made of several lines
+    is_exact: bool = True
 
 
 _NOWHERE = _Place("", 0)
 
 
 class _Table:
-    """Each place holds from its key up to the next."""
+    """Each place holds from its key up to the next. One with no line takes that before it."""
 
     def __init__(self, places: Mapping[int, _Place]) -> None:
-        self._places, self._keys = places, sorted(places)
+        self._keys = sorted(places)
+        self._places: list[_Place] = []
+        for key in self._keys:
+            place = places[key]
+            if place.file and not place.line and self._places:
+                place = self._places[-1]._replace(is_exact=False)
+            self._places.append(place)
 
     def at(self, key: int) -> _Place:
         row = bisect_right(self._keys, key) - 1
-        return self._places[self._keys[row]] if row >= 0 else _NOWHERE
+        return self._places[row] if row >= 0 else _NOWHERE
 
 
 class Lines:
@@ -45,10 +52,12 @@ class Lines:
         return self._own.at(address).line or None
 
     def source_at(self, address: int) -> str | None:
-        """Such as `matmul.hip:12`, where a compiler was asked for debug information."""
+        """Such as `from matmul.hip:12` or `near matmul.hip:12`, where the compiler said."""
         line = self.line_at(address)
         place = self._declared.at(line) if line else self._compiled.at(address)
-        return f"{_short(place.file)}:{place.line}" if place.file and place.line else None
+        if not (place.file and place.line):
+            return None
+        return f"{'from' if place.is_exact else 'near'} {_short(place.file)}:{place.line}"
 
     @cached_property
     def _own(self) -> _Table:

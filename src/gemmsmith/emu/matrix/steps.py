@@ -17,9 +17,9 @@ from gemmsmith.emu.matrix.elements import ELEMENTS, Element, unpack
 from gemmsmith.emu.matrix.layouts import Indices, Places
 from gemmsmith.emu.matrix.operation import Input, NotModelled, Operation, Scale, describe
 from gemmsmith.emu.site import Reader, Site, Step
+from gemmsmith.emu.valu.numbers import F32, FP16_OVERFLOW
 
-_KEEP_F32_DENORMALS = 1 << 4  # bits of MODE
-_FP16_OVFL = 1 << 23
+_KEEP_F32_DENORMALS = F32.keeps_input_denormals
 _I32 = ELEMENTS["i32"]
 
 
@@ -40,7 +40,7 @@ def compile_matrix(site: Site) -> Step:
     add = _adder(operation)
 
     def step(batch: Batch) -> None:
-        if batch.mode & _FP16_OVFL and operation.follows_overflow_mode:
+        if batch.mode & FP16_OVERFLOW and operation.follows_overflow_mode:
             exact = product(batch, np.float64) + addend(batch)
             write(batch, _saturated(exact, operation.d))
         else:

@@ -33,11 +33,8 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "mskor": lambda old, mask, value: old & ~mask | value,
     "cmpswap": lambda old, value, expected: np.where(old == expected, value, old),
 }
-_ALIASES = {"storexchg": "swap", "cmpstore": "cmpswap", "csub": "sub_clamp", "pk_add": "add"}
-# Scalar atomics exist only where gfx9's names do, which carry the type in other ways.
-_SIGNED_STEMS = {"smin": "min", "smax": "max"}
-_UNSIGNED_STEMS = {"umin": "min", "umax": "max"}
-_NAME = re.compile(r"(?:ds_|.*_atomic_)(.+?)(?:_num)?(?:_rtn)?(?:_(bf|[biuf])(16|32|64)|_(x2))?")
+_ALIASES = {"storexchg": "swap", "cmpstore": "cmpswap", "pk_add": "add"}
+_NAME = re.compile(r"(?:ds_|.*_atomic_)(.+?)(?:_num)?(?:_rtn)?_(bf|[biuf])(16|32|64)")
 
 _PENDING_BITS = 29  # of a barrier in LDS, below its phase
 
@@ -47,10 +44,7 @@ def atomic_of(op: Op) -> Update:
     match = _NAME.fullmatch(op.inst.name)
     if not match:
         raise op.unsupported()
-    stem, letter, bits = match[1], match[2] or "u", int(match[3] or (64 if match[4] else 32))
-    if stem in _SIGNED_STEMS:
-        letter = "i"
-    stem = (_ALIASES | _SIGNED_STEMS | _UNSIGNED_STEMS).get(stem, stem)
+    stem, letter, bits = _ALIASES.get(match[1], match[1]), match[2], int(match[3])
     if stem not in _OPERATIONS:
         raise op.unsupported()
     operation, dtype, size = _OPERATIONS[stem], _dtype(letter, bits), max(bits // 8, 4)
@@ -61,9 +55,8 @@ def atomic_of(op: Op) -> Update:
 
     def running(values: Bytes) -> Bytes:
         assert isinstance(operation, np.ufunc)
-        return np.ascontiguousarray(operation.accumulate(values.view(dtype), 0, dtype)).view(
-            np.uint8
-        )
+        sums = operation.accumulate(values.view(dtype), 0, dtype)
+        return np.ascontiguousarray(sums).view(np.uint8)
 
     return Update(size, apply, running if isinstance(operation, np.ufunc) else None)
 

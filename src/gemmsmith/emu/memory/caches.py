@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gemmsmith.emu.checks.global_races import write_back
 from gemmsmith.emu.memory.scopes import has_device_scope
@@ -13,23 +13,29 @@ if TYPE_CHECKING:
 
 _LEVELS = {"buffer_gl0_inv": 0, "buffer_gl1_inv": 1}
 
-# The queue each joins, whether it invalidates, and whether it writes back.
+
+class _Effect(NamedTuple):
+    queue: str = ""  # that it joins
+    invalidates: bool = False
+    writes_back: bool = False
+
+
 _CACHE_INSTRUCTIONS = {
-    "buffer_wbinvl1": ("", True, False),
-    "buffer_wbinvl1_vol": ("", True, False),
-    "buffer_invl2": ("", False, False),
-    "buffer_gl0_inv": ("", True, False),
-    "buffer_gl1_inv": ("", True, False),
-    "buffer_inv": ("", True, False),
-    "buffer_wbl2": ("store", False, True),
-    "global_inv": ("load", True, False),
-    "global_wb": ("store", False, True),
-    "global_wbinv": ("store", True, True),
-    "s_dcache_inv": ("scalar", True, False),
-    "s_dcache_inv_vol": ("scalar", True, False),
-    "s_gl1_inv": ("scalar", False, False),
-    "s_dcache_wb": ("scalar", False, False),
-    "s_dcache_wb_vol": ("scalar", False, False),
+    "buffer_wbinvl1": _Effect(invalidates=True),
+    "buffer_wbinvl1_vol": _Effect(invalidates=True),
+    "buffer_invl2": _Effect(),
+    "buffer_gl0_inv": _Effect(invalidates=True),
+    "buffer_gl1_inv": _Effect(invalidates=True),
+    "buffer_inv": _Effect(invalidates=True),
+    "buffer_wbl2": _Effect("store", writes_back=True),
+    "global_inv": _Effect("load", invalidates=True),
+    "global_wb": _Effect("store", writes_back=True),
+    "global_wbinv": _Effect("store", invalidates=True, writes_back=True),
+    "s_dcache_inv": _Effect("scalar", invalidates=True),
+    "s_dcache_inv_vol": _Effect("scalar", invalidates=True),
+    "s_gl1_inv": _Effect("scalar"),
+    "s_dcache_wb": _Effect("scalar"),
+    "s_dcache_wb_vol": _Effect("scalar"),
 }
 
 

@@ -24,13 +24,8 @@ _WIDEST_PIECE = 16
 
 # Fields as (lowest bit, width), with the four groups laid end to end.
 _G1, _G2, _G3 = 128, 384, 512
-_COUNT, _WIDE_INDICES, _GATHER, _LDS_ADDRESS, _ADDRESS = (
-    (0, 2),
-    (30, 1),
-    (31, 1),
-    (32, 32),
-    (64, 57),
-)
+_COUNT, _WIDE_INDICES, _GATHER = (0, 2), (30, 1), (31, 1)
+_LDS_ADDRESS, _ADDRESS = (32, 32), (64, 57)
 _ELEMENT, _ARRIVES, _ITERATES, _PADS = (_G1 + 16, 2), (_G1 + 18, 1), (_G1 + 19, 1), (_G1 + 20, 1)
 _PAD_INTERVAL, _PAD_AMOUNT, _BARRIER = (_G1 + 22, 3), (_G1 + 25, 7), (_G1 + 32, 16)
 _LENGTHS = ((_G1 + 48, 32), (_G1 + 80, 32), (_G2, 32), (_G2 + 32, 32), (_G3 + 48, 32))

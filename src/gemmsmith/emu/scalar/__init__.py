@@ -1,4 +1,4 @@
-"""Scalar arithmetic, control flow and wave state."""
+"""Scalar arithmetic, control flow and wave state: a file for each kind of instruction."""
 
 from gemmsmith.emu.op import Action, Op
 from gemmsmith.emu.scalar.control import CONTROL

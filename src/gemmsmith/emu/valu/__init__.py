@@ -1,7 +1,8 @@
 """The vector ALU: every `v_` instruction but the matrix ones.
 
 Most instructions are rows of `Operation` tables, which `operation.py` wraps in the modifiers that
-all encodings share. The rest have a compiler of their own, listed here.
+all encodings share. The rest have a compiler of their own, listed here. `sources` and
+`results` are the two ends of any of them, and `numbers` has the types.
 """
 
 import re
