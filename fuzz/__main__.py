@@ -20,10 +20,13 @@ from pathlib import Path
 import atheris
 
 from fuzz.mutations import mutate
+from gemmsmith.asm import macros
 from gemmsmith.errors import GemmsmithError
 
 SECONDS_FOR_AN_INPUT = 10
 MOST_MEMORY = 4 << 30
+MOST_EXPANDED_LINES = 10_000
+"""The usual million take most of a minute to parse, which is work and no hang."""
 
 
 class Hang(BaseException):
@@ -99,6 +102,7 @@ def main():
     parser.add_argument("--cache", type=Path, default=Path(".fuzz_cache"))
     parser.add_argument("--replay", type=Path, help="read this input alone, with its traceback")
     args = parser.parse_args()
+    macros.MOST_EXPANDED_LINES = MOST_EXPANDED_LINES
     reader, folder = READERS[args.reader], args.cache / args.reader
     for name in ("work", "corpus", "faults"):
         (folder / name).mkdir(parents=True, exist_ok=True)

@@ -92,7 +92,6 @@ def _parse(path):
 
 @cache
 def _counting():
-
     return assemble(TARGET + KERNEL, "gfx942", lines=True)
 
 
@@ -138,7 +137,6 @@ def _arrays(folder):
 
 
 def _multiply(path):
-
     Call(kernel(tile="16x16").record, Operands(read_array(path), np.ones((4, 2)), None, 1, 0))
 
 

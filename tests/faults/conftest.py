@@ -3,13 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from gemmsmith.cli import main
 from tests.cli.counting import KERNEL, TARGET
 from tests.support.gemms import kernel
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(command, tmp_path, monkeypatch):
     """The current folder, with the inputs of every command."""
     work = tmp_path / "work"
     kernel(tile="16x16", amax=True).save(work / "k")
@@ -19,13 +18,3 @@ def folder(tmp_path, monkeypatch):
     args = [{"bytes": 1024, "save": "out/d.bin"}, {"bytes": 2048, "save": "out/e.bin"}]
     (work / "launch.json").write_text(json.dumps({"grid": [2], "block": [128], "args": args}))
     return work
-
-
-@pytest.fixture
-def command(capsys):
-    def invoke(line):
-        with pytest.raises(SystemExit) as stopped:
-            main(line.split())
-        return stopped.value.code, capsys.readouterr().err
-
-    return invoke

@@ -51,6 +51,21 @@ def test_standard_output_on_a_full_disk(tmp_path):
 
 
 def test_a_name_that_is_too_long(folder, command):
-    status, said = command(f"opt {'x' * 300}")
+    status, _, said = command(f"opt {'x' * 300}")
     assert status == 2
     assert "too long" in said
+
+
+def test_an_interrupt_during_the_first_imports():
+    program = """
+import sys
+class Interrupter:
+    def find_spec(name, *_):
+        if name == "typer":
+            raise KeyboardInterrupt
+sys.meta_path.insert(0, Interrupter)
+from gemmsmith.cli import main
+main(["--help"])
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")

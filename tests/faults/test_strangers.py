@@ -33,7 +33,7 @@ def test_a_pickle_is_not_opened(folder, command):
     np.save("a.npy", np.array([Marker()]), allow_pickle=True)
     with_argument(file="a.npy")
     for line in ("run count.s --launch launch.json", "matmul k --a a.npy --b a.npy -o d.npy"):
-        status, said = command(line)
+        status, _, said = command(line)
         assert status == 2
         assert "holds object values" in said
     assert not Path("unpickled").exists()
@@ -42,7 +42,7 @@ def test_a_pickle_is_not_opened(folder, command):
 @pytest.mark.parametrize("name", ["numpy.py", "x.PTH", "typer.abi3.so"])
 def test_a_buffer_is_not_saved_as_a_program(folder, command, name):
     with_argument(bytes=4, save=name)
-    assert "could run" in command("run count.s --launch launch.json")[1]
+    assert "could run" in command("run count.s --launch launch.json")[2]
     assert not Path(name).exists()
 
 

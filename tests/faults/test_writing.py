@@ -61,7 +61,7 @@ def test_a_full_disk(folder, command, monkeypatch, line):
 
     before = with_old_outputs(folder, line)
     monkeypatch.setattr(files, "_stage", cramped)
-    status, said = command(line)
+    status, _, said = command(line)
     assert (status, said.count("\n")) == (2, 1)
     assert said.startswith("error: cannot write")
     assert tree(folder) == before
@@ -72,7 +72,7 @@ def test_an_interrupt_among_the_files(folder, command, monkeypatch, line):
     before = with_old_outputs(folder, line)
     is_single = len(COMMANDS[line]) == 1
     fail_at(monkeypatch, "chmod" if is_single else "replace", 1, KeyboardInterrupt)
-    assert command(line) == (130, "")
+    assert command(line) == (130, "", "")
     assert tree(folder) == before
 
 
@@ -143,6 +143,6 @@ def test_one_output_does_not_take_the_place_of_another(folder, command, save):
 def test_no_room_for_llvm(folder, command, monkeypatch):
     fail_at(monkeypatch, "mkdir", 1, OSError(errno.ENOSPC, "No space"))
     monkeypatch.setattr("tempfile.tempdir", str(folder))
-    status, said = command("opt count.s")
+    status, _, said = command("opt count.s")
     assert status == 2
     assert "TMPDIR" in said

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gemmsmith.asm.llvm import diagnose
-from gemmsmith.cli import app
+from gemmsmith.cli.commands import app
 
 RUNS = [
     pytest.param(path, arguments, id=f"{path.stem}-{number}")

@@ -1,69 +1,14 @@
-"""The command line: one small file for each command, over the functions of `gemmsmith.api`."""
+"""The command line: one small file for each command, over the functions of `gemmsmith.api`.
+
+`commands` lists them, `common` holds what they share, and `faults` how they end. Each imports what
+is slow inside its function, so that `--help` loads none of it.
+"""
 
 import io
 import os
 import sys
-from typing import Annotated
 
-import typer
-
-from gemmsmith.cli import (
-    bench,
-    build,
-    check,
-    export,
-    gemm,
-    header,
-    matmul,
-    opt,
-    profile,
-    run,
-    targets,
-    tune,
-)
 from gemmsmith.cli.faults import reported
-
-app = typer.Typer(
-    help="Write, optimise, run and check GEMM kernels for AMD GPUs, with no GPU.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    gemm.gemm,
-    matmul.matmul,
-    run.run,
-    check.check,
-    opt.opt,
-    profile.profile,
-    profile.calibrate,
-    tune.tune,
-    build.build,
-    export.export,
-    header.header,
-    bench.bench,
-    targets.targets,
-):
-    app.command()(command)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"gemmsmith {version('gemmsmith')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Exit status: 0 fine, 1 a finding or a wrong result, 2 bad input or a refusal."""
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -73,4 +18,7 @@ def main(arguments: list[str] | None = None) -> None:
         # Users' names and paths are echoed, whatever the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     with reported():
+        # Imported here, so that Ctrl-C during the imports is as quiet as later.
+        from gemmsmith.cli.commands import app
+
         app(arguments, prog_name="gemmsmith")

@@ -1,12 +1,15 @@
 """Options and output that several commands share. Nothing here is slow to import."""
 
 import json
+import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import TextWrapper
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -100,10 +103,21 @@ def report(
             if finding.line is None and finding.address is not None:
                 place += f"+{finding.address:#x}"
             kind = typer.style(finding.kind, fg="red", bold=True)
-            typer.echo(f"{place}: {kind}: {finding.message}")
+            text = _wrapped(f"{place}: {finding.kind}: {finding.message}")
+            typer.echo(text.replace(f" {finding.kind}:", f" {kind}:", 1))
         typer.echo(summary)
     if findings:
         raise typer.Exit(1)
+
+
+def _wrapped(text: str) -> str:
+    """Never broken inside an instruction or its place, nor at all for a pipe or a file."""
+    if not (sys.stdout.isatty() or "COLUMNS" in os.environ):
+        return text
+    width = min(shutil.get_terminal_size().columns, 100)
+    wrapper = TextWrapper(width, "", "    ", break_long_words=False, break_on_hyphens=False)
+    glued = re.sub(r"`[^`]*`|\([^()]*\)", lambda part: part[0].replace(" ", "\0"), text)
+    return wrapper.fill(glued).replace("\0", " ")
 
 
 def counted(count: int, noun: str) -> str:
