@@ -115,5 +115,5 @@ def test_no_scheduler(monkeypatch):
             with pytest.raises(GemmsmithError, match="cannot reach a Dask scheduler"):
                 Pool(scheduler=address)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(GemmsmithError, match=r"gemmsmith\[dask\]"):
+    with pytest.raises(GemmsmithError, match="pip install distributed"):
         Pool(scheduler="")

@@ -3,9 +3,7 @@
 from importlib.util import find_spec
 
 if not find_spec("torch"):
-    raise ModuleNotFoundError(
-        'gemmsmith.torch needs PyTorch. Run: pip install "gemmsmith[torch]"', name="torch"
-    )
+    raise ModuleNotFoundError("gemmsmith.torch needs PyTorch. Run: pip install torch", name="torch")
 
 from gemmsmith.torch.functions import linear, matmul
 from gemmsmith.torch.layers import Linear, replace_linears

@@ -24,9 +24,7 @@ class Cluster:
         try:
             import distributed
         except ImportError as error:
-            raise GemmsmithError(
-                "--scheduler needs Dask. Run: pip install 'gemmsmith[dask]'"
-            ) from error
+            raise GemmsmithError("--scheduler needs Dask. Run: pip install distributed") from error
         self._address = address
         connect: Any = distributed.Client
         try:
