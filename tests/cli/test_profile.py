@@ -128,6 +128,7 @@ def test_a_device_is_refitted_from_measurements(run, folder, tmp_path):
         ("kernel,size,us\n" + "k,1x1x1,fast\n" * 6, "times.csv:2: us is 'fast'"),
         ("kernel,size,us\n" + "absent.co,1x1x1,3\n" * 6, "times.csv:2: cannot read"),
         ("kernel,size,us\n" + "k,1x1x1,4,5\n" * 6, "times.csv:2: the row has more cells"),
+        ("kernel,size,us\n" + ",1x1x1,3\n" * 6, "times.csv:2: the kernel is blank"),
         ("kernel;size;us\n" + "k;1x1x1;4,5\n" * 6, "times.csv:2: us is '4,5'"),
         ("kernel\tsize\tus\n" + "k\t1x1x1\tfast\n" * 6, "times.csv:2: us is 'fast'"),
     ],

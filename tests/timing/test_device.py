@@ -111,6 +111,8 @@ def test_what_a_file_inherits_is_only_assumed(tmp_path):
     ("text", "message"),
     [
         ("[[[", "not a device file"),
+        ("", "names no target"),
+        ("version = 2\nnew_key = 1", "has version 2, and this gemmsmith reads version 1"),
         ('arch = "gfx942"', "lacks compute_units"),
         ('like = "mi300"', "Did you mean mi300x"),
         ("like = 3", "wrong kind"),

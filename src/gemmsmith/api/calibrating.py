@@ -82,6 +82,8 @@ def _read_measurements(path: Path, device: Device) -> list[fit.Measured]:
             if any(map(str.strip, cells[len(columns) :])):
                 raise GemmsmithError("the row has more cells than columns. Write 4.5, not 4,5.")
             time_us = _microseconds(row["us"])
+            if not row["kernel"]:
+                raise GemmsmithError("the kernel is blank. Name it in every row.")
             if row["kernel"] not in opened:
                 opened[row["kernel"]] = open_timed(path.parent / row["kernel"], None)
             code, record = opened[row["kernel"]]

@@ -17,6 +17,7 @@ from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.files import read_text
 from gemmsmith.isa.targets import TARGETS, Target, plain_name
 
+VERSION = 1
 SOURCES = ("documented", "fitted", "assumed")
 _DATA = Path(__file__).parent
 _LARGEST_FILE = 1 << 20
@@ -128,7 +129,8 @@ class Device:
 
     def to_toml(self) -> str:
         """A file that stands alone."""
-        lines = [f"name = {json.dumps(self.name, ensure_ascii=False)}", f'arch = "{self.arch}"']
+        quoted = json.dumps(self.name, ensure_ascii=False)
+        lines = [f"version = {VERSION}", f"name = {quoted}", f'arch = "{self.arch}"']
         tables: dict[str, dict[str, float]] = {source: {} for source in SOURCES}
         for name, value in asdict(self.constants).items():
             tables[self.sources[name]][name] = value
@@ -182,7 +184,13 @@ def _shipped(name: str) -> Device:
 
 def _read(path: Path) -> Device:
     try:
-        return _parse(tomllib.loads(read_text(path, _LARGEST_FILE)), path.stem)
+        document = tomllib.loads(read_text(path, _LARGEST_FILE))
+        if (version := document.pop("version", VERSION)) not in (VERSION, str(VERSION)):
+            raise GemmsmithError(
+                f"{path} has version {version!r}, and this gemmsmith reads version {VERSION}. "
+                "Upgrade gemmsmith."
+            )
+        return _parse(document, path.stem)
     except (ValueError, RecursionError) as error:
         raise GemmsmithError(
             f"{path} is not a device file: {str(error).rstrip('.')}. See docs/profile.md."
@@ -203,6 +211,8 @@ def _parse(document: dict[str, Any], stem: str) -> Device:
         like = _shipped(plain_name(document["like"]))
         values, arch = asdict(like.constants), arch or like.arch
     sources = dict.fromkeys(values, "assumed")  # what holds for one device is a guess for another
+    if not arch:
+        raise ValueError('it names no target. Start from a device, as with like = "mi300x"')
     if arch not in TARGETS:
         raise ValueError(unknown_name("arch", arch, TARGETS))
     for source in SOURCES:
