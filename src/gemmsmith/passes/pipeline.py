@@ -28,6 +28,7 @@ from gemmsmith.passes.optimising.compact import compact_registers
 from gemmsmith.passes.optimising.dead_code import remove_dead_code
 from gemmsmith.passes.optimising.dual_issue import pair_instructions
 from gemmsmith.passes.optimising.fold import fold_constants
+from gemmsmith.passes.optimising.hoist import hoist_loads
 from gemmsmith.passes.optimising.merge import merge_accesses
 from gemmsmith.passes.optimising.moves import remove_moves
 from gemmsmith.passes.optimising.schedule import schedule
@@ -64,6 +65,7 @@ _ALL = (
     Pass("moves", "Remove redundant moves, and copies that users can do without", remove_moves),
     Pass("dead-code", "Remove what cannot run, and results that nothing uses", remove_dead_code),
     Pass("merge", "Merge adjacent memory accesses", merge_accesses),
+    Pass("hoist", "Issue the main loop's loads before its barriers", hoist_loads, reorders=True),
     Pass("schedule", "Reorder to hide latency behind matrix instructions", schedule, reorders=True),
     Pass("compact", "Renumber a kernel's registers where that raises occupancy", compact_registers),
     Pass(
@@ -145,7 +147,7 @@ def _run(listing: Listing, job: Job) -> bool:
             each.change(program)
             if each.reorders and _changed(program, old):
                 afresh |= {"waits", "hazards"}
-    if afresh - {"branches"} or _changed(program, before):
+    if afresh - {"branches"} or record.has_gaps or _changed(program, before):
         _derive(program, afresh, not record.has_gaps, before)
     return not record.has_gaps
 
