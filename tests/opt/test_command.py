@@ -1,6 +1,7 @@
 """`gemmsmith opt` as users call it."""
 
 import json
+import re
 import shutil
 import subprocess
 from itertools import takewhile
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from gemmsmith import api
+from gemmsmith.asm.llvm import assemble
 from gemmsmith.asm.parser import parse
 from gemmsmith.cli import main
 from gemmsmith.errors import GemmsmithError
@@ -91,7 +93,32 @@ def test_a_loop_that_passes_would_slow_is_left_alone(monkeypatch):
 
 def test_findings_that_the_input_had_are_not_held_against_it():
     stripped = RandomKernel(find_target("gfx942"), 0, careful=False, statements=5).text()
-    assert api.opt(source=stripped, verify=launch()).verified
+    result = api.opt(source=stripped, verify=launch())
+    assert result.verified
+    assert "the input has findings of its own" in result.warnings[0]
+
+
+def test_verifying_on_zeros_gets_a_warning(kernel):
+    assert api.opt(kernel, verify=launch()).warnings == []
+    zeros = launch()
+    zeros.args[0] = zeros.args[1]
+    source = re.sub(r".*global_store.*\n", "", kernel.read_text())
+    assert "all zeros" in api.opt(source=source, verify=zeros).warnings[0]
+
+
+def test_waits_that_the_input_lacks_are_added_and_reported():
+    source = "global_load_dword v1, v0, s[0:1]\nglobal_store_dword v0, v1, s[2:3]\ns_endpgm\n"
+    result = api.opt(source=source, arch="gfx942", passes=["branches"])
+    assert "s_waitcnt vmcnt(0)" in result.assembly
+    assert "waits are missing" in result.warnings[0]
+
+
+def test_the_suffix_asks_for_a_code_object(kernel):
+    out = kernel.with_name("out.HSACO")
+    result = api.opt(kernel, passes=["waits"], output=out)
+    assert out.read_bytes() == assemble(result.assembly, "gfx942")
+    with pytest.raises(GemmsmithError, match="would hold no kernel"):
+        api.opt(source="s_endpgm", arch="gfx942", output=out)
 
 
 def test_stats_stay_out_of_the_assembly(opt, kernel):
@@ -139,7 +166,7 @@ def test_bad_options_are_refused(opt, kernel, arguments, message):
 
 
 @pytest.mark.parametrize(
-    "unknown", ["s_movrels_b32 s0, s1", ".long 0xbf800000", "ds_write_b32 v0, v0 gds"]
+    "unknown", ["s_movrels_b32 s0, s1", ".long 0xffffffff", "ds_write_b32 v0, v0 gds"]
 )
 def test_unknown_effects_are_refused_inside_the_region_only(unknown):
     source = f"v_mov_b32 v1, 1\n{unknown}\nafter:\nv_mov_b32 v2, 2\ns_endpgm\n"

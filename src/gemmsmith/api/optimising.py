@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gemmsmith.asm import llvm
 from gemmsmith.asm.diff import unified_diff
 from gemmsmith.asm.listing import Listing, Printed, join_lines
 from gemmsmith.asm.macros import LARGEST_FILE
@@ -21,7 +23,8 @@ from gemmsmith.ir.program import Program
 from gemmsmith.passes import pipeline
 from gemmsmith.passes.analysis.census import census
 from gemmsmith.passes.region import choose_regions
-from gemmsmith.runtime.loop_cycles import lifted_loop, loop_cycles, run_guarded
+from gemmsmith.runtime.optimising.loop_cycles import lifted_loop, loop_cycles, run_guarded
+from gemmsmith.runtime.optimising.words import spelled_words
 
 if TYPE_CHECKING:
     from gemmsmith import emu
@@ -69,7 +72,8 @@ def opt(
     """Run `passes`, or with `optimise` the usual ones, on a file or on `source`.
 
     With neither it is a round trip. Passes touch only the code between the labels. `verify` is a
-    launch on which both versions must leave the same bits, with no new finding.
+    launch on which both versions must leave the same bits, with no new finding. An `output`
+    that ends in `.co` or `.hsaco` gets a code object.
     """
     if (file is None) == (source is None):
         raise GemmsmithError("give either an assembly file or its text as `source`.")
@@ -81,11 +85,12 @@ def opt(
     source = read_text(path, LARGEST_FILE) if source is None else source
     whole = from_label is None and to_label is None
 
-    def read() -> Listing:
-        return parse(source, name=str(path), arch=arch, wave=wave, folder=path.parent)
-
+    read = partial(parse, source, name=str(path), arch=arch, wave=wave, folder=path.parent)
     with collector_paused():
         listing = read()
+        if (chosen or optimise) and (spelled := spelled_words(listing)):
+            read = partial(read, replacements=spelled)
+            listing = read()
         before = listing.lines()
         _check(listing, before)
         target = listing.target
@@ -105,9 +110,16 @@ def opt(
             listing.warnings.append("a branch does not reach its label. Run --passes branches.")
         after = listing.lines() if chosen else before
         assembly = join_lines(after)
-    findings = [] if verify is None else _verify(listing, source, before, after, verify, limits)
+    findings = []
+    if verify is not None:
+        # The emulator brings NumPy, which takes longer to load than most files take to optimise.
+        from gemmsmith.runtime.optimising.verify import Version, compare_runs
+
+        # The input runs as written, so that a fault of the parser's shows too.
+        given = Version.printed(before) if listing.includes_files else Version(source)
+        findings = compare_runs(listing, given, Version.printed(after), verify, limits)
     if output is not None and not findings:
-        write_files({Path(output): assembly.encode()})
+        write_files({Path(output): _content(Path(output), assembly, listing)})
     return OptResult(
         assembly,
         listing.target.name,
@@ -118,6 +130,17 @@ def opt(
         verified=verify is not None and not findings,
         findings=findings,
     )
+
+
+def _content(output: Path, assembly: str, listing: Listing) -> bytes:
+    if output.suffix.lower() not in llvm.CODE_OBJECT_SUFFIXES:
+        return assembly.encode()
+    if not listing.descriptors:
+        raise GemmsmithError(
+            f"{listing.name} has no .amdhsa_kernel, so {output.name} would hold no kernel. "
+            "Write assembly (.s) instead."
+        )
+    return llvm.assemble(assembly, listing.target.name, name=listing.name)
 
 
 def _figures(program: Program) -> Figures:
@@ -143,37 +166,3 @@ def _check(listing: Listing, lines: list[Printed]) -> None:
                     f"{listing.name}:{branch.origin.line}: {label} is not defined, so everything "
                     "is taken to be live there."
                 )
-
-
-def _verify(
-    listing: Listing,
-    source: str,
-    before: list[Printed],
-    after: list[Printed],
-    launch: str | PathLike[str] | emu.Launch,
-    limits: emu.Limits | None,
-) -> list[emu.Finding]:
-    # The emulator brings NumPy, which takes longer to load than most files take to optimise.
-    from gemmsmith import emu
-    from gemmsmith.runtime.checking.compare import compare_runs
-    from gemmsmith.runtime.launches.file import read_launch
-    from gemmsmith.runtime.load import load_assembly
-
-    limits = limits or emu.Limits()
-    if not isinstance(launch, emu.Launch):
-        launch = read_launch(Path(launch), limits.memory).launch
-    arch, name = listing.target.name, listing.name
-    # The input runs as written, so that a fault of the parser's shows too.
-    as_written = not listing.includes_files
-    old = load_assembly(source if as_written else join_lines(before), arch, name=name)
-    new = load_assembly(join_lines(after), arch, name=name)
-    old_lines = (lambda line: line) if as_written else _source_lines(before)
-    return compare_runs(old, new, launch, limits, (old_lines, _source_lines(after)))
-
-
-def _source_lines(lines: list[Printed]) -> Callable[[int | None], int | None]:
-    def source_line(number: int | None) -> int | None:
-        origin = lines[number - 1].origin if number and number <= len(lines) else None
-        return origin.line if origin else None
-
-    return source_line

@@ -18,6 +18,7 @@ from gemmsmith.errors import GemmsmithError
 
 LLVM_VARIABLE = "GEMMSMITH_LLVM"
 TRIPLE = "amdgcn-amd-amdhsa"
+CODE_OBJECT_SUFFIXES = (".co", ".hsaco")
 SECONDS_ALLOWED = 120
 MOST_MEMORY = 4 << 30
 LARGEST_OUTPUT = 512 << 20
@@ -151,7 +152,7 @@ def _errors_of(command: list[str], folder: Path, name: str) -> str | None:
     with Popen(command, cwd=folder, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as process:
         try:
             _confine(process.pid)
-            said = process.communicate(timeout=SECONDS_ALLOWED)[1].decode(errors="replace").strip()
+            output = process.communicate(timeout=SECONDS_ALLOWED)[1]
         except TimeoutExpired as error:
             raise GemmsmithError(
                 f"{name}: LLVM took more than {SECONDS_ALLOWED} s. {_RUNAWAY}"
@@ -160,6 +161,7 @@ def _errors_of(command: list[str], folder: Path, name: str) -> str | None:
             process.kill()
     if process.returncode == 0:
         return None
+    said = output.decode(errors="replace").replace("\r\n", "\n").strip()
     if _EXHAUSTED.search(said) or process.returncode == -getattr(signal, "SIGXFSZ", 0):
         limits = f"{MOST_MEMORY >> 20:,} MiB of memory or {LARGEST_OUTPUT >> 20:,} MiB of output"
         raise GemmsmithError(f"{name}: LLVM needs more than its limit of {limits}. {_RUNAWAY}")

@@ -5,7 +5,8 @@ parser cannot understand of an instruction becomes a doubt on it, which passes r
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from sys import intern
 
@@ -25,16 +26,8 @@ from gemmsmith.isa.targets import Target, find_target
 LARGEST_FILL = 1 << 24
 
 _FILLERS = (
-    ".fill",
-    ".zero",
-    ".space",
-    ".skip",
-    ".org",
-    ".align",
-    ".balign",
-    ".p2align",
-    ".p2alignl",
-)
+    ".fill", ".zero", ".space", ".skip", ".org", ".align", ".balign", ".p2align", ".p2alignl",
+)  # fmt: skip
 _ASSIGNMENTS = (".set", ".equ", ".equiv")
 _COUNTED = ("s_waitcnt", "s_delay_alu", *ALU_WAITS)
 _DATA = re.compile(r"\.(long|int|[dq]?word|quad|short|[248]?byte|inst|fill|zero|space|skip|nops)")
@@ -49,8 +42,12 @@ def parse(
     arch: str | None = None,
     wave: int | None = None,
     folder: Path | None = None,
+    replacements: Mapping[int, Sequence[str]] | None = None,
 ) -> Listing:
-    """`arch` and `wave` are for a file that states neither. `folder` holds what it includes."""
+    """`arch` and `wave` are for a file that states neither. `folder` holds what it includes.
+
+    `replacements` are lines to read in place of statements, by their `Origin.order`.
+    """
     if "\0" in source:
         raise GemmsmithError(f"{name} is not a text file. Give assembly, not a code object.")
     source = source.replace("\r\n", "\n").replace("\r", "\n")
@@ -62,7 +59,8 @@ def parse(
     if arch and find_target(arch).name != target.name:
         raise GemmsmithError(f"{name} is written for {target.name}, not {arch}. Leave out --arch.")
     features = target_id[len(target_id.partition(":")[0]) :]
-    return _Parser(Listing(name, target, target.name + features), folder).run(source, wave)
+    parser = _Parser(Listing(name, target, target.name + features), folder)
+    return parser.run(source, wave, replacements or {})
 
 
 def _predefined(target: Target) -> dict[str, int]:
@@ -83,23 +81,15 @@ class _Parser:
         self.sections = [(True, True)]
         """Whether the section holds code, and whether the one before it did."""
 
-    def run(self, source: str, wave: int | None) -> Listing:
+    def run(
+        self, source: str, wave: int | None, replacements: Mapping[int, Sequence[str]]
+    ) -> Listing:
         lines = self.expander.expand(source)
         for order, line in enumerate(lines):
-            origin = Origin(order, line.number, line.text.rstrip())
-            word, rest = first_word(line.code)
-            if not word and not rest:
-                self.listing.notes.append(Note(origin))
-            elif (rest[:1] == ":" or not word) and (label := LABEL.match(line.code)):
-                self._label(label[1], origin)
-            elif rest[:1] == "=":
-                self._assign(word, rest[1:].strip(), origin)
-            elif word[:1] == ".":
-                self._directive(line, origin, lines)
-            elif word[:1].isalpha() or word[:1] == "_":
-                self.statements.append(self._instruction(line, word, rest, origin))
-            else:
-                raise syntax_error(self.listing.name, line, "expected an instruction or a label")
+            if order not in replacements:
+                self._statement(line, order, lines)
+            for text in replacements.get(order, ()):
+                self._statement(Line(line.number, text, text), order, lines)
         for descriptor in self.listing.descriptors.values():
             for key, expression in descriptor.expressions.items():
                 if (value := self.symbols.value_of(expression)) is not None:
@@ -107,6 +97,22 @@ class _Parser:
         self.listing.includes_files = self.expander.included
         build_programs(self.listing, self.statements, self.functions, wave)
         return self.listing
+
+    def _statement(self, line: Line, order: int, lines: Iterator[Line]) -> None:
+        origin = Origin(order, line.number, line.text.rstrip())
+        word, rest = first_word(line.code)
+        if not word and not rest:
+            self.listing.notes.append(Note(origin))
+        elif (rest[:1] == ":" or not word) and (label := LABEL.match(line.code)):
+            self._label(label[1], origin)
+        elif rest[:1] == "=":
+            self._assign(word, rest[1:].strip(), origin)
+        elif word[:1] == ".":
+            self._directive(line, origin, lines)
+        elif word[:1].isalpha() or word[:1] == "_":
+            self.statements.append(self._instruction(line, word, rest, origin))
+        else:
+            raise syntax_error(self.listing.name, line, "expected an instruction or a label")
 
     def _label(self, name: str, origin: Origin) -> None:
         self.symbols.defined.add(name)
@@ -130,7 +136,9 @@ class _Parser:
         partner = None
         if paired and "::" not in second:
             partner = self._instruction(line, *first_word(second), None)
-        return Instruction(mnemonic, operands, modifiers, line.comment, None, partner, origin)
+        return Instruction(
+            mnemonic, operands, modifiers, line.comment, partner=partner, origin=origin
+        )
 
     def _directive(self, line: Line, origin: Origin, lines: Iterator[Line]) -> None:
         word, rest = first_word(line.code)
@@ -144,10 +152,10 @@ class _Parser:
             descriptor = self.listing.descriptors[rest] = self._descriptor(line, rest, lines)
             self.listing.notes.append(Note(origin, descriptor))
         elif directive == ".amdgpu_metadata":
-            body = list(iter(lambda: _unless_end(next(lines)), None))
+            body = list(takewhile(lambda each: each.code != ".end_amdgpu_metadata", lines))
             self.listing.notes.append(Note(origin, read_metadata(body, line, self.listing.name)))
         elif self.sections[-1][0] and _DATA.fullmatch(directive):
-            doubt = "it is data among the instructions"
+            doubt = "it is data among the instructions, and cannot be spelled as instructions"
             self.statements.append(Instruction(directive, (rest,), origin=origin, doubt=doubt))
         else:
             self._follow_sections(directive, rest)
@@ -197,7 +205,3 @@ class _Parser:
                 descriptor.values[key] = value
         reason = "this is never closed. Add .end_amdhsa_kernel"
         raise syntax_error(self.listing.name, opening, reason)
-
-
-def _unless_end(line: Line) -> Line | None:
-    return None if line.code == ".end_amdgpu_metadata" else line

@@ -36,7 +36,8 @@ def opt(
         typer.Option("--emit-asm", help="Print the assembly, as is done without -o and --diff."),
     ] = False,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="Write the assembly here.")
+        Path | None,
+        typer.Option("-o", "--output", help="Write the assembly here, or a .co or .hsaco file."),
     ] = None,
     verify: Annotated[
         Path | None,

@@ -1,5 +1,7 @@
 """Mark what passes may change in parsed code, and note what the code around it relies on."""
 
+from itertools import accumulate
+
 from gemmsmith.asm.functions import FIXES_LAYOUT
 from gemmsmith.asm.listing import Listing
 from gemmsmith.errors import GemmsmithError, unknown_name
@@ -10,6 +12,8 @@ from gemmsmith.isa.targets import Feature
 from gemmsmith.isa.traits import Tag
 from gemmsmith.passes.lowering.hazards import LONGEST_HAZARD
 
+_SECOND_ENTRY = 256 // 4
+"""The most instructions that can stand before it."""
 _PADDING = ("s_nop", "s_code_end", ".")
 
 
@@ -75,15 +79,16 @@ def open_region(program: Program, span: set[int], name: str) -> Graph:
 
 
 def _preload_header(graph: Graph) -> int:
-    """A kernel with preloaded arguments has a second entry at byte 256, after these blocks."""
-    size = 0
-    for at, block in enumerate(graph.blocks):
-        size += len(block.instructions)
-        if not graph.falls_through(at) or size >= 64:
-            following = graph.blocks[at + 1 :]
-            code = (each for each in following if not _is_padding(each))
-            return graph.blocks.index(next(code, graph.blocks[-1]))
-    return 0
+    """A kernel with preloaded arguments has a second entry at byte 256, which no label marks.
+
+    Returns how many blocks must stay as they are: those that the first jumps over, or else all
+    that could begin by that byte.
+    """
+    sizes = accumulate((len(block.instructions) for block in graph.blocks), initial=0)
+    count = sum(size <= _SECOND_ENTRY for size in sizes)
+    if graph.blocks and not graph.falls_through(0) and graph.successors[0]:
+        return min(count, max(graph.successors[0]))
+    return count
 
 
 def _is_padding(block: Block) -> bool:

@@ -6,7 +6,7 @@
 | `library`, `pick` | A folder of tuned kernels, and choosing one for a size |
 | `load`, `documents`, `cache` | Reading code and versioned JSON; where results are kept |
 | `calls` | A GEMM call: from logical arrays to buffers and arguments, and back |
-| `checking` | NumPy's answer to a call, sweeps over sizes, and comparing two runs |
+| `checking` | NumPy's answer to a call, and sweeps over sizes |
 | `launches` | Any kernel's launch, from a launch file or from NumPy arrays |
-| `loop_cycles` | Timing a parsed kernel's main loop, for `opt` |
+| `optimising` | What `opt` needs of the emulator and the timing model |
 """

@@ -13,7 +13,6 @@ LARGEST_CODE_OBJECT = 512 << 20
 LARGEST_ASSEMBLY = 128 << 20
 
 _ASSEMBLY_SUFFIXES = (".s", ".asm", ".amdgcn")
-_CODE_OBJECT_SUFFIXES = (".co", ".hsaco")
 _METADATA_TARGET = re.compile(r"^\s*amdhsa\.target:.*?-(gfx\w+)", re.MULTILINE)
 _ELF_HEADER_BYTES = 64
 
@@ -30,7 +29,7 @@ def load_kernel(path: Path, arch: str | None = None) -> CodeObject:
     if path.suffix.lower() in _ASSEMBLY_SUFFIXES:
         return load_assembly(read_text(path, LARGEST_ASSEMBLY), arch, name=str(path))
     data = read_bytes(path, LARGEST_CODE_OBJECT)
-    if path.suffix.lower() not in _CODE_OBJECT_SUFFIXES and not data.startswith(b"\x7fELF"):
+    if path.suffix.lower() not in llvm.CODE_OBJECT_SUFFIXES and not data.startswith(b"\x7fELF"):
         raise GemmsmithError(
             f"{path} is not a kernel. Give a kernel folder, assembly (.s) or a code object "
             "(.co, .hsaco). Compile source code first, with -S -g."

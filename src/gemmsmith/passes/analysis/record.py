@@ -74,7 +74,7 @@ class Record:
         return Scoreboard(Snapshot(), self.traffic.queues, depths)
 
     def warnings(self) -> list[str]:
-        """The LDS orderings that cannot be known, and what is done about each."""
+        """Missing waits, and the LDS orderings that cannot be known."""
         places = [
             f"{kind} at {_lines(instructions)}"
             for kind, instructions in (
@@ -84,7 +84,8 @@ class Record:
             if instructions
         ]
         if not places:
-            return []
+            lacking = f"{self.program.name[:60]}: waits are missing from the input, and are added."
+            return [lacking] if self.has_gaps else []
         unknown = f"{self.program.name[:60]}: cannot know which LDS accesses must be complete for "
         outcome = (
             "Waits are missing from the input, so each now waits for all that are in flight."

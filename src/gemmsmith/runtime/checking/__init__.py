@@ -1,6 +1,5 @@
 """Whether a kernel's results are right.
 
 `sweep` runs a GEMM kernel at the sizes where faults hide, on operands from `samples`. `reference`
-holds a call's results to NumPy's, with `intervals` for the epilogue. `compare` needs no reference:
-it holds any kernel to an earlier version of itself.
+holds a call's results to NumPy's, with `intervals` for the epilogue.
 """
