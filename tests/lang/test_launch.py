@@ -1,6 +1,7 @@
 """Arguments, register limits, and `api.launch`."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,6 +41,22 @@ def test_a_late_argument_is_loaded_once_and_only_if_used():
     k.fetch("unused")
     Global(k.fetch("used")).store(k.fetch("used"))
     assert [name for name in mnemonics(k) if name.startswith("s_load")] == ["s_load_b64"]
+
+
+def test_a_finding_names_the_line_of_python():
+    short = np.zeros(8, np.uint32)
+    finding = api.launch(doubling(), 1, {"x": short, "y": short, "n": 9}).findings[0]
+    number = int(re.search(r"from test_launch\.py:(\d+)\)", finding.message)[1])
+    assert "x.load(4)" in Path(__file__).read_text().splitlines()[number - 1]
+    assert ".py:" not in api.gemm("gfx942", "f16", "TN", tile="32x32", check=False).kernel.assembly
+
+
+def test_a_saved_launch_repeats_the_call(tmp_path):
+    x, y = np.arange(8, dtype=np.uint32), np.zeros(8, np.uint32)
+    api.launch(doubling(), 1, {"x": x, "y": y, "n": 7}, save=tmp_path)
+    assert api.run(tmp_path / "kernel.co", tmp_path, check=True).findings == []
+    assert (tmp_path / "y.out.bin").read_bytes() == y.tobytes() != bytes(32)
+    assert api.check(tmp_path, tmp_path).findings == []
 
 
 def test_labels_take_a_prefix():

@@ -92,6 +92,10 @@ def test_conversions_and_numpy_constants(family):
         (lambda x, f: x.part(1), "no run of 1 from number 1"),
         (lambda x, f: x.k.registers(2) + 1, r"bits values have no `\+`"),
         (lambda x, f: x + kernel().thread, "different kernels"),
+        (lambda x, f: f**2, r"no `\*\*`\. Multiply"),
+        (lambda x, f: x[0], "cannot be indexed"),
+        (lambda x, f: x.k.shared(x, "tile"), "a Python number is needed"),
+        (lambda x, f: x.k.shared(4, "tile").load(np.float32), "Give a Kind"),
         (lambda x, f: x.named("a b"), "cannot name a register"),
     ],
 )

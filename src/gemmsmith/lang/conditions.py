@@ -23,7 +23,7 @@ class Condition:
     def __bool__(self) -> bool:
         raise GemmsmithError(
             "a condition is known only when the kernel runs. Use `with k.when(...)` for `if`, "
-            "and `&`, `|` and `~` for `and`, `or` and `not`."
+            "`&`, `|` and `~` for `and`, `or` and `not`, and x.max(y) for `max(x, y)`."
         )
 
     @property

@@ -13,6 +13,7 @@ from gemmsmith.ir.program import Block, Instruction, Operand
 from gemmsmith.ir.registers import EXEC, EXEC_LO, File, Reg, Virtual
 from gemmsmith.isa.dialect import dialect
 from gemmsmith.isa.targets import Feature, Target
+from gemmsmith.lang.authors import ACCESSES, author_line
 from gemmsmith.lang.lifetimes import Lifetimes
 from gemmsmith.lang.sources import SHORT_FORMS, Source, as_word, copier, is_literal, is_vector
 
@@ -137,7 +138,10 @@ class Emitter:
         if mnemonic not in self._spelled:
             spelled = self.dialect.spell(mnemonic)
             self._spelled |= {mnemonic: spelled, spelled: spelled}
-        instruction = Instruction(self._spelled[mnemonic], operands, modifiers, comment, regions)
+        mnemonic = self._spelled[mnemonic]
+        if not comment and mnemonic.startswith(ACCESSES):
+            comment = author_line()
+        instruction = Instruction(mnemonic, operands, modifiers, comment, regions)
         watched = self.lifetimes.watched
         for operand in operands:
             if type(operand) is Reg and operand.virtual in watched:

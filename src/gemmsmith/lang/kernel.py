@@ -1,5 +1,6 @@
 """A kernel being written: its arguments, its registers and LDS, and its lowering to assembly."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 
 from gemmsmith.asm.printer import print_program
@@ -159,7 +160,7 @@ class Kernel(Control):
 
     def shared(self, size: int, region: str) -> Lds:
         """`size` bytes of LDS, which barriers know as `region`."""
-        if size < 0:
+        if (size := operator.index(size)) < 0:
             raise GemmsmithError(f"{region} cannot have {size} bytes. Give 0 or more.")
         start = self.lds_bytes + -self.lds_bytes % 16
         if start + size > self.target.lds_bytes:

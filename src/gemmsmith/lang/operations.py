@@ -78,7 +78,12 @@ def require(name: str, x: Value, table: dict[str, Any]) -> Any:
     return table[name]
 
 
-_WAYS_OUT = {("/", False): "Divide u32 with `//`, or convert with .to(Kind.F32)."}
+_WAYS_OUT = {
+    ("/", False): "Divide u32 with `//`, or convert with .to(Kind.F32).",
+    ("**", False): "Multiply or shift.",
+    ("**", True): "Multiply, or use .sqrt(), .exp2() and .log2().",
+}
+"""By the operation, and whether the kind is a float."""
 
 
 def unary(name: str, x: Value) -> Value:

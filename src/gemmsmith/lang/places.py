@@ -7,6 +7,7 @@ offset too large for an instruction is added to the address first.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import ClassVar, Self
 
 from gemmsmith.errors import GemmsmithError, unknown_name
@@ -85,8 +86,12 @@ class Place(ABC):
         k = self.k
         if isinstance(size, str):
             kind, size = Kind(size), 4 * Kind(size).size
-        else:
+        elif isinstance(size, int | Integral):
             kind = Kind.U32 if size <= 4 else Kind.BITS
+        else:
+            raise GemmsmithError(
+                f"cannot load {size!r}. Give a Kind, such as Kind.F32, or a number of bytes."
+            )
         if not 0 < size <= _LARGEST_TRANSFER:
             raise GemmsmithError(f"cannot load {size} bytes. Load 1 to {_LARGEST_TRANSFER:,}.")
         if high:

@@ -8,6 +8,7 @@ the cheapest multiply and proves a constant division exact. `operations` picks t
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from typing import NoReturn
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File, Reg
@@ -82,6 +83,12 @@ class Value:
         raise GemmsmithError(
             "a value is known only when the kernel runs, and a Python number is needed here. "
             "For `range`, use k.each."
+        )
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise GemmsmithError(
+            "a value cannot be indexed. For memory, use Global(pointer, byte_offset).load(kind). "
+            "For its own registers, use .part() or .split()."
         )
 
     @property
@@ -238,6 +245,7 @@ class Value:
     __itruediv__, __ifloordiv__, __imod__ = _augmented("/"), _augmented("//"), _augmented("%")
     __iand__, __ior__, __ixor__ = _augmented("&"), _augmented("|"), _augmented("^")
     __ilshift__, __irshift__ = _augmented("<<"), _augmented(">>")
+    __pow__, __rpow__ = _operator("**"), _reflected("**")  # Only to be refused.
     ceil_div = _operator("ceil_div")
     times_high = _operator("times_high")
     """The upper word of the unsigned 64-bit product."""

@@ -126,14 +126,16 @@ def write_launch(
     *,
     outputs: Collection[Buffer] = (),
     types: Mapping[int, str] | None = None,
+    beside: Mapping[Path, Content] | None = None,
 ) -> Path:
     """Write `folder/launch.json` and the buffers as they are now. Call it before the run.
 
     A buffer named A goes to `a.bin`; if it is among `outputs`, a run saves it to `a.out.bin`.
     `types` says how to spell the values at some positions, such as `{7: "f32"}`.
+    The files of `beside` are written with them, all or none.
     """
     entries = []
-    contents: dict[Path, Content] = {}
+    contents = dict(beside or {})
     numbers: dict[Buffer, int] = {}
     stems: set[str] = set()
     for number, argument in enumerate(launch.args):
