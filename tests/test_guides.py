@@ -25,6 +25,14 @@ def test_guide(page, tmp_path):
     assert follow(page, folder, **variables) > 0
 
 
+@pytest.mark.sweep
+def test_readme(command, tmp_path):
+    page = ROOT / "README.md"
+    first = re.search(r"bin/gemmsmith (.*)", page.read_text(encoding="utf-8"))[1]
+    assert command(first)[0] == 0
+    assert follow(page, tmp_path) == 2
+
+
 def test_a_transcript_is_held_to_the_output():
     (first, second) = commands_in("$ a \\\n  b  # exits 1\none ... three\n...\nfour\n$ c\n")
     assert (first.status, second.status, second.shown) == (1, 0, [])
