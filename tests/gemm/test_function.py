@@ -2,6 +2,7 @@
 
 # ruff: noqa: F821, F722
 
+import json
 import math
 import re
 from types import SimpleNamespace
@@ -78,6 +79,15 @@ def test_names_types_and_defaults_as_people_write_them():
     assert "slices of K" not in built.assembly
     result = matmul(built, A, B, inputs={"a_scale": whole(M)})
     assert np.array_equal(result.d, scaled(PRODUCT, whole(M)[:, None]))
+
+
+def test_an_infinite_default_is_stored_as_standard_json(tmp_path):
+    def masked(x, keep: "mn:i8", floor: "value" = -np.inf):
+        return np.where(keep, x, floor)
+
+    fused(masked).save(tmp_path)
+    json.loads((tmp_path / "kernel.json").read_bytes(), parse_constant=pytest.fail)
+    assert np.array_equal(matmul(tmp_path, A, B, inputs={"keep": C}).d, masked(PRODUCT, C))
 
 
 def taking(name, annotation="m"):

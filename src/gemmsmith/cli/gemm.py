@@ -107,7 +107,7 @@ def gemm(
         as_json,
         folder=None if result.findings else output,
         checked=result.checked,
-        kernel=record.model_dump(mode="json"),
+        kernel=record.as_dict(),
     )
 
 

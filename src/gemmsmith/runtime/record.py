@@ -32,7 +32,7 @@ _Digits = Annotated[
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
 
 
 class ArgumentRecord(_Model):
@@ -192,8 +192,13 @@ class KernelRecord(_Model):
         width = self.grid_width
         return max(1, min(workgroups, width)), max(1, -(-workgroups // width)), 1
 
+    def as_dict(self) -> dict[str, object]:
+        """JSON has no infinity, so a default of one is the text `Infinity`."""
+        keys: dict[str, object] = json.loads(self.model_dump_json())
+        return keys
+
     def to_json(self) -> str:
-        return _spelled(self.model_dump(mode="json"), "") + "\n"
+        return _spelled(self.as_dict(), "") + "\n"
 
 
 def _spelled(value: object, indent: str) -> str:
