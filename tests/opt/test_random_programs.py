@@ -12,6 +12,7 @@ from gemmsmith.passes.lowering.finish import finish
 from tests.support.random_programs import RandomKernel, outcome
 
 MAIN = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
+LIKE_GFX942 = ("gfx90a", "gfx950")
 ONE_OF_EACH = (*MAIN, "gfx908", "gfx1010", "gfx1030", "gfx1151")
 
 
@@ -53,9 +54,11 @@ def judge(target, seed, *, each_pass):
     check(tight, optimise=True)
 
 
-@pytest.mark.parametrize("target", [find_target(name) for name in MAIN], ids=MAIN)
-def test_passes_keep_results(target):
-    judge(target, 1, each_pass=False)
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=[pytest.mark.sweep] * (each in LIKE_GFX942)) for each in MAIN]
+)
+def test_passes_keep_results(name):
+    judge(find_target(name), 1, each_pass=False)
 
 
 @pytest.mark.parametrize("name", ["gfx942", "gfx1250"])

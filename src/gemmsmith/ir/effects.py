@@ -49,6 +49,8 @@ class Effects:
         "results", "source", "tags", "traits", "unit", "write_mask",
     )  # fmt: skip
 
+    source: tuple[tuple[Operand, ...], str, tuple[str, ...], Target]
+    """The operands, mnemonic, modifiers and target that it was worked out from."""
     traits: Traits
     unit: Unit
     tags: frozenset[Tag]
@@ -69,7 +71,13 @@ class Effects:
         operands = instruction.operands
         self.instruction = instruction
         self.source = (operands, instruction.mnemonic, instruction.modifiers, target)
-        key = (*self.source[1:3], len(operands), target.name, target.wave_sizes)
+        key = (
+            instruction.mnemonic,
+            instruction.modifiers,
+            len(operands),
+            target.name,
+            target.wave_sizes,
+        )
         plan = _opaque_plan(instruction, target) if instruction.doubt else _PLANS.get(key)
         if plan is None:
             plan = _PLANS[key] = _plan_for(instruction, target)
@@ -108,19 +116,20 @@ class Effects:
     @property
     def reads(self) -> tuple[Reg, ...]:
         """With any result that it adds to or merges into."""
-        operands, results = self.source[0], self.results
+        (operands, _, _, target), results = self.source, self.results
         kept = _registers(operands[:results])
         if not self.plan.keeps_results:
             kept = tuple(each for each in kept if each.form == HIGH_HALF)
         own = kept + _registers(operands[results:]) + self.plan.reads
         partner = self.instruction.partner
-        return own + effects(partner, self.source[3]).reads if partner else own
+        return own + effects(partner, target).reads if partner else own
 
     @property
     def writes(self) -> tuple[Reg, ...]:
-        own = _registers(self.source[0][: self.results]) + self.plan.writes
+        operands, _, _, target = self.source
+        own = _registers(operands[: self.results]) + self.plan.writes
         partner = self.instruction.partner
-        return own + effects(partner, self.source[3]).writes if partner else own
+        return own + effects(partner, target).writes if partner else own
 
 
 def _registers(operands: tuple[Operand, ...]) -> tuple[Reg, ...]:

@@ -68,6 +68,11 @@ class Reg(NamedTuple):
             return 0
         return ((1 << self.size) - 1) << (FIRST_BIT[self.file] + self.start)
 
+    @property
+    def bare(self) -> "Reg":
+        """The same physical registers, with no symbol and no operand modifier."""
+        return Reg(self.file, self.start, self.size)
+
     def part(self, offset: int, size: int = 1) -> "Reg":
         if offset < 0 or offset + size > self.size:
             raise IndexError(f"registers {offset}..{offset + size - 1} of a run of {self.size}")

@@ -1,6 +1,7 @@
 """The results of comparisons: one truth for the wave, or one for each lane."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File, Reg
@@ -10,15 +11,24 @@ from gemmsmith.lang.sources import Source, is_vector
 _OPPOSITES = {"eq": "lg", "lg": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
 
+class Test(NamedTuple):
+    """A scalar comparison, in the parts of `s_cmp_lt_u32 left, right`."""
+
+    relation: str
+    kind: str
+    left: Source
+    right: Source
+
+
 @dataclass(frozen=True)
 class Condition:
     """Combine with `&`, `|` and `~`. Use in `Kernel.when`, in loops, or in `Kernel.select`."""
 
     k: Emitter
     lanes: Reg | None = None
-    test: tuple[str, str, Source, Source] | None = None
-    """A scalar relation, its type and operands. It is evaluated where it is used, since the
-    one condition code is overwritten by most scalar instructions."""
+    test: Test | None = None
+    """It is evaluated where it is used, since most scalar instructions overwrite the one
+    condition code."""
 
     def __bool__(self) -> bool:
         raise GemmsmithError(
@@ -50,7 +60,7 @@ class Condition:
             return self
         if k.lane_mask is not None:
             lanes = k.salu(k.for_masks("s_and"), lanes, k.exec, size=k.mask_size)
-        return Condition(k, test=("lg", f"u{k.target.wave_size}", lanes, 0))
+        return Condition(k, test=Test("lg", f"u{k.target.wave_size}", lanes, 0))
 
     def all(self) -> "Condition":
         """Whether it holds in every active lane."""
@@ -76,7 +86,7 @@ class Condition:
     def __invert__(self) -> "Condition":
         k = self.k
         if self.test:
-            return Condition(k, test=(_OPPOSITES[self.test[0]], *self.test[1:]))
+            return Condition(k, test=self.test._replace(relation=_OPPOSITES[self.test.relation]))
         others = k.salu(k.for_masks("s_and_not1"), k.exec, self.mask(), size=k.mask_size)
         return Condition(k, others)
 
@@ -92,13 +102,13 @@ class Condition:
         k = self.k
         if self.uniform and other.uniform:
             both = k.salu(f"{stem}_b32", self.choose(1, 0), other.choose(1, 0))
-            return Condition(k, test=("lg", "u32", both, 0))
+            return Condition(k, test=Test("lg", "u32", both, 0))
         return Condition(k, k.salu(k.for_masks(stem), self.mask(), other.mask(), size=k.mask_size))
 
 
 def as_condition(k: Emitter, truth: Condition | bool) -> Condition:
     if isinstance(truth, bool):
-        return Condition(k, test=("lg", "u32", int(truth), 0))
+        return Condition(k, test=Test("lg", "u32", int(truth), 0))
     if not isinstance(truth, Condition) or truth.k is not k:
         raise GemmsmithError(
             "this is not a condition of this kernel. Compare two of its values, as in `x != 0`; "
@@ -110,7 +120,7 @@ def as_condition(k: Emitter, truth: Condition | bool) -> Condition:
 def compare(k: Emitter, relation: str, kind: str, left: Source, right: Source) -> Condition:
     if kind in ("u32", "i32") and not is_vector(left) and not is_vector(right):
         left, right = (k.snapshot(each) if type(each) is Reg else each for each in (left, right))
-        return Condition(k, test=(relation, kind, left, right))
+        return Condition(k, test=Test(relation, kind, left, right))
     if relation == "lg":
         relation = "neq" if kind.startswith("f") else "ne"
     mnemonic = f"v_cmp_{relation}_{kind}"

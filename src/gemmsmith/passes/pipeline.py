@@ -46,6 +46,7 @@ class Pass(NamedTuple):
     """None for one that derives what stands between instructions."""
     suits: Callable[[Target], bool] = lambda target: True
     reorders: bool = False
+    needs_whole_kernel: bool = False
 
 
 def _has_banks(target: Target) -> bool:
@@ -67,9 +68,18 @@ _ALL = (
     Pass("merge", "Merge adjacent memory accesses", merge_accesses),
     Pass("hoist", "Issue the main loop's loads before its barriers", hoist_loads, reorders=True),
     Pass("schedule", "Reorder to hide latency behind matrix instructions", schedule, reorders=True),
-    Pass("compact", "Renumber a kernel's registers where that raises occupancy", compact_registers),
     Pass(
-        "bank-order", "Reorder for fewer bank switches (gfx1250)", order_for_banks, _has_banks, True
+        "compact",
+        "Renumber a kernel's registers where that raises occupancy",
+        compact_registers,
+        needs_whole_kernel=True,
+    ),
+    Pass(
+        "bank-order",
+        "Reorder for fewer bank switches (gfx1250)",
+        order_for_banks,
+        _has_banks,
+        reorders=True,
     ),
     Pass("dual-issue", "Pair vector instructions (gfx11 on, wave32)", pair_instructions, _pairs),
     Pass("waits", "Derive waits afresh, as few and as late as is safe"),
@@ -96,7 +106,9 @@ def _key(name: str) -> str:
 def usual_passes(target: Target, *, whole: bool) -> list[Pass]:
     """What `-O` runs."""
     return [
-        each for each in PASSES.values() if each.suits(target) and (whole or each.name != "compact")
+        each
+        for each in PASSES.values()
+        if each.suits(target) and (whole or not each.needs_whole_kernel)
     ]
 
 
@@ -108,8 +120,10 @@ def suitable(passes: Sequence[Pass], listing: Listing, *, whole: bool) -> list[P
         if not each.suits(target):
             mode = f"{target.name} in wave{target.wave_size}"
             listing.warnings.append(f"{each.name} has no work on {mode}.")
-        elif each.name == "compact" and not whole:
-            listing.warnings.append("compact needs a whole kernel, so it is not run on a region.")
+        elif each.needs_whole_kernel and not whole:
+            listing.warnings.append(
+                f"{each.name} needs a whole kernel, so it is not run on a region."
+            )
         else:
             chosen.append(each)
     return chosen

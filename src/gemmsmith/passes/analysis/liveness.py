@@ -14,6 +14,7 @@ from gemmsmith.ir.registers import EVERYTHING, EXEC, SCALARS, VECTORS
 from gemmsmith.isa.traits import Tag
 
 Live = tuple[int, int]
+"""The registers whose active lanes matter, then those whose inactive lanes do."""
 
 _EXEC = EXEC.mask
 _ACROSS_LANES, _ORDERED = Tag.ACROSS_LANES, Tag.ORDERED

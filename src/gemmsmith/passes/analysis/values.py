@@ -133,8 +133,9 @@ def result_of(found: Effects, facts: Facts) -> Fact | None:
     sources = found.instruction.operands[1:]
     values = [constant(source, facts) for source in sources]
     if name in MOVES:
-        copied = sources[0] if type(sources[0]) is Reg and sources[0].mask & ORDINARY else None
-        return copied and Reg(*copied[:3]) if values[0] is None else values[0]
+        if type(copied := sources[0]) is Reg and values[0] is None:
+            return copied.bare if copied.mask & ORDINARY else None
+        return values[0]
     operation = OPERATIONS[name]
     if None not in values:
         return operation.compute(*values) & WORD

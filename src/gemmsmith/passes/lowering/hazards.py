@@ -109,7 +109,8 @@ class Window:
         if not earlier or not earlier & (later := PARTS[row.later](second)):
             return False
         if row.across:
-            return any(row.across in entry[-1].tags and entry[1] > time for entry in self.recent)
+            between = (found for _, issued, _, _, found in self.recent if issued > time)
+            return any(row.across in found.tags for found in between)
         return row.chained is None or row.chained == (earlier == later)
 
     def states_in(self, found: Effects) -> int:

@@ -64,7 +64,7 @@ def _operands(instruction: Instruction) -> list[Reg]:
 
 
 def _runs(program: Program) -> Runs:
-    named = {Reg(*each[:3]) for i in program.instructions() for each in _operands(i)}
+    named = {each.bare for i in program.instructions() for each in _operands(i)}
     runs: Runs = []
     for register in sorted(named):
         if runs and runs[-1].mask & register.mask:

@@ -34,7 +34,7 @@ def _is_idle(found: Effects, facts: Facts) -> bool:
         return False
     source = found.instruction.operands[1]
     if type(source) is Reg and (
-        source.mask == result.mask or facts.get(source.mask) == Reg(*result[:3])
+        source.mask == result.mask or facts.get(source.mask) == result.bare
     ):
         return True
     value = result_of(found, facts)

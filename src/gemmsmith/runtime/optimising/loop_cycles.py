@@ -6,7 +6,6 @@ file costs no more than a short one.
 
 from collections.abc import Callable
 from functools import lru_cache
-from math import inf
 
 from gemmsmith.asm import llvm
 from gemmsmith.asm.listing import Listing
@@ -74,35 +73,49 @@ def run_guarded(
     """Start again with less for each kernel whose main loop comes out slower by the timing model.
 
     First nothing is reordered, and then the loop is left alone. A kernel that lacked waits is
-    slower for good reason.
+    slower for good reason. Passes work in place, so `read` parses the input again for each try.
     """
-    arch, warnings = listing.target.name, list(listing.warnings)
-    places = [listing.programs.index(job.program) for job in jobs]
-    loops = [(main_loop(Graph(job.program)), lifted_loop(job.program)) for job in jobs]
+    warnings, has_far_branches = list(listing.warnings), listing.has_far_branches
+    originals = [_Original(listing, job.program) for job in jobs]
     while True:
         mended = pipeline.run_passes(listing, jobs)
-        lesser = list(jobs)
-        for at, (job, (loop, old)) in enumerate(zip(jobs, loops, strict=True)):
-            if loop is None or job.program in mended or (new := lifted_loop(job.program)) == old:
-                continue
-            span = set(range(loop.first, loop.last + 1))
-            if not span & job.blocks or (loop_cycles(new, arch) or 0) <= (
-                loop_cycles(old, arch) or inf
-            ):
-                continue
-            if any(each.reorders for each in job.passes):
-                lesser[at] = job._replace(passes=[each for each in job.passes if not each.reorders])
-                continue
-            passes = [each for each in job.passes if each.name != "compact"]
-            lesser[at] = job._replace(blocks=job.blocks - span, passes=passes)
-            warnings.append(
-                f"{job.program.name[:60]}: the main loop is left as it is, since passes made it "
-                "slower by the timing model. --passes runs them regardless."
-            )
+        lesser = [
+            original.lesser(job, warnings)
+            if job.program not in mended and original.is_slowed_by(job)
+            else job
+            for job, original in zip(jobs, originals, strict=True)
+        ]
         if lesser == jobs:
             return listing, jobs
-        has_far_branches, listing = listing.has_far_branches, read()
+        listing = read()
         listing.warnings, listing.has_far_branches = list(warnings), has_far_branches
         jobs = [
-            j._replace(program=listing.programs[at]) for j, at in zip(lesser, places, strict=True)
+            job._replace(program=listing.programs[original.place])
+            for job, original in zip(lesser, originals, strict=True)
         ]
+
+
+class _Original:
+    """A kernel's main loop before any pass."""
+
+    def __init__(self, listing: Listing, program: Program) -> None:
+        self.place = listing.programs.index(program)
+        loop = main_loop(Graph(program))
+        self.blocks = set(range(loop.first, loop.last + 1)) if loop else set()
+        self.lifted = lifted_loop(program)
+
+    def is_slowed_by(self, job: pipeline.Job) -> bool:
+        if not self.blocks & job.blocks or (lifted := lifted_loop(job.program)) == self.lifted:
+            return False
+        old, new = (loop_cycles(each, job.program.target.name) for each in (self.lifted, lifted))
+        return bool(old and new and new > old)
+
+    def lesser(self, job: pipeline.Job, warnings: list[str]) -> pipeline.Job:
+        if any(each.reorders for each in job.passes):
+            return job._replace(passes=[each for each in job.passes if not each.reorders])
+        warnings.append(
+            f"{job.program.name[:60]}: the main loop is left as it is, since passes made it "
+            "slower by the timing model. --passes runs them regardless."
+        )
+        passes = [each for each in job.passes if not each.needs_whole_kernel]
+        return job._replace(blocks=job.blocks - self.blocks, passes=passes)
