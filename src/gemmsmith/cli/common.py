@@ -116,7 +116,9 @@ def _wrapped(text: str) -> str:
         return text
     width = min(shutil.get_terminal_size().columns, 100)
     wrapper = TextWrapper(width, "", "    ", break_long_words=False, break_on_hyphens=False)
-    glued = re.sub(r"`[^`]*`|\([^()]*\)", lambda part: part[0].replace(" ", "\0"), text)
+    glued = re.sub(
+        r"`[^`]*`( \([^()]*\))?|\([^()]*\)", lambda part: part[0].replace(" ", "\0"), text
+    )
     return wrapper.fill(glued).replace("\0", " ")
 
 
