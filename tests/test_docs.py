@@ -2,9 +2,11 @@
 
 import re
 from pathlib import Path
+from pkgutil import iter_modules
 
 import pytest
 
+import gemmsmith
 from tools import manual
 
 ROOT = Path(__file__).parents[1]
@@ -49,3 +51,12 @@ def test_the_readme_leads_to_every_page():
         (ROOT / name).resolve() for name in re.findall(r"\((docs/[\w./-]+)", text_of(PAGES[0]))
     }
     assert {page.resolve() for page in PAGES[1:]} <= linked
+
+
+def test_the_architecture_lists_every_package():
+    table = (
+        text_of(ROOT / "docs" / "architecture.md").partition("## Packages")[2].partition("##")[0]
+    )
+    firsts = " ".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
+    present = {each.name for each in iter_modules(gemmsmith.__path__)} - {"__main__"}
+    assert set(re.findall(r"`(\w+)`", firsts)) == present

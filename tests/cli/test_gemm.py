@@ -178,3 +178,11 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     western = os.environ | {"PYTHONIOENCODING": "cp1252"}
     out = subprocess.check_output([sys.executable, "-c", program, *line], env=western)
     assert rb"\u6838" in out
+
+
+@pytest.mark.parametrize(
+    "line", ["gemm --arch gfx942", "tune --device mi300x 8x8x8", "build a.yaml"]
+)
+def test_a_setting_in_two_spellings(command, line):
+    status, _, said = command(f"{line} --set mac=fma --set MAC=dot2 -o out")
+    assert (status, said) == (2, "error: mac is given as both dot2 and fma. Keep one.\n")

@@ -201,17 +201,22 @@ def test_a_program_launches_each_kernel_through_hip(library, tmp_path, stand_in,
 
 
 def test_the_command_and_two_headers_in_one_program(command, tmp_path):
-    def scaled(x, new: "m", unix: "value" = 2.5):  # noqa: F821
-        return x * new + unix
+    def scaled(x, new: "m", unix: "value" = 2.5, floor: "value" = -np.inf):  # noqa: F821
+        return np.maximum(x * new + unix, floor)
 
     kernel(epilogue=scaled).save("k")
     status, said, _ = command("header k -o 4-bit.gemm.h")
     assert (status, said.splitlines()[1].split()[0]) == (0, "gemm_4_bit_gemm_plan_size")
     status, said, _ = command("header k -o other.h --name mine --no-code --json")
-    assert json.loads(said)["problems"] == {"mine": "bf16 x bf16 -> bf16, TN, with new, unix"}
+    assert json.loads(said)["problems"] == {
+        "mine": "bf16 x bf16 -> bf16, TN, with new, unix, floor"
+    }
     assert Path("other.h").stat().st_size < Path("4-bit.gemm.h").stat().st_size / 2
     source = """#include "4-bit.gemm.h"\n#include "other.h"\n#include "other.h"
-        int main() { return mine_defaults().arg_unix != 2.5f || mine_defaults().arg_new; }\n"""
+        int main() {
+          mine_operands x = mine_defaults();
+          return x.arg_unix != 2.5f || x.arg_new || x.floor != -INFINITY;
+        }\n"""
     subprocess.run([compile_source(tmp_path, "c++", source, "-std=gnu++17")], check=True)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.gemm.abi.kinds import ABIS
 from gemmsmith.gemm.options import parse_values
-from gemmsmith.gemm.request import as_text
+from gemmsmith.gemm.request import joined_settings
 from gemmsmith.isa.targets import find_target
 from gemmsmith.spec.formats import find_format
 from gemmsmith.tensile.builder import Builder
@@ -51,9 +51,7 @@ def build(
         raise GemmsmithError("--check-all and --no-check contradict each other. Keep one.")
     if (folder := Path(output)).exists() and not folder.is_dir():
         raise GemmsmithError(f"{folder} is a file. Give a folder to write into.")
-    given = {name.lower(): as_text(value) for name, value in (settings or {}).items()}
-    if abi is not None and given.setdefault("abi", abi.lower()) != abi.lower():
-        raise GemmsmithError(f"abi is given as both {abi} and {given['abi']}. Keep one.")
+    given = joined_settings(settings, abi=abi)
     parse_values(given, find_format)
     if given.get("abi", ABIS[0]) not in ABIS:
         raise unknown_name("ABI", given["abi"], ABIS)

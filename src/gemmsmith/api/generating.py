@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.generate import generate
-from gemmsmith.gemm.request import Request, as_text
+from gemmsmith.gemm.request import Request, as_text, joined_settings
 from gemmsmith.runtime.build import build
 from gemmsmith.runtime.folder import GemmKernel
 from gemmsmith.spec.problem import parse_size
@@ -50,17 +49,9 @@ def gemm(
 
     It is saved in the folder `output`, if that is given and the check finds nothing.
     """
-    given = {name.lower(): as_text(value) for name, value in (settings or {}).items()}
-    for name, value in (
-        ("split_k", split_k),
-        ("stream_k", stream_k or None),
-        ("activation", activation),
-        ("abi", abi),
-    ):
-        if value is not None and given.setdefault(name, as_text(value)) != as_text(value):
-            raise GemmsmithError(
-                f"{name} is given as both {as_text(value)} and {given[name]}. Keep one."
-            )
+    given = joined_settings(
+        settings, split_k=split_k, stream_k=stream_k or None, activation=activation, abi=abi
+    )
     if bias:
         given.setdefault("bias", "m")
     request = Request(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from gemmsmith.devices import Device, find_device
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.gemm.request import Request, as_text
+from gemmsmith.gemm.request import Request, joined_settings
 from gemmsmith.runtime.cache import cache_folder
 from gemmsmith.runtime.library import (
     Library,
@@ -81,7 +81,10 @@ def tune(
     if not 1 <= candidates <= MOST_CANDIDATES:
         raise GemmsmithError(f"--candidates is {candidates}. Give 1 to {MOST_CANDIDATES:,}.")
     defaults = Request(device.arch, type, layout, type_b, out_type, None, sparse, block_scales)
-    defaults = defaults.with_settings(_settings(settings or {}, bias, activation))
+    given = joined_settings(settings, activation=activation or None)
+    if bias:
+        given.setdefault("bias", "m")
+    defaults = defaults.with_settings(given)
     demands, skipped = read_demands(shapes, defaults)
     problems = len({each.request for each in demands})
     if max_kernels is not None and max_kernels < problems:
@@ -106,15 +109,6 @@ def tune(
         for each in found
     ]
     return TuneResult(library, device, tuned, skipped + search.skipped, findings, dict(shop.done))
-
-
-def _settings(settings: Mapping[str, object], bias: bool, activation: str | None) -> dict[str, str]:
-    given = {name.lower(): as_text(value) for name, value in settings.items()}
-    if activation and given.setdefault("activation", as_text(activation)) != as_text(activation):
-        raise GemmsmithError(
-            f"activation is given as both {activation} and {given['activation']}. Keep one."
-        )
-    return {"bias": "m"} | given if bias else given
 
 
 def _measurer(device: Device) -> "Measure":

@@ -17,7 +17,6 @@ _USER_SGPRS = {
     "private_segment_size": 1,
     "kernarg_preload_length": 1,
 }
-_MOST_WAVES = {"cdna1": 10, "cdna2": 8, "cdna3": 8, "cdna4": 8}
 
 
 class RegisterCounts(NamedTuple):
@@ -81,14 +80,13 @@ def waves_per_simd(counts: RegisterCounts, target: Target) -> int:
     """How many waves the register files have room for."""
     if target.generation is Generation.GFX9:
         unified = Feature.UNIFIED_REGISTERS in target.features
-        file, step = (512, 8) if unified else (256, 4)
-        by_scalars = 800 // _round_up(counts.sgprs + 6, 16)
+        file, step, slots = (512, 8, 8) if unified else (256, 4, 10)
+        most = min(slots, 800 // _round_up(counts.sgprs + 6, 16))
     else:
         scale = target.wave_size // 32
         file, step = target.simd_vgprs // scale, target.simd_vgprs // 64 // scale
-        by_scalars = 20 if target.name.startswith("gfx101") else 16
-    most = _MOST_WAVES.get(target.matrix or "", 20)
-    return min(most, by_scalars, file // _round_up(max(counts.allocated(target), 1), step))
+        most = 20 if target.name.startswith("gfx101") else 16
+    return min(most, file // _round_up(max(counts.allocated(target), 1), step))
 
 
 def count_directives(counts: RegisterCounts, target: Target) -> dict[str, int]:

@@ -4,6 +4,8 @@
 is slow inside its function, so that `--help` loads none of it.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -14,6 +16,8 @@ from gemmsmith.cli.faults import reported
 def main(arguments: list[str] | None = None) -> None:
     # The emulator multiplies small matrices, for which a pool of BLAS threads only costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Python's last collection of cycles takes a tenth of a second, to free what ends anyway.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Users' names and paths are echoed, whatever the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -67,6 +67,17 @@ class Request:
         return Planner(problem, epilogue, target, size, settings)
 
 
+def joined_settings(settings: Mapping[str, object] | None, **options: object) -> dict[str, str]:
+    """`--set`'s, with the options that stand for one. An option of None was not given."""
+    given = [(name, value) for name, value in options.items() if value is not None]
+    joined: dict[str, str] = {}
+    for name, value in (*(settings or {}).items(), *given):
+        name, text = name.lower(), as_text(value)
+        if joined.setdefault(name, text) != text:
+            raise GemmsmithError(f"{name} is given as both {text} and {joined[name]}. Keep one.")
+    return joined
+
+
 def as_text(value: object) -> str:
     return "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()
 

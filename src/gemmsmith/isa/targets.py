@@ -53,7 +53,7 @@ class Feature(Enum):
 
 
 @dataclass(frozen=True)
-class Device:
+class Product:
     name: str
     compute_units: int
     """Units that each hold whole workgroups: CUs on CDNA, workgroup processors elsewhere."""
@@ -69,7 +69,7 @@ class Target:
     wave_sizes: tuple[int, ...]
     """The wave sizes it can run. The first is the one in use."""
     features: frozenset[Feature]
-    devices: tuple[Device, ...]
+    devices: tuple[Product, ...]
     """Products with this instruction set. The planner aims at the first."""
     vgprs: int = 256
     """Vector registers that one wave can name."""
@@ -88,7 +88,7 @@ class Target:
         return self.wave_sizes[0]
 
     @property
-    def device(self) -> Device:
+    def device(self) -> Product:
         return self.devices[0]
 
     @property
@@ -116,7 +116,7 @@ def _cdna(
     name: str,
     matrix: str,
     features: frozenset[Feature],
-    *devices: Device,
+    *devices: Product,
     lds_bytes: int = 64 << 10,
     lds_banks: int = 32,
 ) -> Target:
@@ -127,7 +127,7 @@ def _cdna(
 
 
 def _rdna(
-    name: str, matrix: str | None, features: frozenset[Feature], *devices: Device, file: int = 1024
+    name: str, matrix: str | None, features: frozenset[Feature], *devices: Product, file: int = 1024
 ) -> Target:
     generation = Generation(int(name[3:5]) * 10)
     return Target(name, generation, matrix, (32, 64), features, devices, simd_vgprs=file)
@@ -171,45 +171,46 @@ _CDNA5 = frozenset(
 TARGETS = {
     target.name: target
     for target in (
-        _cdna("gfx908", "cdna1", _CDNA1, Device("mi100", 120)),
+        _cdna("gfx908", "cdna1", _CDNA1, Product("mi100", 120)),
         _cdna(
-            "gfx90a", "cdna2", _CDNA2, Device("mi210", 104), Device("mi250x", 110),
-            Device("mi250", 104),
+            "gfx90a", "cdna2", _CDNA2, Product("mi210", 104), Product("mi250x", 110),
+            Product("mi250", 104),
         ),
         _cdna(
-            "gfx942", "cdna3", _CDNA3, Device("mi300x", 304, 8), Device("mi325x", 304, 8),
-            Device("mi300a", 228, 6), Device("mi308x", 80, 4),
+            "gfx942", "cdna3", _CDNA3, Product("mi300x", 304, 8), Product("mi325x", 304, 8),
+            Product("mi300a", 228, 6), Product("mi308x", 80, 4),
         ),
         _cdna(
-            "gfx950", "cdna4", _CDNA4, Device("mi355x", 256, 8), Device("mi350x", 256, 8),
+            "gfx950", "cdna4", _CDNA4, Product("mi355x", 256, 8), Product("mi350x", 256, 8),
             lds_bytes=160 << 10, lds_banks=64,
         ),
-        _rdna("gfx1010", None, _NO_DOT, Device("rx5700xt", 20)),
-        _rdna("gfx1011", None, _DOT, Device("v520", 18)),
-        _rdna("gfx1012", None, _DOT, Device("rx5500xt", 11)),
-        _rdna("gfx1013", None, _NO_DOT, Device("bc250", 12)),
-        _rdna("gfx1030", None, _DOT, Device("rx6900xt", 40), Device("rx6800xt", 36)),
-        _rdna("gfx1031", None, _DOT, Device("rx6700xt", 20)),
-        _rdna("gfx1032", None, _DOT, Device("rx6600xt", 16)),
-        _rdna("gfx1033", None, _DOT, Device("vangogh", 4)),
-        _rdna("gfx1034", None, _DOT, Device("rx6500xt", 8)),
-        _rdna("gfx1035", None, _DOT, Device("680m", 6)),
-        _rdna("gfx1036", None, _DOT, Device("610m", 1)),
+        _rdna("gfx1010", None, _NO_DOT, Product("rx5700xt", 20)),
+        _rdna("gfx1011", None, _DOT, Product("v520", 18)),
+        _rdna("gfx1012", None, _DOT, Product("rx5500xt", 11)),
+        _rdna("gfx1013", None, _NO_DOT, Product("bc250", 12)),
+        _rdna("gfx1030", None, _DOT, Product("rx6900xt", 40), Product("rx6800xt", 36)),
+        _rdna("gfx1031", None, _DOT, Product("rx6700xt", 20)),
+        _rdna("gfx1032", None, _DOT, Product("rx6600xt", 16)),
+        _rdna("gfx1033", None, _DOT, Product("vangogh", 4)),
+        _rdna("gfx1034", None, _DOT, Product("rx6500xt", 8)),
+        _rdna("gfx1035", None, _DOT, Product("680m", 6)),
+        _rdna("gfx1036", None, _DOT, Product("610m", 1)),
         _rdna(
-            "gfx1100", "rdna3", _RDNA3, Device("rx7900xtx", 48), Device("rx7900xt", 42),
-            Device("w7900", 48), file=1536,
+            "gfx1100", "rdna3", _RDNA3, Product("rx7900xtx", 48), Product("rx7900xt", 42),
+            Product("w7900", 48), file=1536,
         ),
-        _rdna("gfx1101", "rdna3", _RDNA3, Device("rx7800xt", 30), file=1536),
-        _rdna("gfx1102", "rdna3", _RDNA3, Device("rx7600", 16)),
-        _rdna("gfx1103", "rdna3", _RDNA3, Device("780m", 6)),
-        _rdna("gfx1150", "rdna3", _RDNA3, Device("890m", 8), Device("strixpoint", 8)),
-        _rdna("gfx1151", "rdna3", _RDNA3, Device("strixhalo", 20), Device("8060s", 20), file=1536),
-        _rdna("gfx1152", "rdna3", _RDNA3, Device("860m", 4)),
-        _rdna("gfx1153", "rdna3", _RDNA3, Device("820m", 1)),
-        _rdna("gfx1200", "rdna4", _RDNA4, Device("rx9060xt", 16), file=1536),
-        _rdna("gfx1201", "rdna4", _RDNA4, Device("rx9070xt", 32), Device("r9700", 32), file=1536),
+        _rdna("gfx1101", "rdna3", _RDNA3, Product("rx7800xt", 30), file=1536),
+        _rdna("gfx1102", "rdna3", _RDNA3, Product("rx7600", 16)),
+        _rdna("gfx1103", "rdna3", _RDNA3, Product("780m", 6)),
+        _rdna("gfx1150", "rdna3", _RDNA3, Product("890m", 8), Product("strixpoint", 8)),
+        _rdna("gfx1151", "rdna3", _RDNA3, Product("strixhalo", 20), Product("8060s", 20),
+              file=1536),
+        _rdna("gfx1152", "rdna3", _RDNA3, Product("860m", 4)),
+        _rdna("gfx1153", "rdna3", _RDNA3, Product("820m", 1)),
+        _rdna("gfx1200", "rdna4", _RDNA4, Product("rx9060xt", 16), file=1536),
+        _rdna("gfx1201", "rdna4", _RDNA4, Product("rx9070xt", 32), Product("r9700", 32), file=1536),
         Target(
-            "gfx1250", Generation.GFX125, "cdna5", (32,), _CDNA5, (Device("mi455x", 256, 8),),
+            "gfx1250", Generation.GFX125, "cdna5", (32,), _CDNA5, (Product("mi455x", 256, 8),),
             vgprs=1024, lds_bytes=320 << 10, lds_banks=64,
         ),
     )

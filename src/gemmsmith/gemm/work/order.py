@@ -13,7 +13,7 @@ import numpy as np
 
 from gemmsmith.gemm.job import Job, Share, Span, equals, size_of
 from gemmsmith.gemm.remarks import remarked
-from gemmsmith.isa.targets import Device
+from gemmsmith.isa.targets import Product
 from gemmsmith.lang import Kernel, Kind, Scalar, Value
 from gemmsmith.lang.division import SMALL_DIVIDEND
 
@@ -21,7 +21,7 @@ GRID_WIDTH = 1 << 21
 """Workgroups along x before the grid wraps to y. Work-items along an axis must fit 32 bits."""
 
 
-def default_band(device: Device, tile_m: Any, tile_n: Any) -> Any:
+def default_band(device: Product, tile_m: Any, tile_n: Any) -> Any:
     """The power of two that makes a chiplet's tiles squarest. The tile may be arrays of them."""
     squarest = np.sqrt(np.maximum(device.compute_units // device.chiplets * tile_n // tile_m, 1))
     return 2 ** np.floor(np.log2(squarest))

@@ -4,7 +4,6 @@ import re
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
-from math import isfinite
 from string import Template
 
 from gemmsmith.gpu.header.contents import PLANNED, Entry, Group, Member
@@ -142,8 +141,9 @@ def _layout(entry: Entry) -> tuple[Sequence[Member], int]:
 def _defaults(group: Group) -> Iterator[str]:
     defaults = {each.name: each.default for each in group.entries[0].record.epilogue.tensors}
     for member in group.operands:
-        if (value := defaults.get(member.argument)) and isfinite(value) and "*" not in member.type:
-            yield f"operands.{member.name} = ({member.type}){value!r};"
+        if (value := defaults.get(member.argument)) and "*" not in member.type:
+            literal = repr(value).replace("inf", "INFINITY").replace("nan", "NAN")
+            yield f"operands.{member.name} = ({member.type}){literal};"
 
 
 def _declared(member: Member) -> str:
