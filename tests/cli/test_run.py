@@ -5,9 +5,12 @@ import os
 
 import numpy as np
 import pytest
+import typer
 
 from gemmsmith import api
 from gemmsmith.asm import llvm
+from gemmsmith.cli.common import report
+from gemmsmith.emu import Finding
 from tests.cli.counting import KERNEL, TARGET
 
 COUNTED = 1000 + np.arange(256)
@@ -148,3 +151,13 @@ def test_arguments_must_fit_the_kernel(run, folder):
     status, _, err = run("kernel.s")
     assert status == 2
     assert "declares 16 bytes of arguments" in err
+
+
+def test_a_finding_is_wrapped_for_a_terminal_alone(capsys, monkeypatch):
+    message = "First, `s_waitcnt vmcnt(0)` (line 9) comes late."
+    monkeypatch.setenv("COLUMNS", "40")
+    for is_terminal, gap in ((False, " "), (True, "\n    ")):
+        monkeypatch.setattr("sys.stdout.isatty", lambda answer=is_terminal: answer)
+        with pytest.raises(typer.Exit):
+            report([Finding("wait", message, 0, 7)], "k.s", "Done.", as_json=False)
+        assert f"First,{gap}`s_waitcnt vmcnt(0)` (line 9) comes" in capsys.readouterr().out

@@ -15,6 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 _FENCE = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.DOTALL | re.MULTILINE)
 _COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.MULTILINE)
+_WRAPPED_FINDING = re.compile(r"^\S+:\d+: [\w-]+: .*(\n    .*)+", re.MULTILINE)
+"""A terminal shows it on several lines, and a pipe gets one."""
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Command:
 def commands_in(block):
     _, *parts = _COMMAND.split(block)
     return [
-        Command(text, shown.splitlines())
+        Command(text, _WRAPPED_FINDING.sub(lambda it: " ".join(it[0].split()), shown).splitlines())
         for text, shown in zip(parts[::2], parts[1::2], strict=True)
     ]
 

@@ -1,7 +1,6 @@
 """Options and output that several commands share. Nothing here is slow to import."""
 
 import json
-import os
 import re
 import shutil
 import sys
@@ -112,7 +111,7 @@ def report(
 
 def _wrapped(text: str) -> str:
     """Never broken inside an instruction or its place, nor at all for a pipe or a file."""
-    if not (sys.stdout.isatty() or "COLUMNS" in os.environ):
+    if not sys.stdout.isatty():
         return text
     width = min(shutil.get_terminal_size().columns, 100)
     wrapper = TextWrapper(width, "", "    ", break_long_words=False, break_on_hyphens=False)
