@@ -6,7 +6,9 @@ import pytest
 
 from fuzz.readers import READERS
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.runtime.calls.binding import blank_launches
 from gemmsmith.runtime.folder import read_record
+from gemmsmith.spec.problem import Size
 from tests.support.gemms import kernel
 
 
@@ -41,6 +43,12 @@ def tensor(document, name):
             ),
             "none to choose",
         ),
+        (
+            lambda record: record["epilogue"]["stages"].append(
+                {"kind": "apply", "formulas": [[["input", "d"]]]}
+            ),
+            "does not fit its tensors",
+        ),
     ],
 )
 def test_a_record_that_contradicts_itself(tmp_path, change, reason):
@@ -49,3 +57,20 @@ def test_a_record_that_contradicts_itself(tmp_path, change, reason):
     (tmp_path / "kernel.json").write_text(json.dumps(document))
     with pytest.raises(GemmsmithError, match=f"is damaged: .*{reason}"):
         read_record(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda record: record["tensile"].update(words={}),
+        lambda record: record["epilogue"]["tensors"].append(
+            tensor(record, "c") | {"name": "stride_a"}
+        ),
+    ],
+)
+def test_an_argument_without_a_fitting_value(tmp_path, change):
+    document = json.loads(kernel(tile="16x16", abi="tensile").record.to_json())
+    change(document)
+    (tmp_path / "kernel.json").write_text(json.dumps(document))
+    with pytest.raises(GemmsmithError, match="is damaged: it has an argument"):
+        blank_launches(read_record(tmp_path), Size(3, 2, 64))

@@ -44,7 +44,7 @@ class HostRecord(BaseModel):
             words |= self._stream_words(down, across, count, -(-size.k // tile[2]))
             count = self.workgroups
             grid = count, 1, 1
-        if max(grid[0] * threads, *words.values()) >= _WORD or max(grid[1:]) >= 1 << 16:
+        if max([grid[0] * threads, *words.values()]) >= _WORD or max(grid[1:]) >= 1 << 16:
             raise GemmsmithError(
                 f"{size} has more tiles than TensileLite's grid can hold. Divide the problem."
             )

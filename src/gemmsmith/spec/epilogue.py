@@ -113,7 +113,7 @@ class Epilogue:
                 stage.kind != "apply" or stage.idle is not None or stage.name not in {"", *optional}
             )
             if (
-                not read <= shapes.keys()
+                not read <= shapes.keys() - self.outputs
                 or (is_named and shapes.get(stage.name) != _SHAPES_NAMED[stage.kind])
                 or bool(stage.formulas) != (stage.kind in ("apply", "choose"))
                 or (stage.kind == "choose" and stage.name != "activation")

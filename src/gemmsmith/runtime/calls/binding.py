@@ -162,7 +162,7 @@ class Binding:
                 else:
                     content = struct.pack(STRUCT_CODES[record.type], value)
             except (KeyError, OverflowError, struct.error) as error:
-                if record.name.startswith("stride_") and record.name in known:
+                if record.name.startswith("stride_") and isinstance(known.get(record.name), int):
                     raise GemmsmithError(
                         f"{record.name} is {known[record.name]:,} elements, more than this "
                         f"kernel's {record.type} holds. Run the batches one by one."
