@@ -8,6 +8,7 @@ from fuzz.readers import READERS
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.runtime.calls.binding import blank_launches
 from gemmsmith.runtime.folder import read_record
+from gemmsmith.runtime.launches.schema import parse_launch
 from gemmsmith.spec.problem import Size
 from tests.support.gemms import kernel
 
@@ -74,3 +75,8 @@ def test_an_argument_without_a_fitting_value(tmp_path, change):
     (tmp_path / "kernel.json").write_text(json.dumps(document))
     with pytest.raises(GemmsmithError, match="is damaged: it has an argument"):
         blank_launches(read_record(tmp_path), Size(3, 2, 64))
+
+
+def test_a_launch_file_with_a_key_that_is_no_text():
+    with pytest.raises(GemmsmithError, match=r"l\.json: the key .* is not text"):
+        parse_launch(json.dumps({"\ud800": 1}), "l.json")

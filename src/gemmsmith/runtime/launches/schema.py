@@ -122,7 +122,7 @@ class Document(BaseModel):
 def parse_launch(text: str, name: str) -> Document:
     """The document in `text`, which came from the file `name`."""
     try:
-        data = json.loads(text, object_pairs_hook=_without_repeats)
+        data = json.loads(text, object_pairs_hook=_checked_keys)
     except json.JSONDecodeError as error:
         raise GemmsmithError(
             f"{name}:{error.lineno}:{error.colno}: not JSON: {error.msg}. "
@@ -157,9 +157,11 @@ def describe_value(value: bytes, kind: str | None = None) -> dict[str, object]:
     return {"hex": value.hex()}
 
 
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _checked_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     found = {}
     for key, value in pairs:
+        if not key.isprintable():
+            raise ValueError(f"the key {key!r} is not text. Remove it")
         if key in found:
             raise ValueError(f"the key {key!r} appears twice in one object. Remove one")
         found[key] = value
