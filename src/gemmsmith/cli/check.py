@@ -18,10 +18,7 @@ def check(
             "any other kernel a draft is printed."
         ),
     ] = None,
-    name: Annotated[
-        str | None,
-        typer.Option("--kernel", help="Without --launch: the kernel, in a file of many."),
-    ] = None,
+    name: common.KernelName = None,
     arch: common.Arch = None,
     workgroup: common.Workgroup = None,
     seed: common.Seed = None,

@@ -23,6 +23,9 @@ KernelArgument = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Arch = Annotated[str | None, typer.Option(help="The target, for a file that names none.")]
+KernelName = Annotated[
+    str | None, typer.Option("--kernel", help="Without --launch: the kernel, in a file of many.")
+]
 Workgroup = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Run this workgroup alone.")]
 Seed = Annotated[
     int | None, typer.Option(min=0, help="Run waves and workgroups in an order drawn from this.")
@@ -115,9 +118,12 @@ def _wrapped(text: str) -> str:
         return text
     width = min(shutil.get_terminal_size().columns, 100)
     wrapper = TextWrapper(width, "", "    ", break_long_words=False, break_on_hyphens=False)
-    glued = re.sub(
-        r"`[^`]*`( \([^()]*\))?|\([^()]*\)", lambda part: part[0].replace(" ", "\0"), text
-    )
+    return filled(text, wrapper, unbroken=r"`[^`]*`( \([^()]*\))?|\([^()]*\)")
+
+
+def filled(text: str, wrapper: TextWrapper, unbroken: str) -> str:
+    """What matches the pattern `unbroken` stays on one line."""
+    glued = re.sub(unbroken, lambda part: part[0].replace(" ", "\0"), text)
     return wrapper.fill(glued).replace("\0", " ")
 
 

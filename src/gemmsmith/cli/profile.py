@@ -34,10 +34,7 @@ def profile(
     compare_launch: Annotated[
         Path | None, typer.Option(help="The second kernel's launch file, if it has its own.")
     ] = None,
-    name: Annotated[
-        str | None,
-        typer.Option("--kernel", help="Without --launch: the kernel, in a file of many."),
-    ] = None,
+    name: common.KernelName = None,
     arch: common.Arch = None,
     as_json: common.Json = False,
 ) -> None:

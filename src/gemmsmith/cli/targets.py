@@ -1,9 +1,8 @@
 """`gemmsmith targets`."""
 
-import re
 from dataclasses import asdict
 from itertools import groupby
-from textwrap import fill
+from textwrap import TextWrapper
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -41,5 +40,4 @@ def _abilities(target: "TargetInfo") -> tuple[list[int], list[str], list[str]]:
 
 def _show(text: str, indent: str = "") -> None:
     """Within 80 columns, and never broken between a target and its devices."""
-    glued = re.sub(r" \([^)]*\)", lambda devices: devices[0].replace(" ", "\0"), text)
-    print(fill(glued, 79, initial_indent=indent, subsequent_indent=indent).replace("\0", " "))
+    print(common.filled(text, TextWrapper(79, indent, indent), unbroken=r" \([^)]*\)"))
