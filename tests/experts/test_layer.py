@@ -1,6 +1,7 @@
 """A whole MoE layer: `gemmsmith.moe`, and the folder that the command writes."""
 
 import json
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -10,9 +11,14 @@ from ml_dtypes import bfloat16
 import gemmsmith
 from gemmsmith import experts, weights
 from gemmsmith.artifacts.moe.layer import build_layer, first_that_fits
+from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.hip.layers import moe_kernels
+from gemmsmith.hip.layers.packing import pack_experts, read_spec
+from gemmsmith.routing.sequence import quantiser_of
+from gemmsmith.spec.formats import BF16, FP8
 from gemmsmith.verify.moe.cases import check_layer
+from gemmsmith.weights.value import Activations
 from tests.support.checkpoints import error_of
 from tests.support.experts import GATINGS, TYPES, layer, random_weights
 from tests.support.gemms import normal
@@ -60,6 +66,27 @@ def test_an_expert_map_strided_tokens_and_out():
     assert gemmsmith.moe(X[:0], GATE_UP, DOWN, FACTORS[:0], IDS[:0]).shape == (0, H)
 
 
+def test_an_id_past_32_bits_is_no_expert():
+    ids = IDS + np.int64([0, 1 << 32])
+    found = gemmsmith.moe(X, GATE_UP, DOWN, FACTORS, ids)
+    assert error_of(found, right(X, GATE_UP, DOWN, FACTORS, ids)) < 0.01
+
+
+def test_scales_are_powers_of_two_where_the_checkpoint_asks():
+    random, asked = np.random.default_rng(0), Activations(FP8, 128, powers_of_two=True)
+    stacks = [random_weights(random, "fp8 by block", 2, parts, 128, 128) for parts in (2, 1)]
+    loaded = [weights.Weights(each, activations=asked) for each in stacks]
+    moe = read_spec(pack_experts(*loaded, BF16, find_device("mi355x")).spec).layer.moe
+    plan = experts.plan(moe, "mi355x", 2)
+    assert quantiser_of(plan).powers_of_two
+    rounded, plain = (
+        build_layer(replace(plan, moe=x), 2) for x in (moe, replace(moe, powers_of_two=False))
+    )
+    assert check_layer(rounded).findings == []
+    for name in ("moe_route", "moe_requantise" if plan.requantises else "moe_gate_up"):
+        assert rounded.codes[name].code_object != plain.codes[name].code_object
+
+
 def test_loaded_mxfp4_with_biases_and_gpt_osss_activation():
     random, x = np.random.default_rng(0), 4 * normal(T, 96).astype(bfloat16)
     stacks = [random_weights(random, "mxfp4 alone", E, *n) for n in ((2, 32, 96), (1, 96, 32))]
@@ -92,6 +119,7 @@ def test_the_folder_is_written_checked_timed_and_kept_from_harm(command, tmp_pat
     timed = json.loads(command("profile m --json")[1])
     assert timed["time_us"] == pytest.approx(sum(each["time_us"] for each in timed["kernels"]))
     assert (len(timed["kernels"]), timed["routing_us"]) == (3, 0)
+    assert "gfx942" in command("profile m --device mi300x --arch gfx950")[2]
     assert "no --size" in command("profile m --size 1x1x1")[2]
     source = tmp_path / "m" / "moe_down.s"
     source.write_text(source.read_text().replace("\nmoe_down:\n", "\nmoe_down:\n    s_endpgm\n"))

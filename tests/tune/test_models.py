@@ -100,6 +100,7 @@ def test_a_tuned_library_serves_the_models_layers(tmp_path, caplog):
     for tokens in (200, 2):
         api.tune(tmp_path, "mi300x", output=library, tokens=[tokens], candidates=1, workers=1)
     [folder] = (library / "layers").iterdir()
+    assert "the MoE layers of" in api.header(library).skipped[0]
     x, *stacks = (normal(*n).astype(bfloat16) for n in ((3, 64), (4, 64, 64), (4, 64, 32)))
     routing = np.ones((3, 2), np.float32), np.int32([[0, 1], [3, 2], [1, 3]])
     with caplog.at_level(logging.INFO, "gemmsmith"):

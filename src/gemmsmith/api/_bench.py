@@ -45,6 +45,8 @@ class BenchResult:
     compared: int
     identical: int
     """Of the runs compared with the emulator's, those that agree in every bit."""
+    skipped: Sequence[str] = ()
+    """What a library holds and was not timed, with the reason."""
 
 
 @dataclass(frozen=True)
@@ -158,8 +160,10 @@ def bench(
     ]
     compared = sum(each.compared for _, each in agreements)
     identical = sum(each.identical for _, each in agreements)
+    libraries = map(open_library, filter(is_library, paths))
+    skipped = [note for each in libraries for note in each.without_layers("bench times only GEMMs")]
     result = BenchResult(
-        device.name or device.arch, device.device, times, findings, compared, identical
+        device.name or device.arch, device.device, times, findings, compared, identical, skipped
     )
     if output is not None and times:
         write_times(Path(output), times, result.gpu, append)

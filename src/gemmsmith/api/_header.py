@@ -34,6 +34,8 @@ class HeaderResult:
     """Their code objects' paths in the folder, in the order of the header's numbers."""
     problems: dict[str, str]
     """What each prefix's functions compute."""
+    skipped: list[str]
+    """What a library holds and the header does not, with the reason."""
 
 
 @guarding_inputs()
@@ -57,33 +59,35 @@ def header(
             f"--name {name!r} is no name in C. Use words of letters and digits, joined by _."
         )
     require_replaceable(output, _HEADER)
+    skipped: list[str] = []
     if isinstance(source, GemmKernel):
         groups = [Group([Entry(source.record, source.code_object, CODE_OBJECT)])]
     else:
         with locked(Path(source), shared=True):
-            groups = _groups(Path(source), code)
+            groups, skipped = _groups(Path(source), code)
     prefixes = group_prefixes(name, groups)
     text = header_text(name, dict(zip(prefixes, groups, strict=True)), code)
     if output is not None:
         write_files({Path(output): text.encode()}, _HEADER)
     files = [entry.file for group in groups for entry in group.entries]
     computes = {prefix: group.computes for prefix, group in zip(prefixes, groups, strict=True)}
-    return HeaderResult(text, files, computes)
+    return HeaderResult(text, files, computes, skipped)
 
 
-def _groups(path: Path, code: bool) -> list[Group]:
+def _groups(path: Path, code: bool) -> tuple[list[Group], list[str]]:
     def entry(folder: str, kernel: GemmKernel, cost: Cost | None = None) -> Entry:
         if not code:
             require_built(path / folder)
         return Entry(kernel.record, kernel.code_object, Path(folder, CODE_OBJECT).as_posix(), cost)
 
     if not is_library(path):
-        return [Group([entry("", read_kernel(path))])]
+        return [Group([entry("", read_kernel(path))])], []
     library = open_library(path)
-    return [
+    groups = [
         Group(
             [entry(each.folder, library.load(each), each.cost) for each in problem.kernels],
             {each.size: each.kernel for each in problem.sizes},
         )
         for problem in library.index.problems
     ]
+    return groups, library.without_layers("a header launches only GEMMs")

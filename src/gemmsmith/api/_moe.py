@@ -74,10 +74,12 @@ def profile_moe(
     *,
     tokens: int | None = None,
     warm: bool = False,
+    arch: str | None = None,
 ) -> LayerEstimate:
     """Estimate a whole layer under uniform random routing, by default as it was planned."""
     read = layer if isinstance(layer, MoeLayer) else read_layer(Path(layer))
-    chosen = modelled_device(device or read.plan.device)
-    chosen.require_arch(read.plan.device.arch, "this layer")
+    chosen = modelled_device(device or arch or read.plan.device)
+    for each in (chosen, find_device(arch or chosen)):
+        each.require_arch(read.plan.device.arch, "this layer")
     require_tokens(read.plan.moe, tokens := read.tokens if tokens is None else tokens)
     return estimate_layer(read, chosen, tokens, warm=warm)

@@ -108,14 +108,8 @@ class LibraryIndex(_Model):
     arch: str
     device: str
     compute_units: Annotated[int, Field(ge=1)]
-    problems: list[LibraryProblem]
+    problems: Annotated[list[LibraryProblem], Field(min_length=1)]
     layers: list[LibraryLayer] = []
-
-    @model_validator(mode="after")
-    def _is_not_empty(self) -> Self:
-        if not (self.problems or self.layers):
-            raise ValueError("it lists no problems and no layers")
-        return self
 
     @property
     def layer_folders(self) -> list[str]:
@@ -155,8 +149,13 @@ class Library:
             raise _mislisted(folder)
         return layer
 
+    def without_layers(self, reason: str) -> list[str]:
+        """What a command that takes only the GEMM kernels says of the MoE layers, if any."""
+        count = len(self.index.layer_folders)
+        return [f"the MoE layers of {self.path} ({count:,} in all): {reason}"] * bool(count)
+
     def edits(self) -> list[Path]:
-        """The files of its kernels that someone has changed."""
+        """The files of its GEMM kernels that someone has changed."""
         folders = [_inside(self.path, name) for name in dict.fromkeys(self.index.folders)]
         return [folder / name for folder in folders for name in _edits_in(folder)]
 

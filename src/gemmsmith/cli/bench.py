@@ -77,11 +77,13 @@ def bench(
         lines.append(
             f"Compared {runs} with the emulator's: {result.identical:,} agree in every bit."
         )
+    lines += [f"Left out {each}." for each in result.skipped]
     if output and times:
         lines.append(f"Wrote {output}, for `gemmsmith calibrate --device {result.device}`.")
     if report:
         lines.append(f"Wrote {report}, to send or for `gemmsmith calibrate`.")
-    keys = {name: getattr(result, name) for name in ("gpu", "device", "compared", "identical")}
+    named = ("gpu", "device", "compared", "identical", "skipped")
+    keys = {name: getattr(result, name) for name in named}
     common.report(
         result.findings, "bench", "\n".join(lines), as_json, **keys, warm=warm, times=times
     )

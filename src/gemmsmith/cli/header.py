@@ -25,10 +25,11 @@ def header(
     """Write a header that picks and launches kernels from C or C++."""
     result = api.header(source, output=output, name=name, code=not no_code)
     if as_json:
-        common.print_json(
-            {"header": output, "kernels": result.kernels, "problems": result.problems}
-        )
+        keys = {name: getattr(result, name) for name in ("kernels", "problems", "skipped")}
+        common.print_json({"header": output} | keys)
         return
     print(f"Wrote {output}, with {common.counted(len(result.kernels), 'kernel')}.")
     for prefix, computes in result.problems.items():
         print(f"  {prefix}_plan_size and {prefix}_launch: {computes}")
+    for each in result.skipped:
+        print(f"Left out {each}.")

@@ -62,7 +62,7 @@ def profile(
         unused |= {"compare": compare, "compare-launch": compare_launch}
         if option := next((key for key, value in unused.items() if value), None):
             raise GemmsmithError(f"an MoE layer takes --tokens, and no --{option}. Leave it out.")
-        _profile_layer(kernel, device or arch, tokens, warm, html, as_json)
+        _profile_layer(kernel, device, arch, tokens, warm, html, as_json)
         return
     if tokens is not None:
         raise GemmsmithError("--tokens is for an MoE layer's folder. Give a kernel --size.")
@@ -95,6 +95,7 @@ def profile(
 def _profile_layer(
     folder: Path,
     device: str | None,
+    arch: str | None,
     tokens: int | None,
     warm: bool,
     html: Path | None,
@@ -105,7 +106,7 @@ def _profile_layer(
 
     require_replaceable(html, PAGE)
     with common.progress("Estimating"):
-        result = api.profile_moe(folder, device, tokens=tokens, warm=warm)
+        result = api.profile_moe(folder, device, tokens=tokens, warm=warm, arch=arch)
     if html:
         write_report(html, *result.products)
     longest = result.longest

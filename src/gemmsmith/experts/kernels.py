@@ -37,11 +37,11 @@ def _products(
     job: Job, name: str, division: Division, mma: Mma, x: GlobalTile
 ) -> Sequence[RegisterTile]:
     """The block times each of the expert's matrices, as slots by columns."""
-    first, buffers = job.part * division.columns, division.buffers
+    first = job.part * division.columns
     matrices = [tiles.weights(job, name, number, first) for number in range(MATRICES[name])]
     with Pipeline(job.k, x.shape[1], division.depth) as loop:
-        weights = [loop.load(w, mma.a, via=division.weights_via, buffers=buffers) for w in matrices]
-        slots = loop.load(x.T, mma.b, via=division.tokens_via, buffers=buffers, name="x")
+        weights = [loop.load(w, mma.a, via=division.weights_via) for w in matrices]
+        slots = loop.load(x.T, mma.b, name="x")
         sums = [loop.accumulator(mma) for _ in matrices]
         for total, block in zip(sums, weights, strict=True):
             loop.mma(total, block, slots)

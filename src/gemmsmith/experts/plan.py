@@ -33,13 +33,7 @@ class Division:
     """Along K, in an iteration."""
     waves: tuple[int, int]
     """Along the columns, and along the block."""
-    tokens_via: str | None = None
     weights_via: str | None = None
-    buffers: int | None = None
-    together: int = 1
-    """Blocks whose workgroups take turns, since they are likely to share an expert."""
-    run: int = 1
-    """Neighbouring jobs that go to one XCD."""
 
 
 class Launch(NamedTuple):
@@ -47,21 +41,14 @@ class Launch(NamedTuple):
 
     across: int
     """For each block."""
-    together: int = 1
-    run: int = 1
-    xcds: int = 1
 
     def grid(self, blocks: int) -> int:
-        return rounded_up(rounded_up(blocks, self.together) * self.across, self.run * self.xcds)
+        return blocks * self.across
 
     def job(self, number: Any) -> tuple[Any, Any]:
-        """A workgroup's block, and its place among the block's. The hardware deals XCDs in turn."""
-        if self.xcds > 1:
-            turn, xcd = divmod(number, self.xcds)
-            number = (turn // self.run * self.xcds + xcd) * self.run + turn % self.run
-        turn, within = divmod(number, self.together)
-        group, part = divmod(turn, self.across)
-        return group * self.together + within, part
+        """A workgroup's block, and its place among the block's."""
+        block, part = divmod(number, self.across)
+        return block, part
 
 
 @dataclass(frozen=True)
@@ -105,17 +92,12 @@ class Plan:
     @cached_property
     def launches(self) -> dict[str, Launch]:
         """By kernel, in order."""
-
-        def of_product(division: Division, columns: int) -> Launch:
-            xcds = self.device.constants.xcds if division.run > 1 else 1
-            return Launch(-(-columns // division.columns), division.together, division.run, xcds)
-
         rows = self.block if self.sorts else 1
         launches = {
             "arrange": self.arranges and Launch(-(-rows // PANEL)),
-            "gate_up": of_product(self.gate_up, self.moe.intermediate),
+            "gate_up": Launch(-(-self.moe.intermediate // self.gate_up.columns)),
             "requantise": self.requantises and Launch(-(-rows // self.requantised_rows)),
-            "down": of_product(self.down, self.moe.hidden),
+            "down": Launch(-(-self.moe.hidden // self.down.columns)),
         }
         return {name: each for name, each in launches.items() if isinstance(each, Launch)}
 

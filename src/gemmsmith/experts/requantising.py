@@ -1,5 +1,6 @@
 """Storing the intermediate as the second product takes it, and arranging scales."""
 
+from functools import partial
 from math import gcd
 
 from gemmsmith.experts import tiles
@@ -59,8 +60,11 @@ def _store_quantised(job: Job, tile: RegisterTile, row: Value | int, column: Val
     threads, elements = (each.compose(COLUMN, groups) for each in (layout.threads, layout.elements))
     stacked = TileLayout((rows * breadth // group, group), threads, elements)
     peaks = RegisterTile(k, stacked, tile.format, tile.words).map(magnitude_bits).amax(1)
+    scale_of = partial(scale_for, form=form, powers_of_two=plan.moe.powers_of_two)
     scales = {
-        divmod(place, rows)[::-1]: scale_for(peak.view(Kind.F32), form)
+        divmod(place, rows)[::-1]: scale_for(
+            peak.view(Kind.F32), form, powers_of_two=plan.moe.powers_of_two
+        )
         for (place, _), peak in zip(peaks.layout.points, peaks.words, strict=True)
     }
 

@@ -12,7 +12,10 @@ ELSEWHERE = 0xFFFF_FFFF
 
 
 def load_ids(k: Kernel, slots: Sequence[Value], word: Value | int = 0) -> list[Value]:
-    """The 32 bits at that byte of each id."""
+    """The 32 bits at that byte of each id.
+
+    Only the sum reads an int64's high word. It drops a result that was computed for the low one.
+    """
     ids = k.arguments["ids"] + word
     return [Global(ids, slot * k.arguments["id_bytes"]).load(Kind.U32) for slot in slots]
 

@@ -48,7 +48,8 @@ def quantiser_of(plan: Plan) -> Quantiser | None:
     if scales is None:
         return None
     per = "token" if scales.k == WHOLE_ROW else scales.k
-    return Quantiser(plan.device.target, moe.out, moe.activations.format, moe.hidden, per)
+    types = moe.out, moe.activations.format
+    return Quantiser(plan.device.target, *types, moe.hidden, per, powers_of_two=moe.powers_of_two)
 
 
 def kernels(plan: Plan) -> list[Kernel]:

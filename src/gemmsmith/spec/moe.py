@@ -58,6 +58,8 @@ class Moe:
     top_k: int
     activation: str = "silu"
     biases: bool = False
+    powers_of_two: bool = False
+    """The f32 scales of the tokens and of the intermediate are rounded up to one."""
 
     def __post_init__(self) -> None:
         if self.activation not in GATINGS:

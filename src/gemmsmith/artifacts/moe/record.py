@@ -21,7 +21,7 @@ VERSION = 1
 _WAY_OUT = "Write the layer again with `gemmsmith moe`."
 _TABLES = tuple(each.name for each in fields(Operand) if each.default is None)
 _SWITCHES = tuple(each.name for each in fields(Operand) if each.default is False)
-_SIZES = ("hidden", "intermediate", "experts", "top_k", "activation", "biases")
+_PLAIN = tuple(each.name for each in fields(Moe) if each.type not in (Operand, Format))
 _Extent = Annotated[int, Field(ge=1, le=WHOLE_ROW)]
 _Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,99}$")]
 _CHOICES: dict[str, Any] = {
@@ -72,6 +72,7 @@ class ProblemRecord(_Model):
     top_k: int
     activation: str
     biases: bool
+    powers_of_two: bool = False
 
     @classmethod
     def of(cls, moe: Moe) -> Self:
@@ -79,13 +80,13 @@ class ProblemRecord(_Model):
             weights=OperandRecord.of(moe.weights),
             activations=OperandRecord.of(moe.activations),
             out_type=moe.out.name,
-            **{name: getattr(moe, name) for name in _SIZES},
+            **{name: getattr(moe, name) for name in _PLAIN},
         )
 
     @property
     def moe(self) -> Moe:
         operands = self.weights.operand("a"), self.activations.operand("b")
-        return Moe(*operands, _format(self.out_type), *(getattr(self, name) for name in _SIZES))
+        return Moe(*operands, _format(self.out_type), *(getattr(self, name) for name in _PLAIN))
 
     @model_validator(mode="after")
     def _is_a_layer(self) -> Self:

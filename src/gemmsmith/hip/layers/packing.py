@@ -74,7 +74,9 @@ def pack_experts(gate_up: Weights, down: Weights, out: Format, device: Device) -
     quantising = _quantising(
         list(zip((gate_up, down), MATRICES.values(), strict=True)), out, target
     )
-    layer = moe_for(operand, quantising, out, target, **sizes, top_k=1, biases=biases)
+    rounded = bool(quantising and gate_up.activations and gate_up.activations.powers_of_two)
+    rest = {"top_k": 1, "biases": biases, "powers_of_two": rounded}
+    layer = moe_for(operand, quantising, out, target, **sizes, **rest)
     plan = experts.plan(layer, device, 1)
     buffers = weight_buffers(plan, first, second, gate_up.bias, down.bias)
     spec = Spec(arch=target.name, layer=ProblemRecord.of(layer))

@@ -114,6 +114,8 @@ class _Server:
         weights, quantising = self._types(scheme, layer.hidden, inner)
         sizes = {"hidden": layer.hidden, "intermediate": inner, "experts": layer.experts}
         rest = {"top_k": layer.top_k, "activation": layer.activation, "biases": layer.biases}
+        asked = scheme and scheme.activations
+        rest["powers_of_two"] = bool(quantising and asked and asked.powers_of_two)
         return moe_for(weights, quantising, self.out, self.defaults.device.target, **sizes, **rest)
 
     def _types(self, scheme: LayerScheme | None, *depths: int) -> tuple[Operand, Quantising | None]:
