@@ -62,9 +62,7 @@ def _store_quantised(job: Job, tile: RegisterTile, row: Value | int, column: Val
     peaks = RegisterTile(k, stacked, tile.format, tile.words).map(magnitude_bits).amax(1)
     scale_of = partial(scale_for, form=form, powers_of_two=plan.moe.powers_of_two)
     scales = {
-        divmod(place, rows)[::-1]: scale_for(
-            peak.view(Kind.F32), form, powers_of_two=plan.moe.powers_of_two
-        )
+        divmod(place, rows)[::-1]: scale_of(peak.view(Kind.F32))
         for (place, _), peak in zip(peaks.layout.points, peaks.words, strict=True)
     }
 
