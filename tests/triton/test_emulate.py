@@ -199,6 +199,14 @@ def test_each_device_compiles_for_itself():
     assert targets == ["gfx942", "gfx1100"] and (x == 4).all()
 
 
+def test_tritons_test_helpers_see_an_amd_gpu():
+    from triton._internal_testing import is_hip, is_hip_cdna4
+
+    with emulate("mi355x"):
+        assert is_hip_cdna4()
+    assert not is_hip() or torch.cuda.is_available()
+
+
 def test_refusals():
     with pytest.raises(GemmsmithError, match="Did you mean mi300x"), emulate("mi300z"):
         pass

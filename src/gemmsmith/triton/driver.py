@@ -11,6 +11,7 @@ from unittest.mock import patch
 import torch
 import triton
 import triton.testing
+from triton.backends import backends
 from triton.backends.amd.driver import ty_to_cpp
 from triton.backends.compiler import GPUTarget
 from triton.runtime.autotuner import Autotuner
@@ -32,7 +33,12 @@ def installed(gpu: EmulatedGpu) -> Iterator[None]:
     driver = Driver(gpu)
     with ExitStack() as undo:
         # `set_active` cannot be undone where there is no GPU.
-        undo.enter_context(patch.object(triton.runtime.driver, "_active", driver))
+        for name in ("_active", "_default"):
+            undo.enter_context(patch.object(triton.runtime.driver, name, driver))
+        for name, backend in backends.items():  # asked by tests that skip on other vendors
+            undo.enter_context(
+                patch.object(backend.driver, "is_active", return_value=name == "amd")
+            )
         for name in _BENCHMARKERS:
             undo.enter_context(patch.object(triton.testing, name, driver.benchmark))
         undo.enter_context(patch.object(Autotuner, "run", _tuning_apart(driver, undo)))

@@ -126,14 +126,21 @@ def test_six_bit_floats_are_interleaved_and_packed_across_words():
 
 
 @pytest.mark.parametrize(
-    ("select", "lower", "upper"),  # the lane and byte that lanes 1 and 17 take their scale from
-    [(0, (1, 0), (1, 1)), (3, (17, 2), (17, 3)), (6, (1, 1), (1, 3))],
+    ("kind", "select", "lower", "upper"),  # the lane and byte of the scales of lanes 1 and 17
+    [
+        ("fp4", 0, (1, 0), (1, 1)),
+        ("fp4", 3, (17, 2), (17, 3)),
+        ("fp4", 6, (1, 1), (1, 3)),
+        ("fp8", 0, (1, 0), (1, 0)),
+        ("fp8", 8, (1, 0), (1, 1)),
+    ],
 )
-def test_gfx1250_shares_scales_between_lanes(select, lower, upper):
+def test_gfx1250_shares_scales_between_lanes(kind, select, lower, upper):
     scales = (4 * np.arange(32)[:, None] + np.arange(4) + 30).astype(np.uint8)
-    text = f"v_cvt_scale_pk8_f32_fp4 v[8:15], v1, v2 scale_sel:{select}"
-    got = execute("gfx1250", text, v1=0x20, v2=scales.view(np.uint32).ravel()).v(9, np.float32)
-    assert (np.log2(got[[1, 17]]) + 127).tolist() == [scales[lower], scales[upper]]
+    codes, second_is_one = {"fp4": ("v0", 0x20), "fp8": ("v[0:1]", 0x3800)}[kind]
+    text = f"v_cvt_scale_pk8_f32_{kind} v[8:15], {codes}, v2 scale_sel:{select}"
+    got = execute("gfx1250", text, v0=second_is_one, v2=scales.view(np.uint32).ravel())
+    assert (np.log2(got.v(9, np.float32)[[1, 17]]) + 127).tolist() == [scales[lower], scales[upper]]
 
 
 @pytest.mark.parametrize(

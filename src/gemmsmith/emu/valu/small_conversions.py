@@ -145,9 +145,9 @@ class _Conversion:
         select, lane = self.inst.modifier("scale_sel"), np.arange(32, dtype=np.uint32)
         upper, second = lane >> 4, select >> 1 & 1
         if self.given in ("fp8", "bf8"):
-            if select & 8:
-                raise self.site.unsupported("a scale for blocks of 16")
-            byte = np.full_like(lane, 2 * second + (select >> 2))
+            if select > 8:
+                raise self.site.unsupported("this choice of scales for blocks of 16")
+            byte = upper if select & 8 else np.full_like(lane, 2 * second + (select >> 2))
         else:
             byte = second + 2 * upper if select & 4 else 2 * second + upper
         return lane & 15 | 16 * (select & 1), 8 * byte
