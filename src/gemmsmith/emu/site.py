@@ -215,6 +215,22 @@ class Site:
         rows = slice(row, row + operand.width)
         return self._vector_writer(rows, vector_bits(row, operand.width), all_lanes)
 
+    def write_sum(self, place: Place) -> Callable[[Batch, Array, Array], None]:
+        """Writes the sum of two 32-bit [register, wave, lane] to every lane, in one pass."""
+        operand = self.operand(place)
+        block = self.write_block(operand, all_lanes=True)
+        rows = slice(row_of(operand), row_of(operand) + operand.width)
+        registers = vector_bits(rows.start, operand.width)
+
+        def write(batch: Batch, one: Array, other: Array) -> None:
+            if not isinstance(batch.select, slice):
+                return block(batch, (one + other).view(np.uint32))
+            np.add(one, other, out=batch.vector[rows, batch.select].view(one.dtype))
+            if batch.derived_from & registers:
+                batch.forget(registers)
+
+        return write
+
     def write_mask(self, place: Place) -> Callable[[Batch, Flags], None]:
         """Writes bool that broadcasts to [wave, lane] as a lane mask. Lanes that are off get 0."""
         words = [self.write_scalar(place, word) for word in range(self.wave_size // 32)]

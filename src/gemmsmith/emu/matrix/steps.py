@@ -16,7 +16,7 @@ from gemmsmith.emu.decode import File, Operand
 from gemmsmith.emu.matrix.elements import ELEMENTS, Element, unpack
 from gemmsmith.emu.matrix.layouts import Indices, Places
 from gemmsmith.emu.matrix.operation import Input, NotModelled, Operation, Scale, describe
-from gemmsmith.emu.site import Reader, Site, Step
+from gemmsmith.emu.site import Reader, Site, Step, Writer
 from gemmsmith.emu.valu.numbers import F32, FP16_OVERFLOW
 
 _KEEP_F32_DENORMALS = F32.keeps_input_denormals
@@ -37,14 +37,14 @@ def compile_matrix(site: Site) -> Step:
     product = _product(site, operation, plan)
     addend = _addend(site, operation, plan)
     write = _result_writer(site, operation, plan)
-    add = _adder(operation)
+    accumulate = _accumulator(site, operation, plan, write)
 
     def step(batch: Batch) -> None:
         if batch.mode & FP16_OVERFLOW and operation.follows_overflow_mode:
             exact = product(batch, np.float64) + addend(batch)
             write(batch, _saturated(exact, operation.d))
         else:
-            write(batch, add(product(batch, None), addend(batch)))
+            accumulate(batch, product(batch, None), addend(batch))
 
     return step
 
@@ -52,15 +52,24 @@ def compile_matrix(site: Site) -> Step:
 class _Gather:
     """Picks the elements of an operand out of its registers."""
 
-    def __init__(self, bits: int, places: Places) -> None:
+    def __init__(self, bits: int, places: Places, lanes: int) -> None:
         self.bits = bits
         self.places = places
         self.registers = -(-(int(places.item.max()) + 1) * bits // 32)
-        self.slots = places.lane * (self.registers * 32 // bits) + places.item
+        self._in_place = bits in (8, 16, 32)  # whole codes can be taken from where they stand
+        if self._in_place:
+            register, part = np.divmod(places.item, 32 // bits)
+            self.slots = (register * lanes + places.lane) * (32 // bits) + part
+        else:
+            self.slots = places.lane * (self.registers * 32 // bits) + places.item
 
     def codes(self, words: Array) -> Array:
         """From [register, wave, lane] to [wave, *places.shape]."""
-        return unpack(words, self.bits).reshape(words.shape[1], -1).take(self.slots, 1, mode="wrap")
+        if self._in_place:
+            codes = np.ascontiguousarray(words.swapaxes(0, 1)).view(f"u{self.bits // 8}")
+        else:
+            codes = unpack(words, self.bits)
+        return codes.reshape(words.shape[1], -1).take(self.slots, 1, mode="wrap")
 
     def reader(self, site: Site, role: str, derive: Callable[[Array], Array]) -> Reader:
         """`derive(codes)`, kept until the operand's registers change."""
@@ -82,10 +91,12 @@ class _Plan:
         self.items = order.size // wave_size
 
         def by_row(bits: int, places: Places) -> _Gather:
-            return _Gather(bits, Places(places.lane[:, rows], places.item[:, rows]))
+            return _Gather(bits, Places(places.lane[:, rows], places.item[:, rows]), wave_size)
 
         def by_column(bits: int, places: Places) -> _Gather:
-            return _Gather(bits, Places(*(each.swapaxes(1, 2).copy() for each in places)))
+            return _Gather(
+                bits, Places(*(each.swapaxes(1, 2).copy() for each in places)), wave_size
+            )
 
         a, b = operation.a, operation.b
         self.a = by_row(a.element.bits, a.places)
@@ -203,8 +214,18 @@ def _items(site: Site, operand: Operand, element: Element, half: int | None, cou
     )
 
 
+def _accumulator(
+    site: Site, op: Operation, plan: _Plan, write: Writer
+) -> Callable[[Batch, Array, Array], None]:
+    """Writes the product plus C to D."""
+    if op.d is ELEMENTS["f32"] and not (op.flushes or op.a.scale):
+        return site.write_sum(site.operand("dst")._replace(width=plan.items))
+    add = _adder(op)
+    return lambda batch, product, c: write(batch, add(product, c))
+
+
 def _adder(op: Operation) -> Callable[[Array, Array], Array]:
-    """Adds C to the product, which it may overwrite, and rounds to D's type."""
+    """Adds C to the product, and rounds to D's type."""
     dtype = op.d.dtype
     if op.d is _I32:  # sums of 8-bit products are exact in float32
         if op.clamp:
@@ -212,9 +233,7 @@ def _adder(op: Operation) -> Callable[[Array, Array], Array]:
         return lambda product, c: product.astype(np.int32) + c
     if op.flushes:
         return lambda product, c: _flushed(product + c, op.d)
-    if op.d.bits >= 32 and not op.a.scale:
-        return lambda product, c: np.add(product, c, out=product)
-    return lambda product, c: (product + c).astype(dtype)
+    return lambda product, c: (product + c).astype(dtype, copy=False)
 
 
 def _flushed(values: Array, element: Element) -> Array:
@@ -228,7 +247,7 @@ def _saturated(exact: Array, element: Element) -> Array:
     return np.where(np.isinf(exact), exact, held).astype(element.dtype)
 
 
-def _result_writer(site: Site, op: Operation, plan: _Plan) -> Callable[[Batch, Array], None]:
+def _result_writer(site: Site, op: Operation, plan: _Plan) -> Writer:
     """Writes D from [item, wave, lane], whatever EXEC holds."""
     operand = site.operand("dst")
     if op.half is None:
