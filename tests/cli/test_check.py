@@ -39,9 +39,7 @@ def checked(path, *arguments):
 
 
 def draft_for(path):
-    with pytest.raises(GemmsmithError, match="does not say how it is launched") as refusal:
-        api.check(path)
-    return "{" + str(refusal.value).partition("\n{")[2]
+    return api.check(path).draft
 
 
 @pytest.mark.parametrize(("file", "place"), [("swap.s", "(line "), ("swap.co", "(at 0x")])
@@ -105,3 +103,14 @@ def test_a_launch_that_skips_the_loop_gets_no_clean_bill(compiled):
 
 def test_a_number_in_place_of_a_pointer_is_noted(compiled):
     assert "takes a pointer at offset 0" in checked(compiled / "swap.co", LAPS).notes[0]
+
+
+def test_with_no_launch_every_path_is_checked_and_the_rest_is_named(compiled, tmp_path):
+    result = api.check(compiled / "swap.co")
+    assert (result.findings, result.checked, len(result.kernels)) == ([], [], 1)
+    assert "races, bounds" in result.notes[-1]
+    text = (compiled / "swap.s").read_text().replace("s_waitcnt lgkmcnt(0)", "", 1)
+    (tmp_path / "k.s").write_text(text)
+    assert {each.kind for each in api.check(tmp_path / "k.s").findings} == {"wait"}
+    with pytest.raises(GemmsmithError, match="with no launch nothing runs"):
+        api.check(compiled / "swap.co", seed=1)

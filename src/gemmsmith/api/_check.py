@@ -1,6 +1,6 @@
-"""Running a kernel with every check on."""
+"""Checking a kernel: running it with every check on, or following every path with no launch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from os import PathLike
 from pathlib import Path
@@ -8,14 +8,22 @@ from pathlib import Path
 from gemmsmith import emu
 from gemmsmith.api._matmul import KernelLike, open_kernel
 from gemmsmith.api._run import run
-from gemmsmith.api.unfamiliar import doubts, self_described
+from gemmsmith.api.unfamiliar import _draft as draft
+from gemmsmith.api.unfamiliar import doubts
 from gemmsmith.artifacts.folder import GemmKernel
 from gemmsmith.artifacts.load import load_kernel
 from gemmsmith.artifacts.moe.detect import is_layer
 from gemmsmith.devices import target_of
+from gemmsmith.emu.paths import prove
 from gemmsmith.emu.reach import coverage
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.verify.cases import check_paths
+
+_NOT_RUN = (
+    "Note: nothing ran, so races, bounds, undefined values and deadlocks are unchecked, as are "
+    "waits\n    that guard only LDS or memory. Give --launch to check those."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,12 @@ class CheckResult:
     findings: list[emu.Finding]
     notes: tuple[str, ...] = ()
     """How the launch limits what was checked, or may itself be at fault."""
+    kernels: tuple[str, ...] = ()
+    """Those whose waits and hazards were checked on every path."""
+    instructions: int = 0
+    """How many those paths lead to."""
+    draft: str | None = None
+    """A launch file to fill in, where one kernel was checked and nothing ran."""
 
 
 def require_file_for(name: str | None, kernel: object, launch: object) -> None:
@@ -47,10 +61,10 @@ def check(
     limits: emu.Limits | None = None,
     seed: int | None = None,
 ) -> CheckResult:
-    """Check one launch of any kernel, or without one, a GEMM kernel at many sizes.
+    """Check one launch of any kernel. With none, check a file's every path, or run a folder.
 
-    A kernel folder's check stops at the first size with a finding, and shrinks it. A TensileLite
-    kernel is launched as its metadata says; `name` picks it from a file of many.
+    A kernel folder runs at many sizes, stops at the first with a finding, and shrinks it. In a
+    file, `name` picks one kernel of many. A TensileLite kernel also runs, as its metadata says.
     """
     require_file_for(name, kernel, launch)
     if launch is not None:
@@ -73,18 +87,58 @@ def check(
         _require_arch(arch, str(kernel), layer.plan.device.arch, layer.plan.device.target.processor)
         return CheckResult(str(kernel), *check_layer(layer, limits, seed))
     if not isinstance(kernel, GemmKernel) and not Path(kernel).is_dir():
-        code = load_kernel(Path(kernel), arch)
-        foreign = self_described(code, name)
-        checked = [str(case) for case in foreign.cases()]
-        findings = foreign.findings(code, limits, seed)
-        covered = coverage(code, [code.kernel(foreign.record.name)])
-        notes = (*foreign.notes, covered.note(code)) if covered.missed else foreign.notes
-        return CheckResult(code.name, checked, findings, notes)
+        return _check_file(Path(kernel), name, arch, limits, seed)
     record, code = open_kernel(kernel)
     _require_arch(arch, code.name, code.arch, code.processor)
     paths = check_paths(code, record, limits, seed)
     notes = (paths.coverage.note(code),) if paths.coverage.missed and not paths.findings else ()
     return CheckResult(code.name, [str(case) for case in paths.ran], paths.findings, notes)
+
+
+def _check_file(
+    path: Path, name: str | None, arch: str | None, limits: emu.Limits | None, seed: int | None
+) -> CheckResult:
+    codes = [load_kernel(path, arch)]
+    chosen = [
+        (code, each)
+        for code in codes
+        for each in (code.kernels.values() if name is None else [code.kernel(name)])
+    ]
+    code, kernel = chosen[0]
+    foreign, notes = None, [_NOT_RUN]
+    if len(chosen) == 1 and "custom.config" in kernel.metadata:
+        try:
+            foreign = describe(code, kernel.name)
+        except GemmsmithError as refusal:
+            notes.append(f"Note: {refusal}")
+    if foreign is None and (limits is not None or seed is not None):
+        raise GemmsmithError(
+            "--seed and the --max options steer a run, and with no launch nothing runs. "
+            "Leave them out, or give --launch."
+        )
+    result = _on_every_path(chosen)
+    if foreign is None:
+        drafted = draft(code, kernel) if len(chosen) == 1 else None
+        return replace(result, notes=(*result.notes, *notes), draft=drafted)
+    findings = foreign.findings(code, limits, seed)
+    met = {(each.kind, each.address) for each in findings}
+    findings += [each for each in result.findings if (each.kind, each.address) not in met]
+    covered = coverage(code, [kernel])
+    notes = [*foreign.notes, *([covered.note(code)] if covered.missed else [])]
+    checked = [str(case) for case in foreign.cases()]
+    return replace(result, checked=checked, findings=findings, notes=tuple(notes))
+
+
+def _on_every_path(chosen: list[tuple[emu.CodeObject, emu.Kernel]]) -> CheckResult:
+    proofs = [prove(code, kernel, named=len(chosen) > 1) for code, kernel in chosen]
+    return CheckResult(
+        chosen[0][0].name,
+        [],
+        [finding for proof in proofs for finding in proof.findings],
+        tuple(note for proof in proofs for note in proof.notes),
+        tuple(kernel.name for _, kernel in chosen),
+        sum(proof.instructions for proof in proofs),
+    )
 
 
 def _require_arch(arch: str | None, file: str, *own: str) -> None:

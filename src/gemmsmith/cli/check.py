@@ -14,8 +14,8 @@ def check(
     launch: Annotated[
         Path | None,
         typer.Option(
-            help="A launch file. Without one, a folder or a TensileLite kernel runs at many "
-            "sizes, and for any other kernel a draft is printed."
+            help="A launch file. Without one, a file's waits and hazards are checked on every "
+            "path, and a folder or a TensileLite kernel runs at many sizes."
         ),
     ] = None,
     name: common.KernelName = None,
@@ -27,8 +27,8 @@ def check(
     max_waves: common.MaxWaves = None,
     as_json: common.Json = False,
 ) -> None:
-    """Run a kernel with every check on: waits, races, hazards, bounds and more."""
-    with common.progress("Checking on the emulator"):
+    """Check a kernel for faults: waits, races, hazards, bounds and more."""
+    with common.progress("Checking"):
         result = api.check(
             kernel,
             launch,
@@ -38,11 +38,19 @@ def check(
             limits=common.limits(max_steps, max_memory, max_waves),
             seed=seed,
         )
-    noun = "case" if (kernel / "moe.json").is_file() else "size"
-    ran = "the launch" if launch else common.counted(len(result.checked), noun)
+    ways = []
+    if result.kernels:
+        kernels = common.counted(len(result.kernels), "kernel")
+        instructions = common.counted(result.instructions, "instruction")
+        ways.append(f"for waits and hazards on every path ({kernels}, {instructions})")
+    if result.checked or not ways:
+        noun = "case" if (kernel / "moe.json").is_file() else "size"
+        ran = "the launch" if launch else common.counted(len(result.checked), noun)
+        ways.append(f"on the emulator, with {ran}")
     found = common.counted(len(result.findings), "finding")
-    summary = f"Checked {result.file} on the emulator, with {ran}: {found}."
-    summary = "\n".join((summary, *result.notes))
-    common.report(
-        result.findings, result.file, summary, as_json, checked=result.checked, notes=result.notes
-    )
+    lines = [f"Checked {result.file} {', and '.join(ways)}: {found}.", *result.notes]
+    if result.draft:
+        lines += ['In this draft, replace each "?", and write "f32" for a float.', result.draft]
+    named = ("checked", "notes", "kernels", "instructions", "draft")
+    keys = {name: getattr(result, name) for name in named}
+    common.report(result.findings, result.file, "\n".join(lines), as_json, **keys)

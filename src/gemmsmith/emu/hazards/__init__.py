@@ -123,8 +123,13 @@ class Tracker:
 @cache
 def hazard_rules(arch: str, wave_size: int, *, replays: bool = False) -> Tracker:
     """The shared tracker of a target. `replays` is for code built with `xnack+`."""
+    return Tracker(watchers_for(arch, wave_size, replays=replays), wave_size)
+
+
+def watchers_for(arch: str, wave_size: int, *, replays: bool) -> list[Watcher[Any]]:
+    """All that follows a target's hazards."""
     row = machine_for(arch).hazards
     watchers: list[Watcher[Any]] = [Windows(_RULES[row]), *_SEQUENCES.get((row, wave_size), ())]
     if replays and row in _REPLAYS_CLAUSES:
         watchers.append(ReplayedClause(("smem", "vmem") if row.startswith("gfx9") else ("smem",)))
-    return Tracker(watchers, wave_size)
+    return watchers

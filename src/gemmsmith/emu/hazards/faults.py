@@ -233,13 +233,23 @@ _FAULTS = (
 )  # fmt: skip
 
 
+def faults_of(machine: Machine) -> list[Fault]:
+    """Those of one target."""
+    return [each for each in _FAULTS if machine.processor.startswith(each.targets)]
+
+
+def starting_registers(kernel: Kernel) -> int:
+    """The system registers, whose first values `Suspect.reads_start` is about."""
+    return scalar_bits(kernel.first_system_register, len(kernel.system_values))
+
+
 class Faults(dict[Instruction, tuple[tuple[Test, str], ...]]):
     """For each instruction of a kernel, the tests to make before it runs, with their complaints."""
 
     def __init__(self, machine: Machine, kernel: Kernel, *, replays: bool) -> None:
         self._machine, self._kernel, self._replays = machine, kernel, replays
-        self._faults = [each for each in _FAULTS if machine.processor.startswith(each.targets)]
-        self._untouched = scalar_bits(kernel.first_system_register, len(kernel.system_values))
+        self._faults = faults_of(machine)
+        self._untouched = starting_registers(kernel)
 
     def __missing__(self, inst: Instruction) -> tuple[tuple[Test, str], ...]:
         tests: list[tuple[Test, str]] = []

@@ -4,6 +4,7 @@ Sets of registers are integers with one bit a register, as in `emu.batch`.
 """
 
 import re
+from typing import Any
 
 from gemmsmith.emu.batch import ACCUMULATORS, FIRST_VECTOR_BIT, scalar_bits, vector_bits
 from gemmsmith.emu.decode import EXEC, M0, MATRIX_NAMES, NULL, VCC, File, Instruction, Operand
@@ -43,7 +44,7 @@ class Traits:
 
     __slots__ = (
         "inst", "is_matrix", "is_memory", "is_transcendental", "is_valu", "mask_reads", "name",
-        "reads", "unit", "values_read", "wait_states", "writes",
+        "reads", "under_rules", "unit", "values_read", "wait_states", "writes",
     )  # fmt: skip
 
     def __init__(self, inst: Instruction, wave_size: int) -> None:
@@ -58,6 +59,7 @@ class Traits:
         for half in filter(None, (inst, inst.second)):
             self._note(half, scalar_bits(VCC, wave_size // 32))
         self.reads = self.values_read | self.mask_reads
+        self.under_rules: Any = None  # kept here by the one `windows.Windows` that sees it
 
     def _note(self, inst: Instruction, vcc: int) -> None:
         takes_mask = _TAKES_MASK.match(inst.name)

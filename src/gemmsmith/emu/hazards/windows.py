@@ -86,50 +86,61 @@ class Rule:
         return self.length(opener) if callable(self.length) else self.length
 
 
-class Window(NamedTuple):
-    """A rule that an earlier instruction has put in force."""
+@dataclass(slots=True, eq=False)
+class Window:
+    """A rule that an instruction puts in force."""
 
     rule: Rule
+    place: int  # of the rule in its list
     opener: Traits
     risk: int  # the registers
     length: int
-    time: int  # since it opened
+    advance: Callable[[Traits, Traits, int], int] | None  # None for plain wait states, for speed
+
+
+_Open = tuple[tuple[Window, int], ...]
+"""Windows, each with the time since it opened."""
 
 
 class Windows:
     """The watcher for a list of rules."""
 
-    start: tuple[Window, ...] = ()
+    start: _Open = ()
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
 
-    def step(self, state: tuple[Window, ...], later: Traits, found: Found) -> tuple[Window, ...]:
+    def step(self, state: _Open, later: Traits, found: Found) -> _Open:
         """The windows that are open after an instruction, latest first."""
-        opened = [
-            Window(rule, later, risk, rule.length_after(later), 0)
-            for rule in self.rules
-            if (risk := rule.first(later))
-        ]
-        touched: dict[Rule, int] = {}
-        worst = (0, later.inst, "")
-        for rule, earlier, risk, length, time in state:
-            if rule not in touched:
-                touched[rule] = rule.second(later)
-            if risk & touched[rule]:
-                needed = rule.gap(earlier, later) if rule.gap else length
-                if needed - time > worst[0]:
-                    message = rule.clock.complaint(rule.subject, needed, time)
-                    worst = (needed - time, earlier.inst, message)
+        opens, touched = later.under_rules or self._apply_rules(later)
+        opened, wait_states = list(opens), later.wait_states
+        missing, worst = 0, None
+        for window, time in state:
+            if window.risk & touched[window.place]:
+                rule, earlier = window.rule, window.opener
+                needed = rule.gap(earlier, later) if rule.gap else window.length
+                if needed - time > missing:
+                    missing = needed - time
+                    worst = (earlier.inst, rule.clock.complaint(rule.subject, needed, time))
+            advance = window.advance
+            time = advance(window.opener, later, time) if advance else time + wait_states
             # A loop that never closes a window must not pile up copies of it.
-            if earlier is not later:
-                time = rule.clock.advance(earlier, later, time)
-                if time < length:
-                    opened.append(Window(rule, earlier, risk, length, time))
-        if worst[0]:
-            found.append(worst[1:])
+            if time < window.length and window.opener is not later:
+                opened.append((window, time))
+        if worst:
+            found.append(worst)
         return tuple(opened)
 
-    def merge(self, a: tuple[Window, ...], b: tuple[Window, ...]) -> tuple[Window, ...]:
+    def merge(self, a: _Open, b: _Open) -> _Open:
         """The windows of both paths."""
         return tuple(dict.fromkeys(a + b))
+
+    def _apply_rules(self, t: Traits) -> tuple[_Open, list[int]]:
+        """The windows that an instruction opens, and what it touches under each rule."""
+        opens = []
+        for place, rule in enumerate(self.rules):
+            if risk := rule.first(t):
+                advance = None if rule.clock is WAIT_STATES else rule.clock.advance
+                opens.append((Window(rule, place, t, risk, rule.length_after(t), advance), 0))
+        t.under_rules = (tuple(opens), [rule.second(t) for rule in self.rules])
+        return tuple(opens), t.under_rules[1]
