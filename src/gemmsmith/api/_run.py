@@ -37,17 +37,17 @@ def run(
     limits: emu.Limits | None = None,
     seed: int | None = None,
 ) -> RunResult:
-    """Run a kernel folder, assembly file or code object, and save the buffers that `launch` names.
+    """Run a kernel folder, assembly or compiled file, and save the buffers that `launch` names.
 
     Without `check`, only faults that stop execution are reported. A run that stops early saves
     nothing. `seed` asks for a random order of waves and workgroups.
     """
     limits = limits or emu.Limits()
-    code = load_kernel(Path(kernel), arch)
     if isinstance(launch, emu.Launch):
         file = LaunchFile(launch, {})
     else:
         file = read_launch(Path(launch), limits.memory)
+    code = load_kernel(Path(kernel), arch, name=file.launch.kernel)
     file.require_saveable()
     outcome = emu.run(
         code,

@@ -3,13 +3,17 @@
 import json
 from collections.abc import Iterator
 from math import prod
+from pathlib import Path
 
 from gemmsmith import emu
 from gemmsmith.emu.core.report import quote
 from gemmsmith.emu.launch import placed_arguments
+from gemmsmith.emu.loading.demangling import demangled
 from gemmsmith.emu.loading.kernel import LARGEST_WORKGROUP, Parameter
+from gemmsmith.emu.loading.names import parameter_types, source_name
 from gemmsmith.emu.reach import ACCESSES, coverage, instructions
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.launch.files.compiled import Compiled, triton_metadata
 from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.tensile.hipblaslt.foreign import Foreign
 
@@ -20,13 +24,13 @@ _KEYS_BY_SIZE = {4: ("i32", "f32"), 8: ("i64", "f64")}
 
 def self_described(code: emu.CodeObject, name: str | None) -> Foreign:
     """A TensileLite kernel says how it is launched. Any other is refused, with a draft."""
-    if name is not None or len(code.kernels) == 1:
+    if name is not None or not any("custom.config" in k.metadata for k in code.kernels.values()):
         kernel = code.kernel(name)
         if "custom.config" not in kernel.metadata:
             raise GemmsmithError(
                 f"{code.name} does not say how it is launched. Give --launch with a file like "
                 f'this one.\nReplace each "{_BLANK}", and write "f32" where a number is a float.\n'
-                + _draft(code, kernel)
+                + draft(code, kernel)
             )
     return describe(code, name)
 
@@ -48,7 +52,13 @@ def doubts(code: emu.CodeObject, launch: emu.Launch, *, has_findings: bool) -> I
             f"Note: the kernel takes more values, from offset {left_out[0].offset}. They were zero."
         )
     lanes, most = prod(launch.block), kernel.largest_workgroup
-    if has_findings and lanes < most < LARGEST_WORKGROUP:
+    compiled = _from_triton(code, kernel)
+    if compiled and (lanes != compiled.threads or launch.lds < compiled.shared):
+        yield (
+            f"Note: Triton's metadata asks for a block of {compiled.threads:,} and "
+            f"{compiled.shared:,} bytes of LDS, but the launch has {lanes:,} and {launch.lds:,}."
+        )
+    elif has_findings and lanes < most < LARGEST_WORKGROUP:
         yield (
             f"Note: the block has {lanes:,} lanes, and the kernel was compiled for up to {most:,}. "
             "Triton's kernels, and many others, need exactly that."
@@ -75,18 +85,34 @@ def _explicit(kernel: emu.Kernel) -> list[Parameter]:
     ]
 
 
-def _draft(code: emu.CodeObject, kernel: emu.Kernel) -> str:
+def _from_triton(code: emu.CodeObject, kernel: emu.Kernel) -> Compiled | None:
+    return triton_metadata(Path(code.name), kernel.name, code.arch)
+
+
+def draft(code: emu.CodeObject, kernel: emu.Kernel) -> str:
+    """A launch file with all that is known of the kernel, and a "?" for the rest."""
+    compiled, name = _from_triton(code, kernel), source_name(kernel.name)
+    demangled(code.kernels)
+    is_unique = sum(source_name(each) == name for each in code.kernels) == 1
     header: dict[str, object] = {
-        "kernel": kernel.name,
+        "kernel": name if is_unique else kernel.name,
         "grid": [_BLANK, 1, 1],
-        "block": kernel.required_block or [_BLANK, 1, 1],
+        "block": kernel.required_block or [compiled.threads if compiled else _BLANK, 1, 1],
     }
     is_dynamic = any("dynamic" in each.kind for each in kernel.arguments)
-    if is_dynamic or (
+    if compiled:
+        header["lds"] = compiled.shared
+    elif is_dynamic or (
         not kernel.lds_bytes and any(inst.encoding == "ds" for inst in instructions(code, kernel))
     ):
         header["lds"] = _BLANK
-    entries = [json.dumps(_entry(each)) for each in _explicit(kernel)]
+    parameters, types = _explicit(kernel), parameter_types(kernel.name)
+    if len(types) == len(parameters):
+        typed = zip(parameters, types, strict=True)
+        parameters = [each._replace(type=each.type or its_type) for each, its_type in typed]
+    if compiled:
+        parameters = parameters[: len(parameters) - compiled.unused_pointers]
+    entries = [json.dumps(_entry(each)) for each in parameters]
     if not kernel.arguments and kernel.kernarg_size:
         entries = [json.dumps(f"{_BLANK} ({kernel.kernarg_size} bytes in all)")]
     lines = [f'  "{key}": {json.dumps(value)},' for key, value in header.items()]

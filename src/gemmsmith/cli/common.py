@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -21,7 +22,11 @@ if TYPE_CHECKING:
     from gemmsmith.emu import Finding, Limits
 
 KernelArgument = Annotated[
-    Path, typer.Argument(help="A kernel folder, assembly (.s) or a code object (.co, .hsaco).")
+    Path,
+    typer.Argument(
+        help="A kernel folder, assembly (.s), a code object (.co, .hsaco), or a bundle, object, "
+        "library or program from hipcc."
+    ),
 ]
 GroupSize = Annotated[
     int | None,
@@ -31,9 +36,12 @@ ZeroPoints = Annotated[
     bool, typer.Option("--zero-points", help="Each group of int4 or int8 has a zero point.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Arch = Annotated[str | None, typer.Option(help="The target, for a file that names none.")]
+Arch = Annotated[
+    str | None, typer.Option(help="The target, for a file that names none or several.")
+]
 KernelName = Annotated[
-    str | None, typer.Option("--kernel", help="Without --launch: the kernel, in a file of many.")
+    str | None,
+    typer.Option("--kernel", help="Without --launch: the kernel, by its source's name or symbol."),
 ]
 Workgroup = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Run this workgroup alone.")]
 Seed = Annotated[
@@ -87,14 +95,25 @@ def pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:
 
 @contextmanager
 def progress(message: str) -> Iterator[None]:
-    """A spinner on standard error, if that is a terminal."""
+    """A spinner and how far the work has come, on standard error if that is a terminal."""
     if not sys.stderr.isatty():
         yield
         return
     from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
     from rich.text import Text
 
-    with Console(stderr=True).status(Text(message)):
+    from gemmsmith.progress import current
+
+    spinner, start = Spinner("dots", style="green"), time.monotonic()
+
+    def line() -> Spinner:
+        parts = [f"{message}, {time.monotonic() - start:.0f} s", *current()]
+        spinner.update(text=Text(": ".join(parts), no_wrap=True, overflow="ellipsis"))
+        return spinner
+
+    with Live(console=Console(stderr=True), get_renderable=line, transient=True):
         yield
 
 

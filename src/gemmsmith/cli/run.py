@@ -40,6 +40,7 @@ def run(
 ) -> None:
     """Run any kernel on the emulator and save its buffers. Only fatal faults are reported."""
     from gemmsmith.emu import Trace
+    from gemmsmith.emu.loading.names import source_name
 
     if wave is not None and not trace:
         raise GemmsmithError("--wave chooses the wave to trace. Add --trace, or leave it out.")
@@ -66,7 +67,7 @@ def run(
     verb = "Ran" if result.completed else "Stopped"
     saved = ", ".join(map(str, result.saved)) or "nothing"
     summary = (
-        f"{verb} {result.kernel} of {result.file} on the {result.arch} emulator, "
+        f"{verb} {source_name(result.kernel)} of {result.file} on the {result.arch} emulator, "
         f"after {common.counted(result.instructions, 'instruction')}. Saved {saved}."
     )
     shown = ("kernel", "arch", "completed", "instructions", "saved")

@@ -28,6 +28,22 @@ class Coverage:
     """How many of those are accesses that waves came to, but with every lane off."""
 
     @property
+    def ran(self) -> int:
+        return self.total - len(self.missed)
+
+    @property
+    def share(self) -> float:
+        return self.ran / self.total if self.total else 1.0
+
+    def __str__(self) -> str:
+        percent = 100 * self.ran // self.total if self.total else 100  # 100 only for all
+        return f"{self.ran:,} of the kernel's {self.total:,} instructions ran ({percent}%)."
+
+    def figures(self) -> dict[str, float]:
+        """For JSON."""
+        return {"ran": self.ran, "total": self.total, "share": self.share}
+
+    @property
     def unreached(self) -> int:
         return len(self.missed) - self.masked
 

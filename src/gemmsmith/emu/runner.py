@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gemmsmith import progress
 from gemmsmith.emu.buffer import Buffer
 from gemmsmith.emu.checks.replicas import Replicas
 from gemmsmith.emu.core.report import Finding
@@ -90,7 +91,13 @@ def run_together(
 def _finish(
     shared: Run, memory: Vram, dispatches: Sequence[Dispatch], watch: Watch | None
 ) -> Outcome:
-    with np.errstate(all="ignore"):
+    total = sum(each.clusters_waiting * each.cluster_size for each in dispatches)
+
+    def so_far() -> str:
+        started = total - sum(each.clusters_waiting * each.cluster_size for each in dispatches)
+        return f"{started:,} of {total:,} workgroups started, {shared.instructions:,} instructions"
+
+    with np.errstate(all="ignore"), progress.showing(so_far):
         completed = Residency(shared, memory, watch).run(dispatches)
     findings = shared.report.findings()
     outcome = Outcome(findings, completed, shared.instructions, memory.traffic(), shared.printed)

@@ -8,10 +8,12 @@ from typing import Any
 import msgpack
 
 from gemmsmith.emu.loading.elf import Elf
+from gemmsmith.emu.loading.generic import GENERIC
 from gemmsmith.emu.loading.kernel import DESCRIPTOR, Kernel, read_kernel
 from gemmsmith.emu.loading.lines import Lines
+from gemmsmith.emu.loading.names import symbol_for
 from gemmsmith.emu.machine import MACHINES, PROCESSORS, Machine, machine_for
-from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.errors import GemmsmithError
 
 _METADATA_NOTE = 32
 _ECC_MAY_BE_ON = 0x400  # in e_flags, for sramecc "any" and "on"
@@ -32,6 +34,8 @@ class CodeObject:
         self.may_replay = bool(elf.flags & _XNACK_MAY_BE_ON) or machine.family == "gfx1250"
         xnack = _XNACK_MAY_BE_ON if elf.abi_version == _VERSION_3 else _XNACK_ON
         self.replays = elf.flags & xnack == xnack
+        self.data = elf.data
+        self.symbols = elf.symbols()
         self.image = elf.image()
         self.code_ranges = elf.code_ranges()
         self.pointers = list(elf.pointers())
@@ -42,18 +46,13 @@ class CodeObject:
         self._lines = Lines(elf.data, assembly)
 
     def kernel(self, name: str | None = None) -> Kernel:
-        """The kernel of that name, or the only one."""
-        if name is None:
-            if len(self.kernels) > 1:
-                some = ", ".join(list(self.kernels)[:8])
-                raise GemmsmithError(
-                    f"{self.name} holds {len(self.kernels)} kernels. "
-                    f"Name one in the launch, such as: {some}."
-                )
-            return next(iter(self.kernels.values()))
-        if name not in self.kernels:
-            raise unknown_name("kernel", name, self.kernels)
-        return self.kernels[name]
+        """By its symbol or as its source names it, or with None the only one."""
+        return self.kernels[symbol_for(name, self.kernels, self.name)]
+
+    def code_of(self, symbol: str) -> bytes:
+        """A function's bytes, or everything where the file does not say how long it is."""
+        address, size = self.symbols.get(symbol, (0, 0))
+        return self.image[address : address + size] if size else self.image
 
     def holds_code_at(self, address: int) -> bool:
         """Whether an instruction may start at `address`."""
@@ -73,7 +72,7 @@ class CodeObject:
         kernels = {}
         try:
             described = _metadata_by_symbol(elf)
-            for symbol, address in elf.symbols().items():
+            for symbol, (address, _) in self.symbols.items():
                 if not symbol.endswith(".kd"):
                     continue
                 name = symbol.removesuffix(".kd")
@@ -104,7 +103,14 @@ def load_code_object(
     elf = Elf(bytes(data), name)
     code = elf.flags & 0xFF
     own = next((machine for machine in PROCESSORS.values() if machine.elf_machine == code), None)
-    if own is None and (code or arch is None):
+    if generic := next((each for each in GENERIC if each.elf_machine == code), None):
+        members = [each for each in MACHINES if each.startswith(generic.members)]
+        if not arch or machine_for(arch).arch not in members:
+            raise GemmsmithError(
+                f"{name} is built for {generic.name}. Give --arch, with one of: "
+                f"{', '.join(members)}."
+            )
+    elif own is None and (code or arch is None):
         raise GemmsmithError(
             f"{name} is built for a target that is not modelled (ELF machine code {code:#x}). "
             f"Build it for one of: {', '.join(MACHINES)}."

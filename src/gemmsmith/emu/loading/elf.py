@@ -2,9 +2,12 @@
 
 import struct
 from collections.abc import Iterator
+from mmap import mmap
 from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
+
+Data = bytes | mmap
 
 EM_AMDGPU = 224
 IMAGE_LIMIT = 1 << 30
@@ -20,7 +23,9 @@ _SYMTAB, _RELA, _NOTES, _NOBITS, _DYNSYM = 2, 4, 7, 8, 11
 _ALLOCATED, _EXECUTABLE = 2, 4
 _RELOCATABLE = 1
 _ABSOLUTE_64, _RELATIVE_64 = 3, 13
-_HOST_MACHINES = {3: "x86", 62: "x86-64", 183: "AArch64", 190: "NVIDIA CUDA", 243: "RISC-V"}
+_ELSEWHERE = 0xFFFF
+_HOSTS = {21: "PowerPC", 62: "x86-64", 183: "AArch64", 243: "RISC-V"}
+_OTHERS = {3: "x86", 190: "NVIDIA CUDA"}
 
 
 class Section(NamedTuple):
@@ -38,41 +43,101 @@ class Section(NamedTuple):
     entry_size: int
 
 
-class Elf:
-    """A linked AMD GPU ELF file. Every read is checked against the file's length."""
+class Symbol(NamedTuple):
+    address: int
+    size: int  # often 0 in assembly that was written by hand
 
-    def __init__(self, data: bytes, name: str) -> None:
-        self.data, self.name = data, name
+
+def is_for_host(data: Data) -> bool:
+    """Whether it is a 64-bit ELF file for a CPU that HIP runs on."""
+    return data[:6] == b"\x7fELF\x02\x01" and int.from_bytes(data[18:20], "little") in _HOSTS
+
+
+class ElfFile:
+    """The sections of an ELF file. Every read is checked against the file's length."""
+
+    def __init__(self, data: Data, name: str) -> None:
+        self._data, self.name = data, name
         self._allowance = _READINGS * len(data)
-        if data.startswith((b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")):
-            raise GemmsmithError(
-                f"{name} is an offload bundle, not a code object. "
-                "Take one target's code out with clang-offload-bundler --unbundle."
-            )
-        if not data.startswith(b"\x7fELF"):
+        if data[:4] != b"\x7fELF":
             raise GemmsmithError(
                 f"{name} is not an ELF file. Give a code object (.co or .hsaco) or assembly (.s)."
             )
         header = _HEADER.unpack(self._bytes(0, _HEADER.size, "the ELF header"))
-        identity, kind, machine, _, _, _, table, flags, _, _, _, entry_size, count, _ = header
-        if machine != EM_AMDGPU or identity[4:6] != b"\x02\x01":
-            other = _HOST_MACHINES.get(machine, f"ELF machine {machine}")
-            raise GemmsmithError(
-                f"{name} is not a 64-bit AMD GPU code object: it is built for {other}. "
-                "Compile with --target=amdgcn-amd-amdhsa."
-            )
-        if kind == _RELOCATABLE:
-            raise GemmsmithError(f"{name} is not linked. Link it with: ld.lld -shared")
-        if entry_size != _SECTION.size:
-            raise self.damaged("it has no table of sections")
+        identity, kind, machine, _, _, _, table, flags, _, _, _, entry_size, count, names = header
+        self.built_for = (_HOSTS | _OTHERS).get(machine, f"ELF machine {machine}")
         self.flags: int = flags
         self.abi_version: int = identity[8]
-        headers = self._bytes(table, count * entry_size, "the table of sections")
+        self._require_usable(identity, kind, machine)
+        if entry_size != _SECTION.size:
+            raise self.damaged("it has no table of sections")
+        # Counts that outgrow the header move to the first section's.
+        first = Section(*_SECTION.unpack(self._bytes(table, entry_size, "the table of sections")))
+        headers = self._bytes(table, (count or first.size) * entry_size, "the table of sections")
         self.sections = [Section(*fields) for fields in _SECTION.iter_unpack(headers)]
+        self._names: int = first.link if names == _ELSEWHERE else names
 
     def damaged(self, reason: str) -> GemmsmithError:
         """The error for a file whose contents contradict each other."""
         return GemmsmithError(f"{self.name} is damaged: {reason}. Build or copy it again.")
+
+    def span_of(self, prefix: bytes) -> range | None:
+        """Where the file has the first section whose name starts so."""
+        names = self._content(self._numbered(self._names))
+        for section in self.sections:
+            if section.kind != _NOBITS and names.startswith(prefix, section.name):
+                self._require_within(section.offset + section.size, "a section")
+                return range(section.offset, section.offset + section.size)
+        return None
+
+    def _require_usable(self, identity: bytes, kind: int, machine: int) -> None:
+        """Before anything else is read."""
+
+    def _numbered(self, number: int) -> Section:
+        if number >= len(self.sections):
+            raise self.damaged(f"it refers to section {number}, which is missing")
+        return self.sections[number]
+
+    def _content(self, section: Section) -> bytes:
+        return self._bytes(section.offset, section.size, "a section")
+
+    def _bytes(self, offset: int, size: int, what: str) -> bytes:
+        self._require_within(offset + size, what)
+        self._spend(size)
+        return self._data[offset : offset + size]
+
+    def _require_within(self, end: int, what: str) -> None:
+        if end > len(self._data):
+            raise GemmsmithError(
+                f"{self.name} is cut short: {what} ends at byte {end:,}, "
+                f"but the file has {len(self._data):,}. Build or copy it again."
+            )
+
+    def _spend(self, size: int) -> None:
+        self._allowance -= size
+        if self._allowance < 0:
+            raise self.damaged("its sections or names overlap many times")
+
+
+class Elf(ElfFile):
+    """A linked AMD GPU code object."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        if data.startswith((b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")):
+            raise GemmsmithError(
+                f"{name} is an offload bundle, not a code object. Load it by its path."
+            )
+        super().__init__(data, name)
+        self.data = data
+
+    def _require_usable(self, identity: bytes, kind: int, machine: int) -> None:
+        if machine != EM_AMDGPU or identity[4:6] != b"\x02\x01":
+            raise GemmsmithError(
+                f"{self.name} is not a 64-bit AMD GPU code object: it is built for "
+                f"{self.built_for}. Compile with --target=amdgcn-amd-amdhsa."
+            )
+        if kind == _RELOCATABLE:
+            raise GemmsmithError(f"{self.name} is not linked. Link it with: ld.lld -shared")
 
     def image(self) -> bytes:
         """The loaded sections at their addresses."""
@@ -94,24 +159,28 @@ class Elf:
             if section.flags & _EXECUTABLE and section.flags & _ALLOCATED
         ]
 
-    def symbols(self) -> dict[str, int]:
-        """Each symbol's address."""
+    def symbols(self) -> dict[str, Symbol]:
+        """By name."""
         found = {}
         for section in self.sections:
             if section.kind in (_SYMTAB, _DYNSYM):
-                names = self._content(self._linked(section))
-                for start, _, _, _, address, _ in self._records(section, _SYMBOL):
+                names = self._content(self._numbered(section.link))
+                for start, _, _, _, address, size in self._records(section, _SYMBOL):
                     name = names[start : names.find(b"\0", start)]
                     self._spend(len(name))
-                    found[name.decode(errors="replace")] = address
+                    found[name.decode(errors="replace")] = Symbol(address, size)
         return found
+
+    def kernel_names(self) -> list[str]:
+        """The symbols that have a descriptor."""
+        return [each.removesuffix(".kd") for each in self.symbols() if each.endswith(".kd")]
 
     def pointers(self) -> Iterator[tuple[int, int]]:
         """The places that the loader fills in, each with the image address it points at."""
         for section in self.sections:
             if section.kind != _RELA or not section.flags & _ALLOCATED:
                 continue
-            symbols = self._records(self._linked(section), _SYMBOL)
+            symbols = self._records(self._numbered(section.link), _SYMBOL)
             for place, kind, symbol, addend in self._records(section, _RELOCATION):
                 if kind == _RELATIVE_64:
                     yield place, addend
@@ -134,29 +203,7 @@ class Elf:
                 yield kind, content[start : start + size]
                 place = start + (size + 3 & ~3)
 
-    def _linked(self, section: Section) -> Section:
-        if section.link >= len(self.sections):
-            raise self.damaged(f"a section refers to section {section.link}, which is missing")
-        return self.sections[section.link]
-
     def _records(self, section: Section, record: struct.Struct) -> list[tuple[int, ...]]:
         if section.size % record.size:
             raise self.damaged("a table ends in the middle of an entry")
         return list(record.iter_unpack(self._content(section)))
-
-    def _content(self, section: Section) -> bytes:
-        return self._bytes(section.offset, section.size, "a section")
-
-    def _bytes(self, offset: int, size: int, what: str) -> bytes:
-        if offset + size > len(self.data):
-            raise GemmsmithError(
-                f"{self.name} is cut short: {what} ends at byte {offset + size:,}, "
-                f"but the file has {len(self.data):,}. Build or copy it again."
-            )
-        self._spend(size)
-        return self.data[offset : offset + size]
-
-    def _spend(self, size: int) -> None:
-        self._allowance -= size
-        if self._allowance < 0:
-            raise self.damaged("its sections or names overlap many times")
