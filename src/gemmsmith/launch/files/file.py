@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 from gemmsmith.artifacts.edits import SAVED_LAUNCH, Stored
@@ -79,6 +80,15 @@ def read_launch(path: Path, memory: int = Limits.memory) -> LaunchFile:
         document.cluster,
     )
     return LaunchFile(launch, reader.saves)
+
+
+def kernel_in(launch: str | PathLike[str] | Launch | None) -> str | None:
+    """The kernel that a launch names, found without reading its buffers."""
+    if launch is None or isinstance(launch, Launch):
+        return launch.kernel if launch else None
+    path = Path(launch)
+    path = path / FILE_NAME if path.is_dir() else path
+    return parse_launch(read_text(path, LARGEST_FILE), str(path)).kernel
 
 
 class _ArgumentReader:
