@@ -5,9 +5,12 @@
 Each mutant raises one wait count by one, or drops one barrier, `s_nop` or `v_nop`. Only mutants
 that are really wrong count, and the checker has no say in which those are:
 
-- A wait is tight and a barrier is needed if `referee` finds a fault without it.
+- A wait is tight and a barrier is needed if `referee` finds a fault without it. It is an "LDS wait"
+  if the fault lies in LDS alone, and in no register.
 - A no-op is needed if LLVM or the generator put it on a path that runs, unless `waiver` names the
   reason why the hardware does not need it.
+
+Each mutant is checked twice: with a launch, and on every path with none.
 """
 
 import argparse
@@ -21,6 +24,7 @@ from functools import partial
 from benchmarks import referee
 from gemmsmith import api, emu
 from gemmsmith.asm import llvm
+from gemmsmith.emu.paths import prove
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.launch.call import Call
 from gemmsmith.verify import cases
@@ -28,9 +32,11 @@ from tests.support.catalogue import CATALOGUE, TARGETS
 
 KINDS_OF_FINDING = {
     "wait": {"wait", "lds-race"},
+    "LDS wait": {"wait", "lds-race"},
     "barrier": {"lds-race"},
     "nop": {"hazard"},
 }
+RUN, PATHS = "with a launch", "with none"
 GENERATED = [("bf16", "TN", "128x128"), ("f16", "NT", "96x64"), ("bf16", "NN", "32x32")]
 COMPILED = re.compile(
     r"opencl/(gemm-f16|reduction$|softmax$|attention)|triton/(attention|softmax-f32|reduction"
@@ -62,8 +68,9 @@ class Mutant:
 @dataclass
 class Tally:
     kernels: int = 0
-    caught: Counter = field(default_factory=Counter)
-    survivors: list = field(default_factory=list)  # (kind, description)
+    tried: Counter = field(default_factory=Counter)  # by kind
+    caught: Counter = field(default_factory=Counter)  # by way of checking, and kind
+    survivors: list = field(default_factory=list)  # (way, kind, description)
     waived: Counter = field(default_factory=Counter)
 
 
@@ -134,6 +141,13 @@ def is_wrong(mutant, waves, generation):
     return mutant.kind == "nop" or referee.has_fault(waves, generation, dropped=mutant.addresses)
 
 
+def kind_of(mutant, waves, generation):
+    if mutant.kind != "wait":
+        return mutant.kind
+    without_lds = [[referee.Event(event.inst) for event in events] for events in waves]
+    return "wait" if is_wrong(mutant, without_lds, generation) else "LDS wait"
+
+
 def loosened(line, counter):
     if f"{counter}(" in line:
         return re.sub(
@@ -148,6 +162,7 @@ def mutate(name, kernel, each, rng, tally):
     code = kernel.build()
     generation, waves = code.machine.generation, referee.record(code, kernel.launch())
     assert not kernel.findings(code), f"{name} has findings before it is changed"
+    assert not prove(code, code.kernel()).findings, f"{name} has findings on some path"
     assert not referee.has_fault(waves, generation), f"the referee refuses {name}"
     source = kernel.assembly.split("\n")
 
@@ -165,12 +180,15 @@ def mutate(name, kernel, each, rng, tally):
         for number in {code.line_at(address) for address in mutant.addresses}:
             original = lines[number - 1]
             lines[number - 1] = loosened(original, mutant.counter) if mutant.counter else ""
-        kinds = {finding.kind for finding in kernel.findings(kernel.build(lines))}
-        if kinds & KINDS_OF_FINDING[mutant.kind]:
-            tally.caught[mutant.kind] += 1
-        else:
-            place = f"{name}:{number}: {original.strip()} {mutant.counter}"
-            tally.survivors.append((mutant.kind, place))
+        changed, kind = kernel.build(lines), kind_of(mutant, waves, generation)
+        tally.tried[kind] += 1
+        found = {RUN: kernel.findings(changed), PATHS: prove(changed, changed.kernel()).findings}
+        for way, findings in found.items():
+            if {finding.kind for finding in findings} & KINDS_OF_FINDING[kind]:
+                tally.caught[way, kind] += 1
+            elif (way, kind) != (PATHS, "barrier"):  # which is no wait or hazard
+                place = f"{name}:{number}: {original.strip()} {mutant.counter}"
+                tally.survivors.append((way, kind, place))
 
 
 def main():
@@ -190,10 +208,10 @@ def main():
         mutate(name, kernel, options.each, random.Random(f"{options.seed} {name}"), tally)
     print(f"{tally.kernels} kernels")
     for kind in KINDS_OF_FINDING:
-        total = tally.caught[kind] + sum(survivor[0] == kind for survivor in tally.survivors)
-        print(f"{kind:8} {tally.caught[kind]} of {total} caught")
-    for _, place in tally.survivors:
-        print(f"survived: {place}")
+        caught = ", ".join(f"{tally.caught[way, kind]} {way}" for way in (RUN, PATHS))
+        print(f"{kind:8} {tally.tried[kind]} mutants. Caught: {caught}")
+    for way, kind, place in tally.survivors:
+        print(f"survived {way}: {kind}: {place}")
     for reason, count in tally.waived.most_common():
         print(f"waived:   {count} no-ops {reason}")
 

@@ -2,8 +2,8 @@
 
     python -m benchmarks.paths FOLDER [PATTERN] [--sample N] [--show N] [--save FILE]
 
-FOLDER is searched for code objects: AITER's `hsa`, say. In its place, `ours` takes the generator's
-kernels for every target, and `compiled` those of clang and Triton.
+FOLDER is searched for code objects and assembly: AITER's `hsa`, say. In its place, `ours` takes
+seeded random kernels of the generator, and `compiled` those of clang and Triton.
 """
 
 import argparse
@@ -15,19 +15,37 @@ from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
+from benchmarks import features, soak
 from gemmsmith import emu
+from gemmsmith.artifacts.build import build
+from gemmsmith.artifacts.load import load_kernel
 from gemmsmith.emu.paths import prove
 from gemmsmith.errors import GemmsmithError
+from tests.support.catalogue import CATALOGUE
 
-SUFFIXES = (".co", ".hsaco")
+SUFFIXES = (".co", ".hsaco", ".s")
+GENERATED = 400
 
 
 def files(folder):
     paths = sorted(path for path in Path(folder).rglob("*") if path.suffix in SUFFIXES)
-    return {
-        str(path.relative_to(folder)): partial(lambda p: emu.load_code_object(p.read_bytes()), path)
-        for path in paths
-    }
+    return {str(path.relative_to(folder)): partial(load_kernel, path) for path in paths}
+
+
+def generated(number):
+    """A GEMM with random options, as the soak draws them."""
+    requests = features.random_options(random.Random(f"paths {number}"))
+    programs = next(filter(None, map(soak.programs_for, requests)))
+    return emu.load_code_object(build(*programs).code_object)
+
+
+def loaders_for(source):
+    """A function that loads each code object, by name."""
+    if source == "ours":
+        return {f"kernel {number:03}": partial(generated, number) for number in range(GENERATED)}
+    if source == "compiled":
+        return {name: lambda each=each: each.build().code() for name, each in CATALOGUE.items()}
+    return files(source)
 
 
 def rule_of(finding):
@@ -48,11 +66,12 @@ def main():
     parser.add_argument("--show", type=int, default=0, help="examples of each rule")
     parser.add_argument("--save", type=Path, help="each file's findings, as lines of JSON")
     options = parser.parse_args()
-    loaders = files(options.folder)
+    loaders = loaders_for(options.folder)
     names = [name for name in loaders if re.search(options.pattern, name)]
     if options.sample:
         names = sorted(random.Random(0).sample(names, min(options.sample, len(names))))
     tally, rules, spent, saved = Counter(), defaultdict(dict), 0.0, []
+    targets = set()
     for name in names:
         try:
             code = loaders[name]()
@@ -63,6 +82,7 @@ def main():
             print(f"refused: {name}: {error}", flush=True)
             continue
         findings = [finding for proof in proofs for finding in proof.findings]
+        targets.add(code.processor)
         tally.update(read=1, clean=not findings, kernels=len(proofs))
         tally.update(instructions=sum(proof.instructions for proof in proofs))
         for finding in findings:
@@ -76,6 +96,7 @@ def main():
     print(
         f"{tally['kernels']:,} kernels, {tally['instructions']:,} instructions, {spent:.1f} CPU s"
     )
+    print(*sorted(targets))
     for rule, examples in sorted(rules.items(), key=lambda each: -len(each[1])):
         print(f"{len(examples):5} files  {rule}")
         for name, message in list(examples.items())[: options.show]:
