@@ -5,17 +5,16 @@ from math import prod
 from os import PathLike
 from pathlib import Path
 
-from gemmsmith import emu
+from gemmsmith import emu, progress
 from gemmsmith.api._matmul import KernelLike, open_kernel
 from gemmsmith.api._run import run
-from gemmsmith.api.unfamiliar import _draft as draft
-from gemmsmith.api.unfamiliar import doubts
+from gemmsmith.api.unfamiliar import doubts, draft
 from gemmsmith.artifacts.folder import GemmKernel
-from gemmsmith.artifacts.load import load_kernel
+from gemmsmith.artifacts.load import load_kernel, load_kernels
 from gemmsmith.artifacts.moe.detect import is_layer
 from gemmsmith.devices import target_of
-from gemmsmith.emu.paths import prove
-from gemmsmith.emu.reach import coverage
+from gemmsmith.emu.paths import Proof, prove
+from gemmsmith.emu.reach import Coverage, coverage
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.verify.cases import check_paths
@@ -41,6 +40,8 @@ class CheckResult:
     """How many those paths lead to."""
     draft: str | None = None
     """A launch file to fill in, where one kernel was checked and nothing ran."""
+    coverage: Coverage | None = None
+    """How many of the kernel's instructions ran, where it was run."""
 
 
 def require_file_for(name: str | None, kernel: object, launch: object) -> None:
@@ -76,7 +77,8 @@ def check(
         notes = tuple(doubts(ran.code, ran.launch, has_findings=bool(ran.findings)))
         if workgroup is not None and prod(ran.launch.grid) > 1:
             notes += ("Note: one workgroup ran, so races with the others are unchecked.",)
-        return CheckResult(ran.file, ["the launch"], ran.findings, notes)
+        covered = coverage(ran.code, [ran.code.kernel(ran.kernel)])
+        return CheckResult(ran.file, ["the launch"], ran.findings, notes, coverage=covered)
     if workgroup is not None:
         raise GemmsmithError("--workgroup picks from one launch's grid. Give that with --launch.")
     if is_layer(kernel):
@@ -92,13 +94,14 @@ def check(
     _require_arch(arch, code.name, code.arch, code.processor)
     paths = check_paths(code, record, limits, seed)
     notes = (paths.coverage.note(code),) if paths.coverage.missed and not paths.findings else ()
-    return CheckResult(code.name, [str(case) for case in paths.ran], paths.findings, notes)
+    checked = [str(case) for case in paths.ran]
+    return CheckResult(code.name, checked, paths.findings, notes, coverage=paths.coverage)
 
 
 def _check_file(
     path: Path, name: str | None, arch: str | None, limits: emu.Limits | None, seed: int | None
 ) -> CheckResult:
-    codes = [load_kernel(path, arch)]
+    codes = load_kernels(path, arch) if name is None else [load_kernel(path, arch, name=name)]
     chosen = [
         (code, each)
         for code in codes
@@ -116,7 +119,7 @@ def _check_file(
             "--seed and the --max options steer a run, and with no launch nothing runs. "
             "Leave them out, or give --launch."
         )
-    result = _on_every_path(chosen)
+    result = _on_every_path(code.name if len(codes) == 1 else str(path), chosen)
     if foreign is None:
         drafted = draft(code, kernel) if len(chosen) == 1 else None
         return replace(result, notes=(*result.notes, *notes), draft=drafted)
@@ -126,13 +129,16 @@ def _check_file(
     covered = coverage(code, [kernel])
     notes = [*foreign.notes, *([covered.note(code)] if covered.missed else [])]
     checked = [str(case) for case in foreign.cases()]
-    return replace(result, checked=checked, findings=findings, notes=tuple(notes))
+    return replace(result, checked=checked, findings=findings, notes=tuple(notes), coverage=covered)
 
 
-def _on_every_path(chosen: list[tuple[emu.CodeObject, emu.Kernel]]) -> CheckResult:
-    proofs = [prove(code, kernel, named=len(chosen) > 1) for code, kernel in chosen]
+def _on_every_path(file: str, chosen: list[tuple[emu.CodeObject, emu.Kernel]]) -> CheckResult:
+    proofs: list[Proof] = []
+    with progress.showing(lambda: f"kernel {len(proofs) + 1:,} of {len(chosen):,}"):
+        for code, kernel in chosen:
+            proofs.append(prove(code, kernel, named=len(chosen) > 1))
     return CheckResult(
-        chosen[0][0].name,
+        file,
         [],
         [finding for proof in proofs for finding in proof.findings],
         tuple(note for proof in proofs for note in proof.notes),

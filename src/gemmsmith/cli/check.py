@@ -48,9 +48,11 @@ def check(
         ran = "the launch" if launch else common.counted(len(result.checked), noun)
         ways.append(f"on the emulator, with {ran}")
     found = common.counted(len(result.findings), "finding")
-    lines = [f"Checked {result.file} {', and '.join(ways)}: {found}.", *result.notes]
+    lines = [f"Checked {result.file} {', and '.join(ways)}: {found}."]
+    lines += [*([str(result.coverage)] if result.coverage else []), *result.notes]
     if result.draft:
         lines += ['In this draft, replace each "?", and write "f32" for a float.', result.draft]
     named = ("checked", "notes", "kernels", "instructions", "draft")
     keys = {name: getattr(result, name) for name in named}
+    keys["coverage"] = result.coverage and result.coverage.figures()
     common.report(result.findings, result.file, "\n".join(lines), as_json, **keys)

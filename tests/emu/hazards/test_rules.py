@@ -109,6 +109,27 @@ TENSOR_LOAD = "tensor_load_to_lds s[16:19], s[20:27]"
 # The target, its wave size, what comes before and after, and what must come between.
 SEQUENCES = [
     (
+        "gfx942",
+        64,
+        "v_cmpx_eq_u32 vcc, 0, v0; s_mov_b32 exec_lo, -1",
+        "v_readfirstlane_b32 s0, v1",
+        "s_mov_b64 exec, -1",
+    ),
+    (
+        "gfx90a",
+        64,
+        "v_readfirstlane_b32 s5, v0; s_mov_b32 s4, s5",
+        "global_load_dword v0, v1, s[4:5]",
+        "s_and_b32 s5, s5, 7",
+    ),
+    (
+        "gfx1250",
+        32,
+        f"{WMMA}; v_nop",
+        "v_mov_b32 v23, 0",
+        "v_wmma_f32_16x16x32_bf16 v[40:47], v[48:55], v[48:55], v[40:47]",
+    ),
+    (
         "gfx1010",
         32,
         "global_load_dword v0, v1, s[4:5]",

@@ -2,13 +2,17 @@
 
 Each instruction in between is one wait state, and `s_nop N` is N + 1. The manuals exempt a wide
 store with an SGPR offset, but LLVM found that it needs its wait state on gfx942 and gfx950.
+
+The rules on a scalar register that the vector ALU wrote are about a reader of that value. Once the
+scalar ALU has replaced it, for which the hardware makes it wait, no later instruction is one. LLVM
+counts on regardless. TensileLite's division and AITER's MoE kernels rely on the difference.
 """
 
 import re
 
 from gemmsmith.emu.decode import File
 from gemmsmith.emu.hazards.traits import EXEC_PAIR, M0_BIT, SCALARS, VCC_PAIR, VECTORS, Traits
-from gemmsmith.emu.hazards.windows import Rule
+from gemmsmith.emu.hazards.windows import CLOSED, WAIT_STATES, Clock, Rule
 
 _WHOLE_DWORD, _PRESERVE = 6, 2
 _LANE_MOVES = ("v_readlane_b32", "v_writelane_b32")
@@ -38,6 +42,17 @@ def _valu_writes_scalar(t: Traits) -> int:
 
 def _valu_writes_vector(t: Traits) -> int:
     return t.writes & VECTORS if t.is_valu and not t.is_matrix else 0
+
+
+def _until_replaced(registers: int) -> Clock:
+    def advance(writer: Traits, now: Traits, time: int) -> int:
+        is_replaced = now.unit == "salu" and not writer.writes & registers & ~now.writes
+        return CLOSED if is_replaced else time + now.wait_states
+
+    return WAIT_STATES._replace(advance=advance)
+
+
+_SCALAR_STANDS, _EXEC_STANDS = _until_replaced(SCALARS), _until_replaced(EXEC_PAIR)
 
 
 def _sets_register(t: Traits) -> int:
@@ -125,6 +140,7 @@ def common_rules(*, store_gap: int, offset_store_gap: int) -> list[Rule]:
             _valu_writes_scalar,
             lambda t: t.role("src1") if t.name in _LANE_MOVES else 0,
             4,
+            clock=_SCALAR_STANDS,
         ),
         Rule(
             "v_div_fmas after the vector ALU wrote VCC",
@@ -137,6 +153,7 @@ def common_rules(*, store_gap: int, offset_store_gap: int) -> list[Rule]:
             _valu_writes_scalar,
             lambda t: t.reads | M0_BIT * t.loads_to_lds if t.unit == "vmem" else 0,
             5,
+            clock=_SCALAR_STANDS,
         ),
         Rule(
             "using M0 after the scalar ALU wrote it",
@@ -170,8 +187,15 @@ FORWARDING_RULES = [
         _valu_writes_scalar,
         lambda t: t.values_read if t.is_valu else 0,
         2,
+        clock=_SCALAR_STANDS,
     ),
-    Rule("a lane access after the vector ALU wrote EXEC", valu_writes_exec, _is_lane_access, 4),
+    Rule(
+        "a lane access after the vector ALU wrote EXEC",
+        valu_writes_exec,
+        _is_lane_access,
+        4,
+        clock=_EXEC_STANDS,
+    ),
     Rule(
         "reading a lane of a register that the vector ALU wrote",
         _valu_writes_vector,

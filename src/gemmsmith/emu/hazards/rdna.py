@@ -171,6 +171,11 @@ _VECTOR_INSTRUCTIONS_OR_NOPS = VECTOR_INSTRUCTIONS._replace(
 def wmma_rules(stepping: Stepping) -> list[Rule]:
     """The rules around gfx1250's matrix instructions."""
     shadow = stepping.shadow
+    # The unit takes one instruction at a time, so the next to start ends the shadow of the last.
+    # LLVM 22 counts it as one; AMD's StinkyTofu and LLVM's pull request 213201 as all.
+    clock = VECTOR_INSTRUCTIONS._replace(
+        advance=lambda _, now, time: CLOSED if now.is_matrix and shadow(now) else time + now.is_valu
+    )
     return [
         Rule(
             WMMA_RULE.subject,
@@ -185,14 +190,14 @@ def wmma_rules(stepping: Stepping) -> list[Rule]:
             WMMA_RULE.first,
             lambda t: t.reads | t.writes if _plain_valu(t) else 0,
             shadow,
-            clock=VECTOR_INSTRUCTIONS,
+            clock=clock,
         ),
         Rule(
             "overwriting a source of a matrix instruction",
             stepping.sources,
             lambda t: t.writes if _plain_valu(t) else 0,
             shadow,
-            clock=VECTOR_INSTRUCTIONS,
+            clock=clock,
         ),
     ]
 

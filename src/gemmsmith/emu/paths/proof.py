@@ -13,6 +13,7 @@ from gemmsmith.emu.hazards.faults import Suspect, faults_of, starting_registers
 from gemmsmith.emu.indexing import is_relative
 from gemmsmith.emu.loading.codeobject import CodeObject
 from gemmsmith.emu.loading.kernel import Kernel
+from gemmsmith.emu.loading.names import source_name
 from gemmsmith.emu.machine import Machine, oldest_stepping
 from gemmsmith.emu.paths.flow import flow
 from gemmsmith.emu.paths.graph import Block, Graph
@@ -46,7 +47,9 @@ def prove(
     """
     machine = oldest_stepping(code.machine, kernel.metadata)
     graph = Graph(code, kernel, Reader(code, kernel.wave_size, machine.processor))
-    findings = Findings(code, f"On a path through {kernel.name}" if named else "On a path")
+    findings = Findings(
+        code, f"On a path through {source_name(kernel.name)}" if named else "On a path"
+    )
     first = {shared: address for block in reversed(graph.blocks) for address, shared in block.steps}
     for kind, address, shared, predicate in graph.loose:
         findings.add(kind, shared.op.inst, address, predicate)
