@@ -344,3 +344,47 @@ def test_published_lists(path):
     assert {(*each.size[:3], "bias" in dict(each.request.settings)) for each in demands} == {
         (int(row["N"]), int(row["M"]), int(row["K"]), row.get("bias") == "True") for row in rows
     }
+
+
+GROUPED = "hipblaslt-bench --api_method cpp --grouped_gemm"
+TYPES = "--transA T --transB N --a_type f16_r --b_type f16_r --d_type f16_r --compute_type f32_r"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            f"{GROUPED}  -m 96 -n 7 -k 64 --lda 64 -m 96 -n 0 -k 64 -m 32 -n 3 -k 64 "
+            f"-m 16 -n 0 -k 8 -m 96 -n 30 -k 64 --batch_count 1 {TYPES} --any_stride",
+            ["1 of 96x37x64x3", "1 of 32x3x64"],
+        ),
+        (f"{GROUPED} -m 96 -k 64 -n 2 -n 3 --batch_count 2 {TYPES}", ["1 of 96x10x64x4"]),
+        (
+            '- { function: matmul, grouped_gemm: " m: 96, n: 5, k: 64, lda: 64, stride_d: 0, '
+            'm: 96, n: 9, k: 64, lda: 64, stride_d: 0", transA: T, transB: N, batch_count: 1, '
+            "a_type: f16_r, b_type: f16_r, d_type: f16_r, bias_type: non-supported type, "
+            "call_count: 3 }",
+            ["3 of 96x14x64x2"],
+        ),
+        (
+            "[0]:transA,transB,grouped_gemm,batch_count,m,n,k,lda,a_type,b_type,d_type,us\n"
+            "    T,N,2,1,(96,96),(4,21),(64,64),(64,64),f16_r,f16_r,f16_r,8.2",
+            ["1 of 96x25x64x2"],
+        ),
+    ],
+)
+def test_grouped_calls(read, text, expected):
+    assert read(text) == ([f"{each} f16->f16 TN batching=grouped" for each in expected], [])
+
+
+def test_block_scaled_calls(read):
+    found, skipped = read(
+        "ScaledGemmTunableOp_Float4_e2m1fn_x2_Float4_e2m1fn_x2_Half_TN,tn_64_8_256_rw_0_bias_None\n"
+        f"{BENCH} -r f4_r --d_type f16_r --scaleA 6 --scaleB 6\n"
+        f"{GROUPED} -m 96 -m 96 -n 1 -n 2 -n 3 -k 64 {TYPES}\n"
+        f"{GROUPED} -m 96 -n 1 -k 64 -m 96 -n 2",
+        Request("gfx950"),
+    )
+    assert found == ["1 of 64x8x256 mxfp4->f16 TN"]
+    reasons = ("E4M3 for each 16 elements", "m 2 times for 3 groups", "cut short")
+    assert all(part in said for part, (_, said) in zip(reasons, skipped, strict=True))

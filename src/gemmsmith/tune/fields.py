@@ -1,6 +1,7 @@
 """From the named fields of a log line or a table's row to the kernel and the size it asks for."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 from gemmsmith.errors import GemmsmithError
@@ -29,6 +30,11 @@ _SCALES = {
     **dict.fromkeys(("2", "v", "vector"), "vector"),
     **dict.fromkeys(MX_SCALES, "block"),
 }
+_OTHER_SCALES = {
+    str(number): f"a scaling by {form} for each {block} elements"
+    for number, (form, block) in enumerate(product(("E8M0", "E4M3", "E5M3"), (32, 16)), 3)
+}
+"""By hipblaslt-bench's numbers."""
 _SWITCHES = {
     "bias": ("bias", "m"),
     "scale_c": ("scale_c", "scalar"),
@@ -110,7 +116,8 @@ def _settings(fields: Fields, defaults: dict[str, str], out: str) -> tuple[tuple
     for name in ("scale_a", "scale_b"):
         if (text := fields.get(name, fields.get("scale_ab"))) is not None:
             if text not in _SCALES:
-                raise GemmsmithError(f"{name} is {text[:40]!r}, a scaling that gemmsmith lacks.")
+                kind = _OTHER_SCALES.get(text, "a scaling")
+                raise GemmsmithError(f"{name} is {text[:40]!r}, {kind} that gemmsmith lacks.")
             settings[name] = None if _SCALES[text] == "block" else _SCALES[text]
     if activation := fields.get("activation"):
         settings["activation"] = {"none": None, "swish": "silu"}.get(activation, activation)

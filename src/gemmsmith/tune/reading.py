@@ -25,7 +25,7 @@ from gemmsmith.spec.problem import Size, parse_size
 from gemmsmith.tune.fields import Call, call_of
 from gemmsmith.tune.lines import LONGEST_LINE, numbered_lines
 from gemmsmith.tune.logs import logged_calls
-from gemmsmith.tune.tables import Totals, row_of, table_of
+from gemmsmith.tune.tables import Totals, calls_in_row, table_of
 
 Source = str | PathLike[str] | Sequence[int]
 """A size as MxNxK or as numbers, a file, a model's folder, or `-` for standard input."""
@@ -241,7 +241,7 @@ def _understood(line: str, table: Header | None, defaults: Request) -> _Line:
     if _SIZE.fullmatch(line) and line.count("x") in (2, 3):
         return _Line(calls=[_call(defaults, **parse_size(line)._asdict())])
     if table:
-        return _Line(calls=[_call(defaults, **row_of(table, line))], is_row=True)
+        return _Line(calls=[_call(defaults, **x) for x in calls_in_row(table, line)], is_row=True)
     return _Line(calls=None)
 
 

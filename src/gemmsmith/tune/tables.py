@@ -1,11 +1,16 @@
 """Tables of sizes, with a header that names M, N and K."""
 
+import re
+
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files.tables import Columns, Header, header_in, is_summary
 from gemmsmith.spec.problem import Size
-from gemmsmith.tune.names import Fields, exchanged, field_name
+from gemmsmith.tune.groups import grouped_calls
+from gemmsmith.tune.names import NO, Fields, exchanged, field_name
 
 _SEPARATORS = ",;\t| "
+_BY_GROUP = re.compile(r"\(\d+(?:,\d+)+\)")
+"""How hipblaslt-bench prints a size or a stride of each group, commas and all."""
 _SUMMARY = "it sums up other rows, and is no size."
 
 
@@ -25,8 +30,10 @@ def _columns(names: list[str], separator: str) -> Columns | None:
     return tuple("type" if name == "precision" else name for name in columns)
 
 
-def row_of(table: Header, line: str) -> Fields:
+def calls_in_row(table: Header, line: str) -> list[Fields]:
     """In BLAS terms. Only a table with a `transA` column is in those already."""
+    if "grouped" in table.columns:
+        line = _BY_GROUP.sub(lambda listed: listed[0][1:-1].replace(",", "+"), line)
     cells = table.cells(line)
     if is_summary(cells):
         raise GemmsmithError(_SUMMARY)
@@ -36,7 +43,10 @@ def row_of(table: Header, line: str) -> Fields:
             f"{len(table.columns)}."
         )
     fields = dict.fromkeys("mnk", "") | table.named(cells)
-    return fields if "trans_a" in table.columns else exchanged(fields)
+    turned = fields if "trans_a" in table.columns else exchanged(fields)
+    if turned.get("grouped", NO[0]) in NO or "+" not in turned["n"]:
+        return [turned]
+    return grouped_calls(turned, {name: turned[name].split("+") for name in "mnk"})
 
 
 class Totals:

@@ -50,7 +50,7 @@ def type_named(text: str) -> str:
 
 
 def optional_type(fields: Fields, name: str) -> str | None:
-    text = fields.get(name, UNSET[0])
+    text = fields.get(name, UNSET[0]).removesuffix(" type")
     return None if text in UNSET else type_named(text)
 
 
