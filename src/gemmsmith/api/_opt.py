@@ -102,7 +102,7 @@ def opt(
             read = partial(read, replacements=spelled)
             listing = read()
         before = listing.lines()
-        _check(listing, before)
+        _check(listing, before, lenient=listing.is_test and not (chosen or optimise))
         target = listing.target
         chosen = pipeline.usual_passes(target, whole=whole) if optimise else chosen
         chosen = pipeline.suitable(chosen, listing, whole=whole)
@@ -167,10 +167,14 @@ def _warn_of_functions(listing: Listing, chosen: Container[Program]) -> None:
             listing.warnings.append(f"{program.name} is not a kernel, so it is left as it is.")
 
 
-def _check(listing: Listing, lines: list[Printed]) -> None:
+def _check(listing: Listing, lines: list[Printed], *, lenient: bool) -> None:
     if not any(block.instructions for each in listing.programs for block in each.blocks):
         raise GemmsmithError(f"{listing.name} holds no instructions. Give an assembly file.")
-    listing.has_far_branches = bool(validate(listing, lines))
+    listing.has_far_branches = bool(validate(listing, lines, lenient=lenient))
+    if listing.unbanked and lenient:
+        listing.warnings.append(
+            f"{listing.name} numbers registers past v255, which LLVM refuses. Run --passes banks."
+        )
     defined = {block.label for program in listing.programs for block in program.blocks}
     for program in listing.programs:
         for label, branch in Graph(program).undefined.items():

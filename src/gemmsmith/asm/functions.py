@@ -38,15 +38,21 @@ _ENDS = ("s_endpgm", "s_branch", "s_setpc_b64", "s_set_pc_i64")
 _PADDING = ("s_nop", "s_code_end")
 _EXPORT = re.compile(r"\s*\.(?:globa?l|weak|quad|long|int|[48]byte)\s([^;/]*)")
 _ADDRESS_ARITHMETIC = re.compile(r"s_(get_?pc|mov|add|sub|abs|sext)(?!diff)\w*")
+_NAMES = frozenset({Label, Address})
 _SUM_REACH = 24
+_WATCHED = ("s_set_gpr_idx_o", "s_getpc", "s_get_pc")
 _INDEXED = "its register numbers are indexed by M0"
 _UNMODELLED_MODIFIERS = frozenset({"gds", "tfe"})
 
 
 def build_programs(
-    listing: Listing, statements: list[Statement], functions: set[str], wave: int | None
+    listing: Listing,
+    statements: list[Statement],
+    functions: set[str],
+    used: set[str],
+    wave: int | None,
 ) -> None:
-    used = {name for each in statements if type(each) is Instruction for name in _labels(each)}
+    """`used` are the labels that operands name."""
     starts = functions | listing.descriptors.keys()
     groups: list[list[Statement]] = [[]]
     ended = False
@@ -91,7 +97,9 @@ def _find_entries(listing: Listing) -> None:
     }
     for program in listing.programs:
         for each in program.instructions():
-            if each.doubt or each.mnemonic[0] == "s":
+            if each.doubt or (
+                each.mnemonic[0] == "s" and not _NAMES.isdisjoint(map(type, each.operands))
+            ):
                 names = NAME.findall(str(each.operands)) if each.doubt else _labels(each)
                 named.update(x for x in names if each.doubt or owners.get(x) is not program)
     for name in named & owners.keys():
@@ -114,6 +122,8 @@ def _program(listing: Listing, statements: list[Statement]) -> Program:
     _find_doubts(program)
     _doubt_computed_jumps(program)
     if Feature.REGISTER_BANKS in target.features:
+        if listing.is_test:
+            listing.unbanked.update(filter(_is_unbanked, program.instructions()))
         _resolve_banks(program)
     if name in listing.descriptors:
         program.descriptor = listing.descriptors[name].values
@@ -182,20 +192,24 @@ def _essences(target: Target) -> frozenset[str]:
 def _find_doubts(program: Program) -> None:
     target = program.target
     by_name: dict[str, str] = {}
+    plain: set[str] = set()
     indexed = False
     for at, block in enumerate(program.blocks):
         for place, instruction in enumerate(block.instructions):
             mnemonic = instruction.mnemonic
-            if instruction.doubt:
+            is_bare = not (instruction.modifiers or instruction.partner or indexed)
+            if (is_bare and mnemonic in plain) or instruction.doubt:
                 continue
             if mnemonic not in by_name:
                 by_name[mnemonic] = _name_doubt(mnemonic, target)
+                if not by_name[mnemonic] and not mnemonic.startswith(_WATCHED):
+                    plain.add(mnemonic)
             instruction.doubt = by_name[mnemonic]
             if instruction.partner and not instruction.doubt:
                 instruction.doubt = _name_doubt(instruction.partner.mnemonic, target)
             if not _UNMODELLED_MODIFIERS.isdisjoint(instruction.modifiers):
                 instruction.doubt = "one of its modifiers is not modelled"
-            if mnemonic.startswith(("s_set_gpr_idx_o", "s_getpc", "s_get_pc")):
+            if mnemonic.startswith(_WATCHED):
                 indexed = mnemonic == "s_set_gpr_idx_on"
                 if "pc" in mnemonic:
                     _anchor(program.blocks, at, place)
@@ -259,16 +273,26 @@ def _anchor(blocks: list[Block], at: int, place: int) -> None:
         instructions[place].doubt = FIXES_LAYOUT
 
 
+def _is_unbanked(instruction: Instruction) -> bool:
+    operands = instruction.operands + (instruction.partner.operands if instruction.partner else ())
+    return any(type(each) is Reg and each.start >= BANK_SIZE for each in operands)
+
+
 def _resolve_banks(program: Program) -> None:
     if not any(map(sets_banks, program.instructions())):
         return
+    alike: dict[tuple[object, ...], Instruction] = {}
     for block, entry in zip(program.blocks, bank_settings(Graph(program)), strict=True):
         setting = entry
         for instruction in block.instructions:
             if sets_banks(instruction):
                 setting = banks_after(instruction, setting)
             elif setting != AT_ENTRY and not instruction.doubt:
-                _resolve(instruction, setting, program.target)
+                key = (instruction.mnemonic, instruction.operands, instruction.modifiers, setting)
+                first = instruction if instruction.partner else alike.setdefault(key, instruction)
+                if first is instruction:
+                    _resolve(instruction, setting, program.target)
+                instruction.operands, instruction.doubt = first.operands, first.doubt
 
 
 def _resolve(instruction: Instruction, setting: Banks, target: Target) -> None:
@@ -278,7 +302,7 @@ def _resolve(instruction: Instruction, setting: Banks, target: Target) -> None:
         if type(operand) is Reg and operand.file is File.VGPR and shift is not None:
             if setting.known >> shift & 3 != 3:
                 instruction.doubt = "its registers' banks depend on the path that leads to it"
-            elif bank := setting.value >> shift & 3:
+            elif (bank := setting.value >> shift & 3) and operand.start < BANK_SIZE:
                 operands[place] = Reg(operand.file, operand.start + bank * BANK_SIZE, *operand[2:])
     if instruction.partner:
         _resolve(instruction.partner, setting, target)

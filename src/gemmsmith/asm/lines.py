@@ -9,6 +9,8 @@ from gemmsmith.errors import GemmsmithError
 LONGEST_LINE = 32_768
 
 _MARK = re.compile(r""""(?:\\.|[^"\\])*"|'\\?.'|//|;|/\*""")
+_MAY_MARK = re.compile("[\"'/;#]")
+_RUN_LINE = re.compile(r"[ \t]*(?:#|;|//)+[ \t]*RUN:(.*)")
 _TEST_LINE = r"\s*(#|;|//)+\s*(RUN|REQUIRES|XFAIL|({})(-[A-Z]+(-\d+)?)?):"
 _PREFIXES = re.compile(r"RUN:.*?check-prefix(?:es)?[= ]([\w,-]+)")
 
@@ -30,6 +32,13 @@ def syntax_error(name: str, line: Line, reason: str, at: str = "") -> GemmsmithE
     return GemmsmithError(f"{name}:{line.number}:{column + 1}: {reason}\n    {shown}")
 
 
+def test_command(source: str) -> str | None:
+    """The first `RUN:` line, if the source is a FileCheck test."""
+    at = source.find("RUN:")
+    found = _RUN_LINE.match(source, source.rfind("\n", 0, at) + 1) if at >= 0 else None
+    return found[1] if found else None
+
+
 def read_lines(source: str, name: str) -> Iterator[Line]:
     """Every line but the directives of a FileCheck test.
 
@@ -45,6 +54,11 @@ def read_lines(source: str, name: str) -> Iterator[Line]:
         if len(text) > LONGEST_LINE:
             reason = f"this line is longer than the limit of {LONGEST_LINE:,} characters"
             raise syntax_error(name, Line(number, "", text), reason)
+        code, _, comment = text.partition("//")
+        if not _MAY_MARK.search(code) and code.strip():
+            # Nearly every line. The generated constructor takes twice as long.
+            yield tuple.__new__(Line, (number, code, text, comment.strip()))
+            continue
         mark = _MARK.search(text)
         if text.lstrip()[:1] == "#":
             line = Line(number, "", text)

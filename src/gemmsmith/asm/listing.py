@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from gemmsmith.asm.expressions import NAME
@@ -60,6 +61,10 @@ class Listing:
     warnings: list[str] = field(default_factory=list)
     includes_files: bool = False
     has_far_branches: bool = False
+    is_test: bool = False
+    """A FileCheck test, which may hold lines that are wrong on purpose."""
+    unbanked: set[Instruction] = field(default_factory=set)
+    """Those of a test that number a register past the first bank, as LLVM does not."""
 
     def lines(self) -> list[Printed]:
         return _Printer(self).run()
@@ -69,7 +74,7 @@ class Listing:
 
 
 def join_lines(lines: list[Printed]) -> str:
-    return "".join([f"{line.text}\n" for line in lines])
+    return "\n".join([*map(itemgetter(0), lines), ""])
 
 
 class _Printer:
@@ -112,7 +117,7 @@ class _Printer:
                 if not origin.text or self._symbols_changed(origin):
                     self.lines.append(self._written_anew(instruction, indent))
                     continue
-            self.lines.append(Printed(origin.text, origin, instruction))
+            self.lines.append(tuple.__new__(Printed, (origin.text, origin, instruction)))
         self.lines += [self._written_anew(each, self._indent(None)) for each in added]
 
     def _indent(self, origin: Origin | None) -> str:

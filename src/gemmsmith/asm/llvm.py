@@ -33,10 +33,10 @@ _ELF_MACHINE_AT = 48
 _RUNAWAY = "Look for a runaway .rept, .fill or macro."
 _EXHAUSTED = re.compile("out of memory|bad_alloc|File too large|File size limit", re.IGNORECASE)
 _INCLUDE = re.compile(r"\.(include|incbin)\b", re.IGNORECASE)
-_TARGET = re.compile(r'^([ \t]*\.amdgcn_target[ \t]+)"[^"\n]*?-(gfx[^"\n]+)"', re.MULTILINE)
+_TARGET = re.compile(r'^([ \t]*+\.amdgcn_target[ \t]+)"[^"\n]*?-(gfx[^"\n]+)"', re.MULTILINE)
 _PREFETCH_SIZE = re.compile(r"^[ \t]*\.amdhsa_inst_pref_size.*instprefsize.*$", re.MULTILINE)
 _PAIR = re.compile(r"\s*v_dual_(\w+)\s([^:;/]*)::\s*v_dual_(\w+)\s([^;/]*)")
-_HALF_REGISTER = re.compile(r"[\d\]]\.[lh]\b")
+_HALF_REGISTER = re.compile(r"\.(?<=[\d\]]\.)[lh]\b")
 _OWN_LINE_TABLE = re.compile(r"^[ \t]*\.(?:file|loc)[ \t].*$", re.MULTILINE)
 _DEBUG_SECTION = re.compile(r"^([ \t]*\.section[ \t]+\"?)\.debug_", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^kernel\.s:(\d+):(\d+): error: (.*)$", re.MULTILINE)
@@ -77,10 +77,14 @@ def _assembled_as(target_id: str) -> str:
 
 def portable(source: str) -> str:
     """Rewrite newer LLVM's spellings for the assembler in use, keeping line numbers."""
-    source = _TARGET.sub(lambda line: f'{line[1]}"{TRIPLE}--{_assembled_as(line[2])}"', source)
+    source = _TARGET.sub(
+        lambda line: f'{line[1]}"{TRIPLE}--{_assembled_as(line[2])}"',
+        source,
+        source.count(".amdgcn_target"),
+    )
     if "v_dual_" in source and (declared_target(source) or "").startswith("gfx120"):
         source = "\n".join(map(_unpaired, count(1), source.split("\n")))
-    return _PREFETCH_SIZE.sub("", source)
+    return _PREFETCH_SIZE.sub("", source) if "instprefsize" in source else source
 
 
 def _unpaired(number: int, line: str) -> str:

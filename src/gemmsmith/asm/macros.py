@@ -23,7 +23,7 @@ _REFERENCE = re.compile(r"\\(\(\)|@|[\w.$]+)")
 _ARGUMENT_TOKEN = re.compile(
     r'"(?:\\.|[^"\\])*"|\s*,\s*|\s+[-+~/*=|^&!<>]+\s*|\s+|[()]|[^\s,()"]+|"'
 )
-_NUMBERED_LABEL = re.compile(r"^\s*\d+\s*:", re.MULTILINE)
+_NUMBERED_LABEL = re.compile(r"\n[ \t]*+\d+[ \t]*:")
 _NUMBERED_USE = re.compile(r'(?<![\w.$"])(\d+)([bf])\b')
 REPEATS = (".rept", ".rep", ".irp", ".irpc")
 _UNCERTAIN = (".if", ".exitm", ".macro", *REPEATS)
@@ -58,6 +58,9 @@ class _Condition(NamedTuple):
 
 def first_word(code: str) -> tuple[str, str]:
     """A statement's directive or mnemonic, and the rest."""
+    words = code.split(None, 1)
+    if len(words) == 2 and words[0].isidentifier():
+        return words[0], words[1].rstrip()
     match = _FIRST_WORD.match(code)
     assert match is not None
     return match[1], code[match.end() :].strip()
@@ -75,7 +78,7 @@ class Expander:
         self._numbered: Counter[str] | None = None
 
     def expand(self, source: str) -> Iterator[Line]:
-        if _NUMBERED_LABEL.search(source):
+        if _NUMBERED_LABEL.search(f"\n{source}"):
             self._numbered = Counter()
         return self._run(iter(read_lines(source, self.name)), 0, 1)
 
@@ -83,8 +86,13 @@ class Expander:
         """`times` is how often the repeats around these lines will run them."""
         conditions: list[_Condition] = []
         active = True
+        is_plain = self._numbered is None
         for line in lines:
             word, rest = first_word(line.code)
+            is_instruction = word[:1] > "." and rest[:1] != ":" and word not in self._macros
+            if is_instruction and active and is_plain:
+                yield line
+                continue
             while active and (rest[:1] == ":" or not word) and (label := LABEL.match(line.code)):
                 head, line = self._split_label(line, label)
                 yield head

@@ -25,6 +25,7 @@ _FLAGS = re.compile(
 )
 _MODIFIER = re.compile(r"(\w+):(.*)")
 _CALL = re.compile(r"(\w+)\((.*)\)")
+_LITERAL_COUNTS = re.compile(r"(?:(?:\w+cnt|depctr_\w+)\((?:0|[1-9]\d?)\)[ &]*)+")
 _SIMPLE_LIST = re.compile(r"[\[(][^\])]*[,\[(]")
 _BRACKETED = re.compile(r"[\[\]()]|,|[^\[\](),]+")
 _WORD_BREAK = re.compile(r"(?<=[\w\])|'])\s+(?=[\w.$])")
@@ -69,24 +70,38 @@ def _words(piece: str) -> list[str]:
 class OperandReader:
     """Remembers what each piece of text meant, until a symbol changes."""
 
-    def __init__(self, symbols: Symbols) -> None:
+    def __init__(self, symbols: Symbols, vectors: int = BANK_SIZE) -> None:
+        """`vectors` is how many of those registers an operand may number."""
         self.symbols = symbols
+        self.sizes = _SIZES | {"v": vectors}
+        self.labels: set[str] = set()
+        """Every name that an operand left to the assembler."""
         self._known: dict[str, Parsed] = {}
         self._changes = 0
 
     def read(self, text: str) -> Parsed:
         if self._changes != self.symbols.changes:
             self._known, self._changes = {}, self.symbols.changes
+        known = self._known
+        if parsed := known.get(text):
+            return parsed
         operands: tuple[Operand, ...] = ()
         modifiers: tuple[str, ...] = ()
+        is_settled = True
         for piece in _pieces(text) if text else ():
-            more, also = self._known.get(piece) or self._piece(piece)
-            operands += more
-            modifiers += also
+            if (parsed := known.get(piece)) is None:
+                parsed = self._piece(piece)
+                is_settled &= piece in known
+            operands += parsed[0]
+            modifiers += parsed[1]
+        if is_settled:
+            known[text] = operands, modifiers
         return operands, modifiers
 
     def counts(self, text: str) -> Parsed:
         """The operand of a wait or a hint: a number, or fields such as `vmcnt(0) & lgkmcnt(n)`."""
+        if _LITERAL_COUNTS.fullmatch(text):
+            return (text,), ()
         if (value := self.symbols.value_of(text)) is not None:
             return (value,), ()
         fields = re.sub(r"(\w+)\s*\(((?:[^()]|\([^()]*\))*)\)", self._call, text)
@@ -134,9 +149,11 @@ class OperandReader:
         if call := _CALL.fullmatch(word.lstrip("-")):
             return word if call[1] in _CONSTANT_MODIFIERS else self._call(call)
         if NAME.fullmatch(word) and word != ".":
+            self.labels.add(word)
             return Label(word)
-        names = NAME.findall(word)
-        return Address(word, tuple(name for name in names if name not in self.symbols.values))
+        names = tuple(name for name in NAME.findall(word) if name not in self.symbols.values)
+        self.labels.update(names)
+        return Address(word, names)
 
     def _register(self, match: re.Match[str]) -> Reg:
         form = f"{match['before']}{{}}{match['after']}" if match["before"] or match["after"] else ""
@@ -149,7 +166,7 @@ class OperandReader:
             end = self.symbols.evaluate(last) if last else start
         except Unresolved as unresolved:
             raise BadOperand(f"{unresolved}, in a register's number", unresolved.name) from None
-        count = _SIZES.get(prefix, BANK_SIZE)
+        count = self.sizes.get(prefix, BANK_SIZE)
         # Only the first register is encoded, so a run may reach into the next bank.
         if not 0 <= start <= end < start + 32 or (start if prefix == "v" else end) >= count:
             reason = f"{prefix}[{start}:{end}] is not a run of registers from 0 to {count - 1}"

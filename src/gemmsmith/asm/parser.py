@@ -13,7 +13,7 @@ from sys import intern
 from gemmsmith.asm import llvm
 from gemmsmith.asm.expressions import predefined
 from gemmsmith.asm.functions import Statement, build_programs
-from gemmsmith.asm.lines import Line, syntax_error
+from gemmsmith.asm.lines import Line, syntax_error, test_command
 from gemmsmith.asm.listing import Descriptor, Listing, Note
 from gemmsmith.asm.macros import LABEL, Expander, first_word
 from gemmsmith.asm.metadata_reader import read_metadata
@@ -22,6 +22,7 @@ from gemmsmith.asm.runaway import refuse_runaway
 from gemmsmith.devices import target_of
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.program import Block, Instruction, Origin
+from gemmsmith.ir.registers import BANK_SIZE
 from gemmsmith.isa.counters import ALU_WAITS
 from gemmsmith.isa.targets import stepping_of
 
@@ -29,8 +30,9 @@ _ASSIGNMENTS = (".set", ".equ", ".equiv")
 _COUNTED = ("s_waitcnt", "s_delay_alu", *ALU_WAITS)
 _DATA = re.compile(r"\.(long|int|[dq]?word|quad|short|[248]?byte|inst|fill|zero|space|skip|nops)")
 _PLAIN_SECTIONS = (".text", ".data", ".rodata", ".bss")
-_METADATA_TARGET = re.compile(r"^\s*amdhsa\.target:.*?-(gfx[\w:+-]+)", re.MULTILINE)
-_REVISION = re.compile(r"^[ \t-]*\.gfx\w+_revision:[ \t'\"]*(\w+)", re.MULTILINE)
+_METADATA_TARGET = re.compile(r"\n[ \t]*+amdhsa\.target:.*?-(gfx[\w:+-]+)")
+_REVISION = re.compile(r"\n[ \t-]*+\.gfx\w+_revision:[ \t'\"]*(\w+)")
+_TESTED_TARGET = re.compile(r"(?:--arch|-mcpu)[= ]+(gfx[\w:+-]+)")
 
 
 def parse(
@@ -49,8 +51,9 @@ def parse(
     if "\0" in source:
         raise GemmsmithError(f"{name} is not a text file. Give assembly, not a code object.")
     source = source.replace("\r\n", "\n").replace("\r", "\n")
-    stated = _METADATA_TARGET.search(source)
-    target_id = llvm.declared_target(source) or (stated[1] if stated else arch)
+    command = test_command(source)
+    target_id = llvm.declared_target(source) or _first(_METADATA_TARGET, source) or arch
+    target_id = target_id or _first(_TESTED_TARGET, command or "")
     if target_id is None:
         raise GemmsmithError(f"{name} has no .amdgcn_target line. Give its target with --arch.")
     target = target_of(target_id)
@@ -62,8 +65,13 @@ def parse(
         target = stepping_of(target, revision[1])
     refuse_runaway(source, name, target.name)
     features = target_id[len(target_id.partition(":")[0]) :]
-    parser = _Parser(Listing(name, target, target.processor + features), folder)
-    return parser.run(source, wave, replacements or {})
+    listing = Listing(name, target, target.processor + features, is_test=command is not None)
+    return _Parser(listing, folder).run(source, wave, replacements or {})
+
+
+def _first(pattern: re.Pattern[str], text: str) -> str | None:
+    found = pattern.search(text)
+    return found[1] if found else None
 
 
 class _Parser:
@@ -71,7 +79,11 @@ class _Parser:
         self.listing = listing
         self.symbols = predefined(listing.target.name)
         self.expander = Expander(listing.name, self.symbols, folder)
-        self.reader = OperandReader(self.symbols)
+        # StinkyTofu's tests number registers past the first bank, and leave the switches to it.
+        vectors = max(listing.target.vgprs, BANK_SIZE) if listing.is_test else BANK_SIZE
+        self.reader = OperandReader(self.symbols, vectors)
+        self.mnemonics: dict[str, str] = {}
+        """By the word that has spelled them."""
         self.statements: list[Statement] = []
         self.functions: set[str] = set()
         self.sections = [(True, True)]
@@ -91,13 +103,16 @@ class _Parser:
                 if (value := self.symbols.value_of(expression)) is not None:
                     descriptor.values[key] = descriptor.worked_out[key] = value
         self.listing.includes_files = self.expander.included
-        build_programs(self.listing, self.statements, self.functions, wave)
+        build_programs(self.listing, self.statements, self.functions, self.reader.labels, wave)
         return self.listing
 
     def _statement(self, line: Line, order: int, lines: Iterator[Line]) -> None:
-        origin = Origin(order, line.number, line.text.rstrip())
+        # The generated constructor takes twice as long.
+        origin = tuple.__new__(Origin, (order, line.number, line.text.rstrip()))
         word, rest = first_word(line.code)
-        if not word and not rest:
+        if word in self.mnemonics and rest[:1] not in (":", "="):
+            self.statements.append(self._instruction(line, word, rest, origin))
+        elif not word and not rest:
             self.listing.notes.append(Note(origin))
         elif (rest[:1] == ":" or not word) and (label := LABEL.match(line.code)):
             self._label(label[1], origin)
@@ -122,19 +137,22 @@ class _Parser:
         self.listing.notes.append(Note(origin, sets=(name, self.symbols.values.get(name))))
 
     def _instruction(self, line: Line, word: str, rest: str, origin: Origin | None) -> Instruction:
-        mnemonic = intern(word.lower())
+        if (mnemonic := self.mnemonics.get(word)) is None:
+            mnemonic = intern(word.lower())
+            if word[:1].isalpha():
+                self.mnemonics[word] = mnemonic
         rest, paired, second = rest.partition("::")
         try:
             read = self.reader.counts if mnemonic in _COUNTED else self.reader.read
             operands, modifiers = read(rest)
         except BadOperand as bad:
+            if self.listing.is_test:
+                return Instruction(mnemonic, origin=origin, doubt=str(bad))
             raise syntax_error(self.listing.name, line, str(bad), bad.text) from None
         partner = None
         if paired and "::" not in second:
             partner = self._instruction(line, *first_word(second), None)
-        return Instruction(
-            mnemonic, operands, modifiers, line.comment, partner=partner, origin=origin
-        )
+        return Instruction(mnemonic, operands, modifiers, line.comment, None, partner, origin)
 
     def _directive(self, line: Line, origin: Origin, lines: Iterator[Line]) -> None:
         word, rest = first_word(line.code)

@@ -3,9 +3,12 @@
 from gemmsmith.ir.flow import Graph
 from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.ir.waits import wait_counts
+from gemmsmith.isa.targets import Generation
 from gemmsmith.passes.lowering.hazards import insert_nops
 from gemmsmith.passes.lowering.interlocks import insert_interlocks
+from gemmsmith.passes.lowering.tensor_gaps import insert_tensor_gaps
 from gemmsmith.passes.lowering.waits import insert_waits
+from gemmsmith.passes.optimising.entry import open_with_prefetch
 from gemmsmith.passes.region import open_region
 
 
@@ -17,6 +20,9 @@ def blocks_lacking(program: Program, span: set[int], name: str) -> set[int]:
     insert_waits(program, on_record=True)
     insert_interlocks(program)
     insert_nops(program)
+    insert_tensor_gaps(program)
+    if program.target.generation is Generation.GFX125:
+        open_with_prefetch(program)
     graph, place, lacking = Graph(program), 0, set()
     for at, block in enumerate(graph.blocks):
         place = places.get(block, place)

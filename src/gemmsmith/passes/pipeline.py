@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gemmsmith.asm.descriptor import declared_counts
 from gemmsmith.asm.functions import raise_counts
 from gemmsmith.asm.listing import Listing
-from gemmsmith.asm.validate import validate
+from gemmsmith.asm.validate import MOST_LINES_IN_REACH, validate
 from gemmsmith.errors import unknown_name
 from gemmsmith.ir.program import Block, Instruction, Program
 from gemmsmith.isa.targets import Feature, Generation, Target
@@ -24,22 +24,24 @@ from gemmsmith.passes.lowering.delays import DELAY, place_delays
 from gemmsmith.passes.lowering.errata import mend_instructions
 from gemmsmith.passes.lowering.hazards import insert_nops
 from gemmsmith.passes.lowering.interlocks import insert_interlocks
+from gemmsmith.passes.lowering.tensor_gaps import insert_tensor_gaps
 from gemmsmith.passes.lowering.waits import insert_waits
 from gemmsmith.passes.optimising.bank_order import order_for_banks
+from gemmsmith.passes.optimising.barriers import merge_barriers
 from gemmsmith.passes.optimising.compact import compact_registers
 from gemmsmith.passes.optimising.dead_code import remove_dead_code
 from gemmsmith.passes.optimising.dual_issue import pair_instructions
+from gemmsmith.passes.optimising.entry import enter_expert_mode, open_with_prefetch
 from gemmsmith.passes.optimising.fences import restore_fences
 from gemmsmith.passes.optimising.fold import fold_constants
 from gemmsmith.passes.optimising.hoist import hoist_loads
 from gemmsmith.passes.optimising.merge import merge_accesses
 from gemmsmith.passes.optimising.moves import remove_moves
+from gemmsmith.passes.optimising.prefetch import prefetch_code
+from gemmsmith.passes.optimising.reuse import mark_reuse
 from gemmsmith.passes.optimising.schedule import schedule
 from gemmsmith.passes.optimising.spacers import remove_spacers
 from gemmsmith.passes.region import open_region
-
-MOST_INSTRUCTIONS_IN_REACH = 6_000
-"""A branch spans 128 KiB and no instruction passes 20 bytes, so less code has none too far."""
 
 
 class Pass(NamedTuple):
@@ -50,6 +52,8 @@ class Pass(NamedTuple):
     suits: Callable[[Target], bool] = lambda target: True
     reorders: bool = False
     needs_whole_kernel: bool = False
+    is_usual: bool = True
+    """`-O` leaves out a pass whose gain the timing model cannot see."""
 
 
 def _has_banks(target: Target) -> bool:
@@ -69,6 +73,7 @@ _ALL = (
     Pass("moves", "Remove redundant moves, and copies that users can do without", remove_moves),
     Pass("dead-code", "Remove what cannot run, and results that nothing uses", remove_dead_code),
     Pass("merge", "Merge adjacent memory accesses", merge_accesses),
+    Pass("barriers", "Remove a barrier that the next one makes needless", merge_barriers),
     Pass("hoist", "Issue the main loop's loads before its barriers", hoist_loads, reorders=True),
     Pass("schedule", "Reorder to hide latency behind matrix instructions", schedule, reorders=True),
     Pass(
@@ -85,6 +90,35 @@ _ALL = (
         reorders=True,
     ),
     Pass("dual-issue", "Pair vector instructions (gfx11 on, wave32)", pair_instructions, _pairs),
+    Pass(
+        "reuse",
+        "Mark matrix operands that the next instruction shares (gfx1250, not in -O)",
+        mark_reuse,
+        _from(Generation.GFX125),
+        is_usual=False,
+    ),
+    Pass(
+        "prefetch",
+        "Prefetch instructions past the first 32 KiB (gfx12 on, not in -O)",
+        prefetch_code,
+        _from(Generation.GFX12),
+        is_usual=False,
+    ),
+    Pass(
+        "expert",
+        "Enter expert scheduling mode, with the waits that it needs (gfx12 on, not in -O)",
+        enter_expert_mode,
+        _from(Generation.GFX12),
+        needs_whole_kernel=True,
+        is_usual=False,
+    ),
+    Pass(
+        "entry",
+        "Open a kernel with a prefetch, ahead of any clause (gfx1250)",
+        open_with_prefetch,
+        _from(Generation.GFX125),
+        needs_whole_kernel=True,
+    ),
     Pass("waits", "Derive waits afresh, as few and as late as is safe"),
     Pass("hazards", "Derive hazard no-ops and ALU dependency waits afresh"),
     Pass("banks", "Place the fewest bank switches (gfx1250)", suits=_has_banks),
@@ -111,7 +145,7 @@ def usual_passes(target: Target, *, whole: bool) -> list[Pass]:
     return [
         each
         for each in PASSES.values()
-        if each.suits(target) and (whole or not each.needs_whole_kernel)
+        if each.is_usual and each.suits(target) and (whole or not each.needs_whole_kernel)
     ]
 
 
@@ -167,6 +201,10 @@ def _run(listing: Listing, job: Job) -> bool:
     if "waits" in afresh or record.has_gaps:
         listing.warnings += record.warnings()
     before = _snapshot(program)
+    for block in program.blocks if listing.unbanked else ():
+        if not block.frozen:  # Printed anew, they have their numbers within a bank.
+            code = block.instructions
+            block.instructions = [x.changed() if x in listing.unbanked else x for x in code]
     if record.is_stripped:
         restore_fences(graph)
     for each in passes:
@@ -200,6 +238,7 @@ def _derive(program: Program, afresh: Collection[str], trusted: bool, before: Sn
     insert_waits(program, on_record=trusted, afresh="waits" in afresh)
     insert_interlocks(program)
     insert_nops(program)
+    insert_tensor_gaps(program)
     if "banks" in afresh or _changed(program, before):
         switch_banks(program)
     for name, hint, place in (("clauses", CLAUSE, place_clauses), ("delays", DELAY, place_delays)):
@@ -223,7 +262,7 @@ def _only(program: Program, blocks: set[Block]) -> Iterator[None]:
 def _reach_labels(listing: Listing, trusted: dict[Program, bool]) -> None:
     """Any pass may have made the code longer, so this runs whether asked for or not."""
     sizes = (sum(len(block.instructions) for block in each.blocks) for each in trusted)
-    if max(sizes) < MOST_INSTRUCTIONS_IN_REACH and not listing.has_far_branches:
+    if max(sizes) < MOST_LINES_IN_REACH and not listing.has_far_branches:
         return
     labels = {block.label for each in listing.programs for block in each.blocks if block.label}
     while too_far := set(validate(listing, listing.lines())):

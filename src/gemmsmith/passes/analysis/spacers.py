@@ -20,7 +20,9 @@ def is_deliberate(code: list[Instruction], place: int, target: Target) -> bool:
         ):
             at += step
         if 0 <= at < len(code):
-            tags = effects(code[at], target).tags
-            if Tag.ORDERED in tags and Tag.GETPC not in tags:
+            found = effects(code[at], target)
+            if Tag.ORDERED in found.tags and Tag.GETPC not in found.tags:
+                return True
+            if Tag.SIGNAL in found.tags and found.read_mask:  # M0 names the barrier.
                 return True
     return code[place].anchored
