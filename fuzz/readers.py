@@ -15,6 +15,7 @@ import numpy as np
 import yaml
 
 from gemmsmith import api, emu
+from gemmsmith.api.readable import assembly_from
 from gemmsmith.artifacts.folder import read_record
 from gemmsmith.artifacts.library import open_library
 from gemmsmith.artifacts.load import load_kernel
@@ -35,6 +36,7 @@ from gemmsmith.tune.reading import read_demands
 from gemmsmith.verify.cases import run_case
 from gemmsmith.verify.samples import Case
 from tests.cli.counting import KERNEL, TARGET
+from tests.support import bundles
 from tests.support.gemms import kernel
 from tests.tensile import files as tensile_files
 
@@ -105,6 +107,12 @@ def _run_code(path):
     buffers = [emu.Argument(emu.Buffer(256, "d"))]
     launch = emu.Launch((1, 1, 1), first.required_block or (64, 1, 1), buffers, kernel=name)
     emu.run(code, launch, limits=_LIMITS)
+
+
+def _bundles(folder):
+    plain = bundles.bundle({"gfx942": _counting(), "gfx942:xnack+": _counting()})
+    packed = [bundles.compressed(plain, *form) for form in ((1, "zlib"), (2, "zstd"), (3, "zstd"))]
+    return [plain, *packed, bundles.host_object(folder / "host.o", *packed[:2]).read_bytes()]
 
 
 def _launches(folder):
@@ -196,6 +204,8 @@ READERS = {
         _run_code,
         ("emu.loading", "emu.launch", "emu.state.dispatch", "emu.state.startup"),
     ),
+    "bundle": Reader("k.so", _bundles, _run_code, ("emu.loading", "artifacts.load")),
+    "disassembly": Reader("k.co", _code_objects, assembly_from, ("artifacts.disassembly",)),
     "launch": Reader("l.json", _launches, _run_launch, ("launch.files", "emu.launch")),
     "array": Reader("a.npy", _arrays, _multiply, ("launch",)),
     "kernel-folder": Reader(

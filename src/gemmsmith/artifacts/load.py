@@ -61,13 +61,13 @@ def load_kernels(
             return load_kernels(file_that_runs(path, processor), processor)
     if path.suffix.lower() in ASSEMBLY_SUFFIXES:
         source = read_text(path, LARGEST_ASSEMBLY)
-        source = unbundle_text(source, str(path), _target_id(arch) or device)
+        source = unbundle_text(source, str(path), target_id(arch) or device)
         return [load_assembly(source, processor, name=str(path))]
     numbered = None if path.exists() else _NUMBERED.fullmatch(str(path))
     file = Path(numbered[1]) if numbered else path
     with _content(file) as data:
         if holds_bundles(data):
-            held = _unbundled(data, file, _target_id(arch) or device, numbered and int(numbered[2]))
+            held = _unbundled(data, file, target_id(arch) or device, numbered and int(numbered[2]))
         elif numbered:
             raise GemmsmithError(f"{file} has no bundles to count. Leave out #{numbered[2]}.")
         else:
@@ -99,7 +99,7 @@ def load_gemm(kernel: GemmKernel | Path) -> tuple[KernelRecord, CodeObject]:
         return read_record(kernel), load_kernel(kernel)
 
 
-def _target_id(arch: str | None) -> str | None:
+def target_id(arch: str | None) -> str | None:
     """A device or an architecture as bundles name it, with any features."""
     return arch and target_of(arch).processor + "".join(arch.partition(":")[1:])
 

@@ -231,5 +231,5 @@ def _decompressor(method: int) -> tuple[Any, type[Exception]]:
     else:
         from backports import zstd
     # clang's highest levels use windows beyond the library's default limit.
-    window = {zstd.DecompressionParameter.window_log_max: LARGEST_BUNDLE.bit_length() - 1}
+    window = {int(zstd.DecompressionParameter.window_log_max): LARGEST_BUNDLE.bit_length() - 1}
     return zstd.ZstdDecompressor(options=window), zstd.ZstdError

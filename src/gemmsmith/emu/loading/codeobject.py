@@ -51,7 +51,7 @@ class CodeObject:
 
     def code_of(self, symbol: str) -> bytes:
         """A function's bytes, or everything where the file does not say how long it is."""
-        address, size = self.symbols.get(symbol, (0, 0))
+        address, size, *_ = self.symbols.get(symbol, (0, 0))
         return self.image[address : address + size] if size else self.image
 
     def holds_code_at(self, address: int) -> bool:
@@ -72,7 +72,7 @@ class CodeObject:
         kernels = {}
         try:
             described = _metadata_by_symbol(elf)
-            for symbol, (address, _) in self.symbols.items():
+            for symbol, (address, *_) in self.symbols.items():
                 if not symbol.endswith(".kd"):
                     continue
                 name = symbol.removesuffix(".kd")
@@ -122,13 +122,17 @@ def load_code_object(
     return CodeObject(elf, own if own and own.suffix else machine, assembly)
 
 
+def metadata_documents(elf: Elf) -> list[dict[str, Any]]:
+    """One for each file that was linked."""
+    notes = (content for kind, content in elf.notes() if kind == _METADATA_NOTE)
+    return [msgpack.unpackb(content, strict_map_key=False) for content in notes]
+
+
 def _metadata_by_symbol(elf: Elf) -> dict[str, Mapping[str, Any]]:
     described = {}
-    for kind, content in elf.notes():
-        if kind == _METADATA_NOTE:
-            document = msgpack.unpackb(content, strict_map_key=False)
-            # TensileLite describes a kernel's launch beside the list, once for each note.
-            shared = {key: document[key] for key in ("custom.config",) if key in document}
-            for entry in document.get("amdhsa.kernels") or ():
-                described[entry[".symbol"]] = shared | entry
+    for document in metadata_documents(elf):
+        # TensileLite describes a kernel's launch beside the list, once for each note.
+        shared = {key: document[key] for key in ("custom.config",) if key in document}
+        for entry in document.get("amdhsa.kernels") or ():
+            described[entry[".symbol"]] = shared | entry
     return described

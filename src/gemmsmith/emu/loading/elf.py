@@ -19,8 +19,9 @@ _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QIIq")
 _NOTE = struct.Struct("<III")
-_SYMTAB, _RELA, _NOTES, _NOBITS, _DYNSYM = 2, 4, 7, 8, 11
-_ALLOCATED, _EXECUTABLE = 2, 4
+_PROGBITS, _SYMTAB, _RELA, _NOTES, _NOBITS, _DYNSYM = 1, 2, 4, 7, 8, 11
+_WRITABLE, _ALLOCATED, _EXECUTABLE = 1, 2, 4
+_FUNCTION, _ABSOLUTE = 2, 0xFFF1
 _RELOCATABLE = 1
 _ABSOLUTE_64, _RELATIVE_64 = 3, 13
 _ELSEWHERE = 0xFFFF
@@ -42,10 +43,31 @@ class Section(NamedTuple):
     alignment: int
     entry_size: int
 
+    @property
+    def span(self) -> range:
+        return range(self.address, self.address + self.size)
+
+    @property
+    def is_data(self) -> bool:
+        """Whether it holds variables, and not code or the loader's tables."""
+        is_loaded = self.flags & (_ALLOCATED | _EXECUTABLE) == _ALLOCATED
+        return is_loaded and self.kind in (_PROGBITS, _NOBITS)
+
+    @property
+    def is_blank(self) -> bool:
+        return self.kind == _NOBITS
+
+    @property
+    def is_writable(self) -> bool:
+        return bool(self.flags & _WRITABLE)
+
 
 class Symbol(NamedTuple):
     address: int
     size: int  # often 0 in assembly that was written by hand
+    is_function: bool = False
+    is_global: bool = False
+    is_constant: bool = False  # from `.set`, and no address
 
 
 def is_for_host(data: Data) -> bool:
@@ -154,7 +176,7 @@ class Elf(ElfFile):
     def code_ranges(self) -> list[range]:
         """The addresses that hold instructions."""
         return [
-            range(section.address, section.address + section.size)
+            section.span
             for section in self.sections
             if section.flags & _EXECUTABLE and section.flags & _ALLOCATED
         ]
@@ -165,10 +187,12 @@ class Elf(ElfFile):
         for section in self.sections:
             if section.kind in (_SYMTAB, _DYNSYM):
                 names = self._content(self._numbered(section.link))
-                for start, _, _, _, address, size in self._records(section, _SYMBOL):
+                for start, info, _, home, address, size in self._records(section, _SYMBOL):
                     name = names[start : names.find(b"\0", start)]
                     self._spend(len(name))
-                    found[name.decode(errors="replace")] = Symbol(address, size)
+                    found[name.decode(errors="replace")] = Symbol(
+                        address, size, info & 15 == _FUNCTION, info >> 4 > 0, home == _ABSOLUTE
+                    )
         return found
 
     def kernel_names(self) -> list[str]:

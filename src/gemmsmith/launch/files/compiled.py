@@ -30,7 +30,8 @@ def triton_metadata(file: Path, kernel: str, arch: str) -> Compiled | None:
                 "num_warps": int(waves),
                 "shared": int(shared),
                 "target": {"arch": str(its_arch), "warp_size": int(lanes)},
+                **rest,
             } if name == kernel and its_arch.startswith(arch):
-                is_unused = all(document.get(key) == 0 for key in _SCRATCH_SIZES)
+                is_unused = all(rest.get(key) == 0 for key in _SCRATCH_SIZES)
                 return Compiled(waves * lanes, shared, len(_SCRATCH_SIZES) * is_unused)
     return None

@@ -88,6 +88,8 @@ def kernel_in(launch: str | PathLike[str] | Launch | None) -> str | None:
         return launch.kernel if launch else None
     path = Path(launch)
     path = path / FILE_NAME if path.is_dir() else path
+    if path.exists() and not path.is_file():  # A pipe can be read only once.
+        return None
     return parse_launch(read_text(path, LARGEST_FILE), str(path)).kernel
 
 
