@@ -50,7 +50,8 @@ def run(
 
     Without `check`, only faults that stop execution are reported. Waves run in step unless a
     `seed` asks for a random order of waves and workgroups. Unless `strict`, a load may race with a
-    store of its own workgroup if nothing uses its value.
+    store of its own workgroup if nothing uses its value, and workgroups may store the same value
+    with the same instruction.
     """
     replicas = None if strict else Replicas()
 

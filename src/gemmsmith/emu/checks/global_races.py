@@ -152,11 +152,15 @@ class BufferRaces:
         theirs = self._events.wave[stores.theirs]
         mine = batch.cohort.wave_ids[batch.select][stores.rows]
         repeats: Array = theirs != mine
-        if not _is_shared_flag(batch, kind):
+        if not self._all_may_store(batch, kind):
             repeats &= theirs >> RANK_BITS == mine >> RANK_BITS
         if repeats.any():
             repeats[repeats] = self._events.from_instruction(stores.theirs[repeats], batch.op)
         return repeats
+
+    def _all_may_store(self, batch: Checked, kind: int) -> bool:
+        """Whether all workgroups may repeat this store. Those of interleaved launches may not."""
+        return self._replicas is not None or bool(kind & FLAG and not batch.cohort.label)
 
     def _keep_repeated(self, batch: Checked, kind: int, size: int, stores: _Pairs) -> None:
         if len(stores.theirs):
@@ -173,7 +177,7 @@ class BufferRaces:
             if sort.store is batch.op and data is not None:
                 held = self._buffer.gather(pieces.places, pieces.size).reshape(len(same), -1)
                 same = (held == data.reshape(held.shape)).all(axis=1)
-                if same.all() and _is_shared_flag(batch, kind):
+                if same.all() and self._all_may_store(batch, kind):
                     continue  # a whole grid may raise it, and they need not be paired
             for at, theirs, offsets in history.overlapping(pieces):
                 pairs = _Pairs(theirs, pieces.rows[at], offsets)
@@ -300,11 +304,6 @@ def _hear_on_completion(batch: Checked, heard: dict[int, list[Heard]]) -> None:
                 clocks.hear(int(waves[row]), each)
 
     Completion(batch, batch.op.queue, complete)
-
-
-def _is_shared_flag(batch: Checked, kind: int) -> bool:
-    """Whether all workgroups may make this store. Those of interleaved launches may not."""
-    return bool(kind & FLAG and not batch.cohort.label)
 
 
 def _offsets(pieces: Pieces, cells: int, at: Indices) -> Indices:
