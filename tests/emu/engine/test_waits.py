@@ -156,3 +156,26 @@ def test_sources_stay_until_translation_in_replay_mode():
 def test_expert_mode_leaves_the_interlocks_to_the_kernel(body, mend):
     assert check("gfx1250", body).kinds == []
     assert_found_and_mended("gfx1250", EXPERT + body, f"s_wait_alu depctr_{mend}")
+
+
+@pytest.mark.parametrize(
+    ("body", "kinds"),
+    [
+        ("v_cvt_f16_i16 v0.h, v0.l\nds_store_b16 v1, v0", []),
+        ("v_cvt_f16_i16 v0.l, v0.h\nds_store_b16_d16_hi v1, v0", []),
+        ("v_cvt_f16_i16 v0.h, v0.l\nds_store_b16_d16_hi v1, v0", ["wait"]),
+        ("v_cvt_f16_i16 v0.h, v0.l\nds_store_b32 v1, v0", ["wait"]),
+        ("global_store_b8 v1, v0, s[8:9]\nv_cvt_f16_i16 v0.h, v0.l", []),
+        ("global_store_b8 v1, v0, s[8:9]\nv_cvt_f16_i16 v0.l, v0.h", ["wait"]),
+        ("ds_store_b8 v1, v1\nv_cvt_f16_i16 v1.h, v0.l", ["wait"]),
+    ],
+)
+def test_expert_mode_goes_by_halves_of_registers(body, kinds):
+    assert check("gfx1250", EXPERT + body).kinds == kinds
+
+
+@pytest.mark.parametrize(("later", "kinds"), [(11, ["wait"]), (12, [])])
+def test_a_full_matrix_pipeline_stands_for_a_wait(later, kinds):
+    product = "v_wmma_f32_16x16x32_bf16 v[8:15], v[{0}:{1}], v[{0}:{1}], 0\n"
+    body = product.format(16, 23) + product.format(24, 31) * later + "ds_load_b32 v16, v1"
+    assert check("gfx1250", EXPERT + body).kinds == kinds

@@ -8,7 +8,8 @@ vector memory on gfx12. The manuals hardly describe two modes, which follow `SII
   switch. Until then no atomic may follow a load or store, since a page fault would repeat it.
 - In expert scheduling mode, a memory instruction needs `va_vdst` before it touches an ALU result
   or overwrites an ALU source, and any write needs `vm_vsrc` before it replaces a memory
-  instruction's source. All ALU pipelines count as one queue, as they do in Triton's output.
+  instruction's source. All ALU pipelines count as one queue, as they do in Triton's output. On
+  gfx1250, 11 to 13 later matrix instructions stand for that wait: `WaitHide` in AMD's StinkyTofu.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from gemmsmith.emu.batch import FIRST_VECTOR_BIT
 from gemmsmith.emu.checks.counters import Counters, Queue
+from gemmsmith.emu.checks.halves import in_common_halves, in_other_half
 from gemmsmith.emu.core.issuing import Completion
 from gemmsmith.emu.naming import register_names
 from gemmsmith.emu.op import Op
@@ -112,6 +114,8 @@ class Queues(ABC, Generic[W]):
             if op.inst.name.startswith("v_wmma_scale"):  # issued as two instructions
                 self._push("result", Entry(op, 0, address), issuer)
             self._push("result", Entry(op, op.touches & _VECTOR, address), issuer)
+            if op.machine.family == "gfx1250" and _matrix_depth(op):
+                self._leave_matrix_unit(issuer)
 
     def wait(self, counts: Mapping[str, int], issuer: W) -> None:
         """Apply a wait instruction."""
@@ -154,18 +158,19 @@ class Queues(ABC, Generic[W]):
 
     def _clash(self, op: Op, queue: Queue, entry: Entry) -> int:
         if queue.counter == "va_vdst":
-            return entry.registers & (op.writes | op.reads & entry.op.writes) if op.queue else 0
+            clash = entry.registers & (op.writes | op.reads & entry.op.writes) if op.queue else 0
+            return in_common_halves(op, entry.op, clash)
         if queue.counter == "xcnt" and op.queue not in ("", "lds"):
             # Addresses are translated in order, and the other kind of access drains the counter.
             both_scalar = op.queue == "scalar" and not queue.ordered
             return entry.registers & op.writes if both_scalar else 0
         if queue.counter in _SOURCE_COUNTERS:
-            return entry.registers & op.writes
+            return in_common_halves(op, entry.op, entry.registers & op.writes)
         same_queue = self.counters.queues.get(op.queue) is queue and op.inst.encoding != "flat"
         if same_queue and queue.overwrites_in_order:
             return entry.registers & op.reads
         clash = entry.registers & op.touches
-        return 0 if clash and _in_other_half(op, entry.op) else clash
+        return 0 if clash and in_other_half(op, entry.op) else clash
 
     def _report_clash(
         self, op: Op, issuer: W, queue: Queue, place: int, entry: Entry, clash: int
@@ -183,6 +188,20 @@ class Queues(ABC, Generic[W]):
     def _spell(self, queue: Queue, place: int) -> str:
         later = len(self.queues[queue]) - 1 - place
         return self.counters.spell(queue.counter, later if queue.ordered else 0)
+
+    def _leave_matrix_unit(self, issuer: W) -> None:
+        """Complete what so many matrix instructions have followed that it has left the pipeline."""
+        queue = self.counters.queues["result"]
+        entries, followers, deepest = self.queues[queue], 0, 0
+        for place in reversed(range(len(entries))):
+            depths = [
+                _matrix_depth(each.op) for each in entries[place].choices or (entries[place],)
+            ]
+            if followers and followers >= max(deepest, *depths):
+                self._complete(queue, place + 1, issuer)
+                return
+            if all(depths) and entries[place].registers:
+                followers, deepest = followers + 1, max(deepest, *depths)
 
     def _issue_replayable(self, entry: Entry, issuer: W) -> None:
         op = entry.op
@@ -256,6 +275,16 @@ class Queues(ABC, Generic[W]):
             self.loading |= registers
 
 
+def _matrix_depth(op: Op) -> int:
+    """How many of its kind fill gfx1250's matrix pipeline, or 0 if it does not run there."""
+    name = op.inst.name
+    if not name.startswith("v_wmma_") or name.endswith(("x4_f32", "_f64")):
+        return 0
+    if "32x16x" in name:
+        return 11
+    return 12 if "16x16x32" in name else 13
+
+
 def either(a: Entry, b: Entry) -> Entry:
     """An entry that stands for both. It is `a` itself where `b` adds nothing."""
     known = {each[:2]: each for each in a.choices or (a,)}
@@ -264,19 +293,3 @@ def either(a: Entry, b: Entry) -> Entry:
         return a
     completions = a.completions + b.completions
     return Entry(a.op, a.registers | b.registers, a.address, completions, (*known.values(), *new))
-
-
-def _in_other_half(op: Op, load: Op) -> bool:
-    """Whether `op` keeps to the half of a register that a 16-bit load leaves alone."""
-    if load.half is None or load.ecc:
-        return False
-    if op.half is not None and not op.reads & load.writes:
-        return op.half != load.half
-    target = load.operand("dst")
-    uses = [
-        operand
-        for operand in op.inst.operands.values()
-        if operand.file is target.file and 0 <= target.number - operand.number < operand.width
-    ]
-    other = ".l" if load.half else ".h"
-    return op.machine.generation >= 12 and all(operand.text.endswith(other) for operand in uses)
