@@ -9,7 +9,7 @@ the sample, and that gives tests CPU tensors where they ask for "cuda".
 """
 
 import argparse
-import faulthandler
+import gc
 import json
 import os
 import random
@@ -19,6 +19,8 @@ import sys
 import time
 from collections import Counter
 from contextlib import nullcontext
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -56,6 +58,7 @@ def stand_in_for_cuda(arch):
 
     OnTheCpu().__enter__()
     torch.cuda.get_device_capability = lambda *_: (int(arch[3:-2]), int(arch[-2]))
+    torch.version.hip = "7.0"
     torch.cuda.device = lambda _: nullcontext()
     torch.cuda.synchronize = lambda *_: None
 
@@ -78,15 +81,31 @@ def note_instructions(names):
 class Sample:
     def __init__(self, target, seed, more, seconds, log):
         self.chance, self.more, self.seconds = random.Random(f"{seed} {target}"), more, seconds
-        self.log, self.rows = Path(log), read_log(Path(log))
+        self.log, self.rows = Path(log), {}
         self.row, self.instructions = {}, set()
         stand_in_for_cuda(target)
         note_instructions(self.instructions)
-        faulthandler.register(signal.SIGPROF, os.dup(2), chain=True)  # says where it was
 
     def pytest_runtestloop(self, session):
+        """In a child, so that a case which crashes or runs too long costs no new collection."""
         assert not session.testsfailed, "some tests could not be collected"
-        items, met, skips = session.items, set(), Counter()
+        import_module("triton.runtime.cache").triton_key()
+        gc.freeze()
+        while True:
+            child = get_context("fork").Process(target=self.draw, args=[session.items])
+            child.start()
+            child.join()
+            if child.exitcode >= 0:
+                assert not child.exitcode, "the sample could not be drawn"
+                return True
+            ending = signal.Signals(-child.exitcode)
+            outcome = "too long" if ending is signal.SIGPROF else "failed"
+            *_, row = read_log(self.log).values()
+            write_log(self.log, row | {"outcome": outcome, "cause": ending.name})
+
+    def draw(self, items):
+        self.rows = {case: row for case, row in read_log(self.log).items() if row["outcome"]}
+        met, skips = set(), Counter()
         for item in self.chance.sample(items, len(items)):
             function = item.originalname
             if function not in met and skips[function] < SKIPS_FOR_ONE_FUNCTION:
@@ -96,12 +115,11 @@ class Sample:
         for item in self.chance.sample(items, len(items)):
             if self.more:
                 self.more -= self.ran(item)
-        return True
 
     def ran(self, item):
         case = f"{item.path.name}::{item.name}"
         if case not in self.rows:
-            self.row = self.rows[case] = {"case": case, "outcome": "unfinished", "cause": ""}
+            self.row = self.rows[case] = {"case": case, "outcome": None, "cause": ""}
             write_log(self.log, self.row)
             self.instructions.clear()
             start = time.process_time()
@@ -137,17 +155,10 @@ def results(options, target, extra):
     command += [f"--gemmsmith={target}", f"--sample={json.dumps(sample)}", "--tb=no", *extra]
     path = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
     environment = os.environ | {"PYTHONPATH": path}
-    while True:
-        before = len(read_log(log))
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        if done.returncode in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-            return read_log(log).values()
-        if done.returncode > 0 or len(read_log(log)) == before:
-            sys.exit(done.stdout + done.stderr)
-        ending = signal.Signals(-done.returncode)
-        outcome = "too long" if ending is signal.SIGPROF else "failed"
-        *_, row = read_log(log).values()
-        write_log(log, row | {"outcome": outcome, "cause": f"{ending.name} {done.stderr[:1500]}"})
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+    return read_log(log).values()
 
 
 def main():

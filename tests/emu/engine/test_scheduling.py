@@ -68,6 +68,35 @@ def test_workgroups_may_wait_for_those_that_have_not_started(each_lap):
     assert run(build("gfx942", body), 1200, groups=300).result().all()
 
 
+def test_the_holder_of_a_lock_runs_before_those_that_spin_on_it():
+    body = """
+        s_mov_b64 exec, 1
+        v_mov_b32 v2, 1
+        v_mov_b32 v3, 0
+        again: global_atomic_cmpswap v4, v3, v[2:3], s[10:11] sc0
+        WAIT
+        v_cmp_eq_u32 vcc, 1, v4
+        s_cbranch_vccnz again
+        global_load_dword v4, v3, s[8:9] sc1
+        WAIT
+        v_add_u32 v4, 1, v4
+        global_store_dword v3, v4, s[8:9] sc1
+        WAIT
+        global_atomic_swap v3, v3, s[10:11]
+    """
+    names, groups = [], 70
+    ran = run(
+        build("gfx942", body),
+        4,
+        4,
+        groups=groups,
+        check=False,
+        observer=lambda each: names.append(each.instruction.name),
+    )
+    assert ran.result().tolist() == [groups]
+    assert names.count("global_atomic_cmpswap_b32") <= 2 * groups
+
+
 def test_a_chain_of_waits_needs_its_workgroups_resident():
     code = build("gfx942", CHAIN.format(last=5, each_lap=""))
     assert run(code, 24, groups=6).result().all()

@@ -1,7 +1,8 @@
 """Choosing which batch of a cohort runs next, and running it.
 
 The batch with the lowest address goes first, so waves that parted at a branch meet again where the
-paths do, and join. Under a seed the choice and the length of each turn are random instead.
+paths do, and join. One that has just polled memory lets the others go first, since one of them may
+hold the lock that it wants. Under a seed the choice and the length of each turn are random instead.
 """
 
 from __future__ import annotations
@@ -42,6 +43,7 @@ class Scheduler:
         self._run, self._observer = cohort.run, observer
         self._program = program_for(cohort.code, cohort.kernel.wave_size)
         self._resting: set[Waves] = set()  # batches that have had their share, for now
+        self._polling: set[Waves] = set()  # batches that run when no other can
         self._iterations = self._polls = 0
         self._waited = False
         if self._run.random:
@@ -97,6 +99,9 @@ class Scheduler:
                 if batch.barrier and (is_open := batch.barrier.open_to(batch.waves)).any():
                     ready.append(batch.split(is_open))
                     self._release(ready[-1])
+        if not ready and self._polling:
+            self._polling.clear()
+            return self._ready()
         return ready
 
     def _joined(self, batches: list[Waves]) -> list[Waves]:
@@ -111,7 +116,7 @@ class Scheduler:
         return list(kept.values())
 
     def _can_run(self, batch: Waves) -> bool:
-        if batch.barrier or batch in self._resting:
+        if batch.barrier or batch in self._resting or batch in self._polling:
             return False
         if batch.stuck_at is not None:
             if batch.stuck_at == self._memory_state():
@@ -137,7 +142,9 @@ class Scheduler:
             # Each part takes the instruction at once, or they would only be joined again.
             for part in self._part(batch, keys):
                 self._turn(part, -1, 1)
-        elif batch.pc <= batch.op.inst.address and not batch.ended:
+        elif batch.ended:
+            self._polls = 0  # the cohort is getting on without any other
+        elif batch.pc <= batch.op.inst.address:
             self._after_iteration(batch)
 
     def _advance(self, batch: Waves, meeting: int, most: int) -> Array | None:
@@ -184,6 +191,8 @@ class Scheduler:
             batch.stuck_at, batch.iterations = memory, None
         self._iterations += 1
         self._polls += batch.polled
+        if batch.polled and not self._run.random:
+            self._polling.add(batch)
         batch.polled = False
         if self._polls >= _POLLS_BEFORE_YIELDING or self._iterations >= _ITERATIONS_BEFORE_YIELDING:
             self._waited |= self._polls >= _POLLS_BEFORE_YIELDING
