@@ -225,6 +225,22 @@ def test_calls_return_to_their_callers():
     assert set(run(build("gfx942", body), 256).result()) == {4}
 
 
+@pytest.mark.parametrize(
+    ("arch", "register", "simd", "unit"), [("gfx942", 4, 4, 8), ("gfx1201", 23, 8, 10)]
+)
+def test_waves_of_a_workgroup_share_a_compute_unit_and_no_simd(arch, register, simd, unit):
+    body = f"""
+        s_getreg_b32 s4, hwreg({register}, {simd}, 2)
+        s_getreg_b32 s5, hwreg({register}, {unit}, 4)
+        s_lshl2_add_u32 s4, s5, s4
+        s_lshl2_add_u32 s5, s2, s3
+        v_lshlrev_b32 v2, 2, s5
+        v_mov_b32 v3, s4
+        global_store_dword v2, v3, s[8:9]
+    """
+    assert run(build(arch, body), 32, waves=4, groups=2).result().tolist() == list(range(8))
+
+
 def test_register_banks_follow_the_instruction_and_the_mode_register():
     body = """
         v_mov_b32 v2, 1

@@ -7,10 +7,12 @@ to 19 of the value. The manual does not say so, but LLVM's `FeatureSetregVGPRMSB
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from gemmsmith.emu.batch import Array
+from gemmsmith.emu.core.report import RANK_BITS
 from gemmsmith.emu.decode import M0
 from gemmsmith.emu.machine import PRIVATE_BASE, SHARED_BASE
 from gemmsmith.emu.op import Op
@@ -20,6 +22,7 @@ from gemmsmith.emu.state.cohort import Action, Waves
 
 _MODE, _APERTURES, _SCHEDULE_MODE, _CLUSTER_STATUS, _CYCLES = 1, 15, 26, 28, 29
 _FLAT_SCRATCH = (20, 21)  # gfx10 sets these up, but scratch instructions here know their own base
+_GFX9_PLACE, _CHIPLET, _PLACE = 4, 20, 23  # HW_ID, XCC_ID and HW_ID1
 _BANKS_SHIFT = 12  # gfx1250's MODE holds the banks too, with the destination's first
 _BANKS = 0xFF << _BANKS_SHIFT
 _DEALLOCATE_REGISTERS, _REAL_TIME = 3, 0x83
@@ -47,6 +50,13 @@ def _cluster_status(batch: Waves) -> Array:
     return np.asarray((cluster % 15 + 1 << 6 | place << 21) * (size > 1))
 
 
+def _place(batch: Waves, simd_bit: int, unit_bit: int) -> Array:
+    """Hardware promises no place. Here workgroups are dealt over four units, waves over SIMDs."""
+    slot, simd = np.divmod(batch.cohort.rank[batch.select], 4)
+    group = batch.cohort.wave_ids[batch.select] >> RANK_BITS
+    return np.asarray(slot | simd << simd_bit | group % 4 << unit_bit)
+
+
 def _field(op: Op) -> tuple[int, int, int]:
     """The register, the field's lowest bit and its mask."""
     immediate = op.inst.modifier("simm16")
@@ -58,7 +68,12 @@ def _get_register(op: Op) -> Action:
     readers: dict[int, Callable[[Waves], Array | int]] = {_MODE: _mode}
     if op.machine.generation < 12:
         readers[_APERTURES] = lambda batch: SHARED_BASE >> 32 | PRIVATE_BASE >> 48
-    if op.machine.generation > 9:
+    if op.machine.family == "gfx942":
+        readers[_CHIPLET] = lambda batch: 0
+    if op.machine.generation == 9:
+        readers[_GFX9_PLACE] = partial(_place, simd_bit=4, unit_bit=8)
+    else:
+        readers[_PLACE] = partial(_place, simd_bit=8, unit_bit=10)
         readers[_CYCLES] = lambda batch: _cycles(batch) & 0xFFFFFFFF
         readers[_CYCLES + 1] = lambda batch: _cycles(batch) >> 32
     if op.machine.generation == 12:
