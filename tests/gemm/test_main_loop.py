@@ -158,3 +158,17 @@ def test_a_transposed_operand_is_not_loaded_in_bursts():
     at = [n for n, name in enumerate(names) if name.startswith("buffer_load")]
     multiplies = [sum("mfma" in name for name in names[a:b]) for a, b in pairwise(at)]
     assert statistics.median(multiplies) >= 4
+
+
+@pytest.mark.parametrize(
+    ("arch", "load", "wait", "options"),
+    [
+        ("gfx942", "buffer_load_dwordx4", r"vmcnt\((\d+)\)", {}),
+        ("gfx1250", "tensor_load", r"s_wait_tensorcnt (\d+)", {"lds_buffers": 3}),
+    ],
+)
+def test_the_second_block_is_on_its_way_while_the_first_is_awaited(arch, load, wait, options):
+    built = kernel(arch, "fp8", tile="64x64x128", scale_a="vector", **options)
+    filling, _, rest = built.assembly.partition("Fill the pipeline")[2].partition("Wait for the")
+    assert load in filling
+    assert int(re.search(wait, rest)[1]) > 0

@@ -96,3 +96,19 @@ def test_the_whole_check_of_each_tile(arch, tile, layout):
     result = api.check(kernel(arch, "bf16", layout, tile))
     assert result.findings == []
     assert len(result.checked) > 10
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
+def test_a_nan_with_a_full_payload_stays_nan_in_bf16(arch):
+    scales = np.ones(32, np.float32)
+    scales.view(np.uint32)[[0, 13, 31]] = 0x7FFF_FFFF, 0xFFFF_FFFF, 0x7FFF_8000
+    built = kernel(arch, tile="32x32", scale_a="vector")
+    d = matmul(built, np.ones((32, 16)), np.ones((16, 20)), inputs={"scale_a": scales}).d
+    assert np.array_equal(d, 16 * scales[:, None] * np.ones(20), equal_nan=True)
+
+
+@pytest.mark.parametrize("k", [8, 72, 73, 124])
+def test_a_ragged_block_goes_to_lds_whether_or_not_its_end_cuts_a_load(k):
+    a, b = whole(37, k), whole(k, 21)
+    built = kernel("gfx950", tile="64x32x64", feed="lds", out_type="f32")
+    assert np.array_equal(matmul(built, a, b, lda=130, ldb=k).d, a @ b)

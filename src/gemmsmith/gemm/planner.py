@@ -205,7 +205,8 @@ class Planner:
 
     def _in_vectors(self, plan: Plan, division: Divisions) -> Plan:
         """Where they leave room enough: AGPRs take four times the code to clear and to read."""
-        is_small = sum(plan.loop_registers.values()) <= _ROOMY and not plan.sink.partials
+        gathering = plan.sink.partials.registers if plan.sink.partials else 0
+        is_small = max(sum(plan.loop_registers.values()), gathering) <= _ROOMY
         has_room = division.waves > SIMDS or is_small
         is_unified = Feature.UNIFIED_REGISTERS in self.target.features
         return replace(plan, mac=plan.mac.in_vectors()) if is_unified and has_room else plan

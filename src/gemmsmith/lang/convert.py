@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.isa.targets import Feature
+from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.lang.kinds import FLOAT_KINDS, Kind
 from gemmsmith.lang.values import Value
 from gemmsmith.spec import formats
@@ -17,7 +17,7 @@ from gemmsmith.spec.formats import Format, Specials
 
 _SIGN = 0x8000_0000
 _EXPONENT = 0x7F80_0000
-_QUIET_NAN = 0x7FC0_0000
+QUIET_NAN = 0x7FC0_0000
 UPPER_HALVES = 0x0706_0302
 _KINDS = {
     formats.F64: Kind.F64,
@@ -65,32 +65,42 @@ def _small_float(top: Value, form: Format) -> Value:
     number = placed.view(Kind.F32) * 2.0 ** (127 - form.bias)
     bits = number.view(Kind.U32)
     if form.specials is Specials.NAN_FOR_MINUS_ZERO:
-        return bits.where(placed != _SIGN, _QUIET_NAN).view(Kind.F32)
+        return bits.where(placed != _SIGN, QUIET_NAN).view(Kind.F32)
     if form.specials is Specials.NONE:
         return number
     finite = (bits & ~_SIGN).view(Kind.F32) <= form.largest
     return bits.where(finite, bits | _EXPONENT).view(Kind.F32)
 
 
-def pack(numbers: Sequence[Value], form: Format, into: Value, *, exact: bool = False) -> None:
-    """Round `numbers` to `form`, side by side in `into`. `exact` promises that none needs it."""
+def pack(
+    numbers: Sequence[Value], form: Format, into: Value, *, exact: bool = False, plain: bool = False
+) -> None:
+    """Round `numbers` to `form`, side by side in `into`.
+
+    `exact` promises that none needs it, and `plain` that every NaN is `QUIET_NAN`.
+    """
     if form in _KINDS:
         for index, number in enumerate(numbers):
             element(into, form, index).set(rounded_to(number, _KINDS[form]))
         return
-    for index, word in enumerate(narrowed(numbers, form, exact=exact)):
+    for index, word in enumerate(narrowed(numbers, form, exact=exact, plain=plain)):
         into.part(index).set(word)
 
 
 def narrowed(
-    numbers: Sequence[Value], form: Format, *, exact: bool = False, saturate: bool = True
+    numbers: Sequence[Value],
+    form: Format,
+    *,
+    exact: bool = False,
+    plain: bool = False,
+    saturate: bool = True,
 ) -> Iterator[Value]:
     """The registers of f32 `numbers` in a format of under 32 bits, each as it is computed."""
     if other := next((each.kind for each in numbers if each.kind is not Kind.F32), None):
         raise GemmsmithError(f"{form} is made from f32, not {other}. Convert with .to(Kind.F32).")
     if form.bits != 16:
         return _small_codes(numbers, form, saturate)
-    pack_pair = _exact_halves if exact else _halves
+    pack_pair = _exact_halves if exact else partial(_halves, plain=plain)
     return (pack_pair(numbers[first : first + 2], form) for first in range(0, len(numbers), 2))
 
 
@@ -107,22 +117,28 @@ def _exact_halves(pair: Sequence[Value], form: Format) -> Value:
     return low.compute("v_perm_b32", high.reg, low.reg, UPPER_HALVES, kind=Kind.U32)
 
 
-def _halves(pair: Sequence[Value], form: Format) -> Value:
+def _halves(pair: Sequence[Value], form: Format, *, plain: bool) -> Value:
     low, high = pair[0], pair[-1]
     if Feature.PACK_TO_16_BITS in low.k.target.features:
         return low.compute(f"v_cvt_pk_{form}_f32", low.reg, high.reg, kind=Kind.U32)
     if form == formats.BF16:
-        return _exact_halves([_round_to_bf16(number) for number in pair], form)
+        return _exact_halves([_round_to_bf16(number, plain=plain) for number in pair], form)
     halves = [number.compute("v_cvt_f16_f32", number.reg).reg for number in pair]
     return low.compute("v_pack_b32_f16", halves[0], halves[-1], kind=Kind.U32)
 
 
-def _round_to_bf16(number: Value) -> Value:
+def rounds_by_adding(form: Format, target: Target) -> bool:
+    """Then numbers that are known to be `plain` take half the instructions."""
+    return form == formats.BF16 and Feature.PACK_TO_16_BITS not in target.features
+
+
+def _round_to_bf16(number: Value, *, plain: bool) -> Value:
     """The result is in the upper half. Rounding a NaN could make it infinite, or zero."""
-    is_number = number == number
+    is_number = None if plain else number == number
     bits = number.view(Kind.U32)
     odd = bits.compute("v_bfe_u32", bits.reg, 16, 1)
-    return bits.compute("v_add3_u32", bits.reg, odd.reg, 0x7FFF).where(is_number, -1)
+    rounded = bits.compute("v_add3_u32", bits.reg, odd.reg, 0x7FFF)
+    return rounded if is_number is None else rounded.where(is_number, -1)
 
 
 def _small_codes(numbers: Sequence[Value], form: Format, saturate: bool) -> Iterator[Value]:

@@ -14,6 +14,7 @@ from gemmsmith.gemm.rows import offset_along
 from gemmsmith.gemm.sink.columns import Lanes, Result
 from gemmsmith.lang import Buffer, Condition, Global, Lds, Scalar, Value, convert
 from gemmsmith.lang.buffers import LARGEST, InBuffer
+from gemmsmith.lang.pairs import make_nans_plain
 from gemmsmith.lang.ragged import Vector, load_ragged, store_ragged
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.memory import in_bytes, line_address
@@ -132,7 +133,7 @@ class Matrix(Access):
         return lambda at: convert.element(runs[at // self.run][1], self.form, at % self.run)
 
     def write(self, column: Value, values: Value, numbers: Sequence[Value]) -> None:
-        """`numbers` are the registers of `values`."""
+        """`numbers` are the registers of `values`, and a NaN among them may lose its payload."""
         firsts = self.results[:: self.run]
         if self.size >= 4:
             if numbers[0].kind is not convert.kind_of(self.form):
@@ -140,8 +141,11 @@ class Matrix(Access):
             packed = values.split(self.run * self.size // 4)
         else:
             packed = [self._registers(self.run) for _ in firsts]
+            if plain := convert.rounds_by_adding(self.form, self.k.target):
+                make_nans_plain(self.k, numbers)
             for index, into in enumerate(packed):
-                convert.pack(numbers[index * self.run : (index + 1) * self.run], self.form, into)
+                own = numbers[index * self.run : (index + 1) * self.run]
+                convert.pack(own, self.form, into, plain=plain)
         self._transfer(column, list(zip(firsts, packed, strict=True)), store=True)
 
     def _masked(

@@ -9,6 +9,7 @@ from gemmsmith.lang import Kernel, Kind, Value
 from gemmsmith.lang.convert import rounded_to
 from gemmsmith.lang.formulas import OPERATIONS, selected
 from gemmsmith.lang.kinds import f32_source
+from gemmsmith.lang.pairs import as_pair
 from gemmsmith.spec.formats import Format
 from gemmsmith.spec.formula import Formula
 
@@ -79,14 +80,6 @@ def apply(
                     numbers[position].set(known[place])
 
 
-def as_pair(low: Value, high: Value) -> Reg | None:
-    """The two as an operand of packed f32 arithmetic, if the target has it and they lie so."""
-    k, whole = low.k, low.reg._replace(size=2)
-    is_next = high.reg.virtual is whole.virtual and high.reg.start == whole.start + 1
-    is_packed = Feature.PACKED_F32 in k.target.features and whole.file is File.VGPR
-    return whole if is_next and is_packed and k.is_aligned(whole) else None
-
-
 def _goes_in_pairs(k: Kernel, formula: Formula, numbers: Sequence[Value]) -> bool:
     """For a product of f32 factors, where one instruction multiplies two pairs."""
     return (
@@ -101,31 +94,39 @@ def _goes_in_pairs(k: Kernel, formula: Formula, numbers: Sequence[Value]) -> boo
 def _apply_to_pairs(
     k: Kernel, formula: Formula, numbers: Sequence[Value], inputs: Mapping[str, Reader]
 ) -> None:
-    joined: dict[tuple[Reg, Reg], Reg] = {}
+    """A pair is one operand if it lies so, and else two that are joined once they must be."""
+    joined: dict[tuple[Reg, ...], Reg] = {}
+    products: dict[tuple[Reg, ...], Reg] = {}
 
-    def pair_of(read: Reader, first: int) -> Reg:
+    def read_pair(read: Reader, first: int) -> tuple[Reg, ...]:
         two = [rounded_to(read(first + n), Kind.F32) for n in range(2)]
-        if whole := as_pair(*two):
-            return whole
-        low, high = (each.reg for each in two)
-        if (low, high) not in joined:
-            joined[low, high] = k.join(low, high, file=File.VGPR)
-        return joined[low, high]
+        return (whole,) if (whole := as_pair(*two)) else (two[0].reg, two[1].reg)
+
+    def operand(pair: tuple[Reg, ...]) -> Reg:
+        if pair not in joined:
+            joined[pair] = k.join(*pair, file=File.VGPR) if pair[1:] else pair[0]
+        return joined[pair]
+
+    def product(x: tuple[Reg, ...], y: tuple[Reg, ...], into: Reg | None) -> Reg:
+        if into or len(x + y) < 4:
+            return k.valu("v_pk_mul_f32", operand(x), operand(y), size=2, into=into)
+        if x + y not in products:
+            products[x + y] = result = k.new(File.VGPR, 2)
+            for half in range(2):
+                k.valu("v_mul_f32", x[half], y[half], into=result.part(half))
+        return products[x + y]
 
     for start in range(0, len(numbers), 2 * _TOGETHER):
         firsts = range(start, min(start + 2 * _TOGETHER, len(numbers)), 2)
-        values: dict[int, list[Reg]] = {first: [] for first in firsts}
+        values: dict[int, list[tuple[Reg, ...]]] = {first: [] for first in firsts}
         for place, (op, *rest) in enumerate(formula, 1):
             for first, known in values.items():
                 if op != "mul":
-                    known.append(
-                        pair_of(inputs[str(rest[0])] if rest else numbers.__getitem__, first)
-                    )
+                    read = inputs[str(rest[0])] if rest else numbers.__getitem__
+                    known.append(read_pair(read, first))
                     continue
                 into = numbers[first].reg._replace(size=2) if place == len(formula) else None
-                known.append(
-                    k.valu("v_pk_mul_f32", *(known[int(n)] for n in rest), size=2, into=into)
-                )
+                known.append((product(known[int(rest[0])], known[int(rest[1])], into),))
 
 
 def dither(number: Value, out: Format, key: Value) -> None:

@@ -15,13 +15,13 @@ import numpy as np
 
 from gemmsmith.gemm.arrivals import count_arrival
 from gemmsmith.gemm.job import Job, Share
-from gemmsmith.gemm.sink.arithmetic import as_pair
 from gemmsmith.gemm.sink.exchange import piece_size, pieces
 from gemmsmith.index.layout import Layout
 from gemmsmith.lang import Buffer, Condition, Global, Kernel, Kind, Value
 from gemmsmith.lang.buffers import LARGEST, InBuffer
 from gemmsmith.lang.convert import kind_of
 from gemmsmith.lang.fences import wait_for_stores
+from gemmsmith.lang.pairs import as_pair
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.mac.base import Accumulators
@@ -77,6 +77,13 @@ class Partials:
     @property
     def column_words(self) -> int:
         return self.tiling.column_registers(self.accumulator_type)
+
+    @property
+    def registers(self) -> int:
+        """Expected while the parts are added up, with the accumulators."""
+        words = self.column_words
+        in_flight = parts_in_flight(self.parts, words, self.spare_registers)
+        return int(words * self.tiling.b.count + gathering_registers(in_flight, words))
 
     @property
     def column_bytes(self) -> int:

@@ -227,7 +227,11 @@ class Sink:
         values = k.registers(
             len(self.multiplied.results) * self.problem.accumulator_type.bits // 32, "x"
         )
-        for column in self._each_column(job, accumulators, values):
+        with remarked(k, "Find the parts in the workspace"):
+            parts = Gathering(self.partials, job) if self.partials else None
+        for turn, column in self._each_column(k):
+            stages.read_ahead(column)
+            self._fill(job, accumulators, parts, values, turn)
             with remarked(k, "Rearrange the column through LDS, for wider stores"):
                 arranged = self.remap.apply(k, values, scratch[_REMAP]) if self.remap else values
             stages.run(column, arranged)
@@ -235,21 +239,15 @@ class Sink:
             with remarked(k, f"Gather the wave's {name}, and update it atomically"):
                 totals.publish()
 
-    def _each_column(
-        self, job: Job, accumulators: Accumulators | None, values: Value
-    ) -> Iterator[Value]:
-        """Fill `values` and yield its distance from the first."""
-        k, count = job.k, self.tiling.b.count
-        with remarked(k, "Find the parts in the workspace"):
-            parts = Gathering(self.partials, job) if self.partials else None
+    def _each_column(self, k: Kernel) -> Iterator[tuple[Value, Value]]:
+        """Its number, and its distance from the first."""
+        count = self.tiling.b.count
         if count == 1:
-            self._fill(job, accumulators, parts, values, as_value(k, 0))
-            yield as_value(k, 0)
+            yield as_value(k, 0), as_value(k, 0)
             return
         turn = k.variable(0, name="column_fragment")
         with k.loop("epilogue") as loop:
-            self._fill(job, accumulators, parts, values, turn)
-            yield self.tiling.b.fragment_rows(turn.at_most(count - 1), ROW)
+            yield turn, self.tiling.b.fragment_rows(turn.at_most(count - 1), ROW)
             with remarked(k, f"On to the next of {count} columns"):
                 turn.set(turn + 1)
                 loop.repeat_if(turn < count)

@@ -48,6 +48,7 @@ class Stages:
             if stage.kind in ("sum", "amax")
         }
         self.tensors: dict[str, access.Access] = {}
+        self._ahead: dict[str, access.Reader] = {}
         for tensor in epilogue.tensors:
             if tensor.types:
                 self._refuse_other_types(tensor)
@@ -114,6 +115,15 @@ class Stages:
             return access.Strided(lanes, tensor)
         return access.Dense(lanes, tensor, self._described_tile, is_usual=tensor.name == "d")
 
+    def read_ahead(self, column: Value) -> None:
+        """Start the column's loads of vectors along N, which then arrive while it is copied."""
+        usual = (each for each in self.epilogue.stages if each.idle is None and not each.name)
+        names = {n for stage in usual for formula in stage.formulas for n in inputs_of(formula)}
+        for name, tensor in self.tensors.items():
+            if name in names and type(tensor) is access.AlongN and not tensor.tensor.optional:
+                with remarked(self.k, f"Load {name} for this column"):
+                    self._ahead[name] = tensor.read(column)
+
     def run(self, column: Value, values: Value) -> None:
         k, problem = self.k, self.problem
         kind = convert.kind_of(problem.scalars)
@@ -179,7 +189,7 @@ class Stages:
         inputs = {}
         for name in inputs_of(formula):
             with remarked(self.k, f"Load {name} for this column"):
-                inputs[name] = self.tensors[name].read(column)
+                inputs[name] = self._ahead.get(name) or self.tensors[name].read(column)
         with remarked(self.k, "\n".join(spelled(formula))):
             arithmetic.apply(self.k, formula, numbers, inputs)
 

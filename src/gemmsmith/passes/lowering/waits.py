@@ -66,6 +66,7 @@ class _Waits:
         self.is_crowded = counts.vgprs > LARGE_WAVE and waves_per_simd(counts, self.target) >= CROWD
         if self.is_crowded:
             self.together = {Queue.LDS: self.cycles.lds, Queue.LOADS: self.cycles.vmem}
+        self.first_hot = next((at for at, each in enumerate(program.blocks) if each.hot), 0)
         self.found: dict[int, dict[int, dict[Counter, int]]] = {}
         self.visits: dict[int, int] = defaultdict(int)
         self.invariants: dict[Loop, int] = {}
@@ -126,9 +127,8 @@ class _Waits:
                 if place == last:
                     self._add_parting_counts(at, board, waits)
                 if waits:
-                    now = self._wait(
-                        board, waits, now, urgent=unit is matrix and not self.is_crowded
-                    )
+                    urgent = unit is matrix and not self.is_crowded
+                    now = self._wait(at, board, waits, now, urgent=urgent)
                     found[place] = waits
             if unit is matrix:
                 now = max(now, pipe_free)
@@ -151,7 +151,7 @@ class _Waits:
             waits = {}
             self._add_parting_counts(at, board, waits)
             if waits:
-                now = self._wait(board, waits, now, urgent=False)
+                now = self._wait(at, board, waits, now, urgent=False)
                 found[last] = waits
         return board.snapshot(now)
 
@@ -236,7 +236,7 @@ class _Waits:
         return self.invariants[loop]
 
     def _wait(
-        self, board: Scoreboard, counts: dict[Counter, int], now: int, *, urgent: bool
+        self, at: int, board: Scoreboard, counts: dict[Counter, int], now: int, *, urgent: bool
     ) -> int:
         """Tighten the counts where that is free, apply them, and return the time afterwards.
 
@@ -251,6 +251,8 @@ class _Waits:
         for queue, time in awaited.items():
             if queue is Queue.LDS:
                 margin = self.cycles.lds // 2
+            elif at < self.first_hot:
+                continue  # A launch's first loads take longest, and rare paths put the clock out.
             else:
                 lead = now - time + self.cycles.vmem
                 margin = max(self.cycles.vmem // 2, int(lead * LEAD_KEPT) - self.cycles.vmem)

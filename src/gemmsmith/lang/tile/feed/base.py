@@ -51,6 +51,8 @@ class Stream(ABC):
     supply: Supply
     period: int
     """After how many iterations its registers and buffers repeat."""
+    free_places: int | None = None
+    """Blocks that the prologue can load before it waits, if not as many as `period`."""
 
     def wide_end(self) -> Value | None:
         """Up to where full-width loads are right. None if they are everywhere.

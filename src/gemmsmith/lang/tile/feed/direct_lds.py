@@ -122,7 +122,8 @@ class _DirectToLdsStream(LdsStream):
         return self._loads.wide_end()
 
     def fetch_first(self, blocks: BlockRange) -> None:
-        for places in self._loads.first_block(blocks):
+        # Masked loads pass through registers, and so the next block's would wait for them.
+        for places in self._loads.first_block(blocks, masks_are_slow=True):
             if places is None:
                 self._load_ragged(blocks)
             for number, place in enumerate(places or ()):

@@ -68,6 +68,8 @@ def forecast_gather(share: Share) -> FeedNeeds:
 
 
 class _GatherStream(LdsStream):
+    free_places = 1
+
     def __init__(self, feed: GatherFeed, strip: Strip) -> None:
         # A piece is the loads at one K.
         self._in_piece = len(set(feed.loads.coordinates(ROW)))

@@ -89,34 +89,38 @@ class Loads:
         widest = (8 * (LARGEST - self._early) // bits - inner) // matrix.lines_spanned(lines)
         return end.where(matrix.stride <= widest, 0)
 
-    def first_block(self, blocks: BlockRange) -> Iterator[list[InBuffer] | None]:
-        """Loop over this to write both ways: None for `load_ragged`, then each load's place."""
+    def first_block(
+        self, blocks: BlockRange, *, masks_are_slow: bool = False
+    ) -> Iterator[list[InBuffer] | None]:
+        """Loop over this to write both ways: None for `load_ragged`, then each load's place.
+
+        If `masks_are_slow`, it is worth more code to find out whether this end needs them.
+        """
         assert blocks.first_is_ragged is not None
         k, name = self.k, self.strip.name
         with remarked(k, f"{name.upper()}, if the block is ragged: load with lane masks"):
             self._ragged_start = start = self.strip.at(blocks.first)
             for ragged in k.either(blocks.first_is_ragged, f"{name}_whole", rare=True):
                 if ragged:
-                    yield from self._ragged_block(blocks)
+                    yield from self._ragged_block(blocks, masks_are_slow)
                     continue
                 with remarked(k, f"{name.upper()}, if the block is whole: load by descriptor"):
                     yield list(map(self._described(start).at, self._offsets))
 
-    def _ragged_block(self, blocks: BlockRange) -> Iterator[list[InBuffer] | None]:
-        if not self._is_cut_between_loads(blocks.step):
+    def _ragged_block(self, blocks: BlockRange, asks: bool) -> Iterator[list[InBuffer] | None]:
+        """A descriptor serves for a block that the end cuts short, if it cuts no load."""
+        strip, align = self.strip, self.strip.end.align
+        per_load, spare = divmod(8 * self.width, strip.format.bits)
+        is_plain = strip.along_lines and strip.spacing == 1 and not strip.may_end_early
+        cuts_no_load = align * strip.format.bits % (8 * self.width) == 0
+        if not (is_plain and align < blocks.step and (cuts_no_load or (asks and not spare))):
             yield None
             return
-        for is_described in self.k.either(self.wide_end() != 0, f"{self.strip.name}_masked"):
-            if is_described:
-                yield self._cut(blocks.first)
-            else:
-                yield None
-
-    def _is_cut_between_loads(self, step: int) -> bool:
-        """Whether the end may cut a block short, but no load. A descriptor then serves for it."""
-        strip, align = self.strip, self.strip.end.align
-        is_whole = align * strip.format.bits % (8 * self.width) == 0 and strip.spacing == 1
-        return strip.along_lines and is_whole and align < step and not strip.may_end_early
+        end = self.wide_end()
+        if not cuts_no_load:
+            end = end.where(strip.end % per_load == 0, 0)
+        for is_described in self.k.either(end != 0, f"{strip.name}_masked"):
+            yield self._cut(blocks.first) if is_described else None
 
     def _cut(self, index: Value) -> list[InBuffer]:
         strip, size = self.strip, self._size

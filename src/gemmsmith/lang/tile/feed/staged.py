@@ -200,21 +200,30 @@ class _StagedStream(LdsStream):
             strip, feed.width, lambda: chunks_of(k, operand.source, layout.threads, feed.loads)
         )
         self._write_width = feed.writes.width
-        words = feed.width // 4
-        # Each load has an even start, which a run of three would break.
-        spacing = words + words % 2 if words > 1 else 1
-        every = k.registers(feed.loads.size * spacing, f"{operand.name}_staged")
-        self._staged = [every.part(n * spacing, words) for n in range(feed.loads.size)]
+        self._staged = self._first = self._registers(f"{operand.name}_staged")
+        # No fragment is read until the first block is in LDS, so their registers can hold it.
+        has_room = feed.loads.size * feed.width <= 4 * operand.held * operand.fragment.registers
+        self.free_places = 1 + has_room
         self._scales = feed.scales.bind(strip) if feed.scales else None
         if self._scales:
             self.period = lcm(self.period, self._scales.period)
+
+    def _registers(self, name: str) -> list[Value]:
+        """For each load of a block."""
+        count, words = self.feed.loads.size, self.feed.width // 4
+        # Each load has an even start, which a run of three would break.
+        spacing = words + words % 2 if words > 1 else 1
+        every = self.k.registers(count * spacing, name)
+        return [every.part(n * spacing, words) for n in range(count)]
 
     def wide_end(self) -> Value:
         end, of_scales = self._loads.wide_end(), self._scales.wide_end() if self._scales else None
         return end if of_scales is None else end.min(of_scales)
 
     def fetch_first(self, blocks: BlockRange) -> None:
-        self._loads.load_first_block(blocks, self._staged)
+        if self.free_places > 1:
+            self._first = self._registers(f"{self.operand.name}_first")
+        self._loads.load_first_block(blocks, self._first)
         if self._scales:
             self._scales.fetch_first(blocks)
 
@@ -234,7 +243,8 @@ class _StagedStream(LdsStream):
 
     def write(self, block: Fetch, piece: int) -> None:
         layout, operand = self.feed.layout, self.operand
-        loaded = self._staged[piece * layout.lines : (piece + 1) * layout.lines]
+        held = self._staged if block.number else self._first
+        loaded = held[piece * layout.lines : (piece + 1) * layout.lines]
         if operand.source.format != operand.fragment.format:
             scales = self._block_scales(block.number, piece)
             loaded = [self._converted(line, scales) for line in loaded]

@@ -12,7 +12,6 @@ from gemmsmith.index.layout import Layout
 from gemmsmith.ir.program import Instruction
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.matrix import MatrixOp
-from gemmsmith.isa.targets import Feature
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.kinds import Kind
 from gemmsmith.lang.tile.feed.forecast import Column, Fragments, Share, copies_beside
@@ -129,7 +128,7 @@ class BlockScaledMac(Mac):
         )
         ring = k.registers((lag + 1) * size, "partial").split(size)
         # With register banks, each change between the two costs a switch.
-        can_mix = lag > 1 and Feature.REGISTER_BANKS not in k.target.features
+        can_mix = lag > 1
         scales: list[Value] = []
         for turn in range(len(pairs) + lag):
             with k.aside() as multiplies:

@@ -56,8 +56,9 @@ class Emission:
             stream.prepare(blocks)
         k.section("Fill the pipeline")
         events = [e for e in self.schedule.prologue() if e.block or e.order[0] != Rank.LOAD]
-        if self._is_bound_by_latency:
-            events.sort(key=lambda event: not self._has_a_free_place(event))
+        # A later block that is written before the loop would cost it a second trip to memory.
+        awaited = any(event.block and event.order[0] == Rank.WRITE for event in events)
+        events.sort(key=lambda event: not self._goes_at_once(event, awaited))
         loads = list(takewhile(lambda event: event.order[0] == Rank.LOAD, events))
         for _ in self._emit(loads, blocks, 0):
             pass
@@ -66,17 +67,18 @@ class Emission:
         for _ in self._emit(events[len(loads) :], blocks, 0):
             pass
 
-    @property
+    @cached_property
     def _is_bound_by_latency(self) -> bool:
         """Then the first multiplies may as well wait until every buffer's load has gone."""
         cycles = sum(phase.steps * phase.step_cycles for phase in self.phases)
         return cycles < timing(self.k.target).vmem
 
-    def _has_a_free_place(self, event: Placed[Action | Barrier]) -> bool:
+    def _goes_at_once(self, event: Placed[Action | Barrier], awaited: bool) -> bool:
         if event.order[0] != Rank.LOAD:
             return False
         stream = self.streams[event.order[1]]
-        return stream.supply.route is not STAGED and event.block < stream.period
+        is_urgent = self._is_bound_by_latency or (awaited and stream.supply.route is STAGED)
+        return is_urgent and event.block < (stream.free_places or stream.period)
 
     def loop(self, blocks: BlockRange) -> None:
         k, unroll, step = self.k, self.unroll, blocks.step
