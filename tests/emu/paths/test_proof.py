@@ -155,3 +155,25 @@ def test_a_fault_of_one_instruction():
 def test_registers_chosen_at_run_time_are_owned_up_to():
     (note,) = proof("gfx1100", "v_movrels_b32 v2, v4").notes
     assert "chooses registers at run time" in note
+
+
+@pytest.mark.parametrize(
+    ("skips_load", "skips_wait", "found"),
+    [
+        ("s_cmp_eq_u32 s12, 1", "s_cmp_eq_u32 s12, 1", []),
+        ("s_cmp_eq_u32 s12, 1", "s_cmp_eq_u32 s12, 2", ["wait"]),
+        ("s_cmp_eq_u32 s12, 1", "s_cmp_eq_u32 s13, 1", ["wait"]),
+        ("s_cmp_eq_u32 s12, 1", "s_add_u32 s12, s12, 1\ns_cmp_eq_u32 s12, 1", ["wait"]),
+        ("s_cmp_le_u32 s12, 2", "s_cmpk_eq_u32 s12, 2", []),
+        ("s_cmp_lt_u32 s12, 2", "s_cmpk_eq_u32 s12, 2", ["wait"]),
+        ("s_cmp_gt_i32 2, s12", "s_cmpk_eq_i32 s12, -1", []),
+        ("s_cmp_gt_u32 2, s12", "s_cmpk_eq_i32 s12, -1", ["wait"]),
+        ("s_cmp_le_i32 s12, s13", "s_cmp_gt_i32 s13, s12", []),
+        ("s_cmp_lt_i32 s12, s13", "s_cmp_ge_i32 s13, s12", ["wait"]),
+        ("s_cmp_le_i32 s12, s13", "s_cmp_gt_u32 s13, s12", ["wait"]),
+        ("s_bitcmp1_b32 s12, 3", "", []),
+    ],
+)
+def test_a_path_whose_branches_contradict_each_other_is_no_finding(skips_load, skips_wait, found):
+    body = f"{skips_load}\ns_cbranch_scc1 on\n{LOAD.format(2)}on: {skips_wait}\n"
+    assert kinds("gfx942", body + f"s_cbranch_scc1 use\nLOADS(0)\nuse: {USE}") == found

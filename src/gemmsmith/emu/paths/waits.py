@@ -12,7 +12,7 @@ from functools import reduce
 from gemmsmith.emu.checks.counters import Counters
 from gemmsmith.emu.checks.queues import Entry, Queues, either
 from gemmsmith.emu.op import Op
-from gemmsmith.emu.paths.flow import flow
+from gemmsmith.emu.paths.flow import flow, flow_by_cases
 from gemmsmith.emu.paths.graph import Block, Graph
 from gemmsmith.emu.paths.report import Findings
 
@@ -23,8 +23,8 @@ _MEMORY, _LDS = (True, False), (False, True)
 class _Path:
     """The issuer of the queues."""
 
-    findings: Findings
     flat_may_reach_lds: bool
+    found: dict[int, tuple[Op, Entry, str, str]] = field(default_factory=dict)  # by address
     address: int = 0
     op: Op = field(init=False)
     mode: int = 0
@@ -99,13 +99,18 @@ class _Pending(Queues[_Path]):
         pass
 
     def _report(self, issuer: _Path, earlier: Entry, before: str, after: str) -> None:
-        quoted = issuer.findings.quote(earlier.op.inst, earlier.address)
-        issuer.findings.add("wait", issuer.op.inst, issuer.address, f"{before} {quoted} {after}")
+        issuer.found.setdefault(issuer.address, (issuer.op, earlier, before, after))
 
 
 def check_waits(
     graph: Graph, counters: Counters, findings: Findings, *, flat_may_reach_lds: bool
 ) -> None:
     """Report each register that some path uses before a wait covers it."""
-    path = _Path(findings, flat_may_reach_lds)
+    path = _Path(flat_may_reach_lds)
     flow(graph.blocks[0], _Pending(counters), path.through, lambda _, a, b: a.merged(b))
+    if path.found:  # only then is it worth telling paths apart
+        path.found.clear()
+        flow_by_cases(graph.blocks[0], _Pending(counters), path.through, _Pending.merged)
+    for address, (op, earlier, before, after) in path.found.items():
+        quoted = findings.quote(earlier.op.inst, earlier.address)
+        findings.add("wait", op.inst, address, f"{before} {quoted} {after}")
