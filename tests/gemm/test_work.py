@@ -167,3 +167,14 @@ def test_the_planner_shares_k_only_where_tiles_are_too_few():
 def test_lanes_that_share_k_remap_sums_from_the_workspace():
     built = kernel("gfx908", "f16", out_type="f32", mac="dot2", k_lanes=2, split_k=3, stores="lds")
     assert np.array_equal(matmul(built, A, B).d, A @ B)
+
+
+@pytest.mark.parametrize(
+    ("arch", "kind"), [("gfx908", "f16"), ("gfx950", "i8"), ("gfx1201", "f16")]
+)
+def test_a_small_tiles_parts_are_gathered_at_once_however_many_there_are(arch, kind):
+    options = {"stream_k": True, "stream": "all", "workgroups": 5, "waves": "2x1"}
+    built = kernel(arch, kind, tile="32x48x64", out_type="f32", **options)
+    assert "Add up the tile's parts" in built.assembly
+    a, b = whole(30, 330), whole(330, 45)
+    assert np.array_equal(matmul(built, a, b).d, a @ b)

@@ -96,8 +96,13 @@ class TensorCopy:
             if count is not None:
                 self.k.salu("s_lshl_b32", source_of(count), 16, into=self._shape.part(word))
 
-    def load(self, destination: Lds) -> None:
-        self._issue("tensor_load_to_lds", destination)
+    def aim(self, place: Lds) -> None:
+        """Name the next copy's place in LDS ahead of time, which spares that copy a pause."""
+        self.k.require_all_lanes("a tensor copy")
+        place.start_into(self._places.part(1), "a tensor copy")
+
+    def load(self, destination: Lds, *, is_aimed: bool = False) -> None:
+        self._issue("tensor_load_to_lds", destination, is_aimed=is_aimed)
 
     def store(self, source: Lds) -> None:
         if self._is_readonly:
@@ -106,7 +111,7 @@ class TensorCopy:
             raise GemmsmithError("a tensor store cannot skip padding. Leave out lds_padding.")
         self._issue("tensor_store_from_lds", source)
 
-    def _issue(self, mnemonic: str, place: Lds) -> None:
-        self.k.require_all_lanes("a tensor copy")
-        place.start_into(self._places.part(1), "a tensor copy")
+    def _issue(self, mnemonic: str, place: Lds, *, is_aimed: bool = False) -> None:
+        if not is_aimed:
+            self.aim(place)
         self.k.emit(mnemonic, self._places, self._shape, regions=frozenset({place.region}))

@@ -14,7 +14,7 @@ from gemmsmith.devices.power import clock_share
 from gemmsmith.gemm.ranking.grid import Grid
 from gemmsmith.gemm.ranking.traffic import Memory, Traffic
 from gemmsmith.gemm.ranking.weights import Weights
-from gemmsmith.gemm.sink.partials import parts_in_flight
+from gemmsmith.gemm.sink.partials import columns_in_flight, parts_in_flight
 from gemmsmith.isa.targets import SIMDS, Feature
 from gemmsmith.isa.units import timing
 from gemmsmith.lang.tile.feed.forecast import Column
@@ -221,9 +221,9 @@ class _DispatchRound:
     def _sharing(self) -> Column:
         grid, w, c, needs = self.grid, self.w, self.c, self.needs
         parts = np.where(grid.is_streamed, 1 + np.ceil(grid.workgroups / grid.tiles), grid.splits)
-        trips = needs.columns * np.ceil(
-            parts / parts_in_flight(parts, needs.column_registers, needs.spare)
-        )
+        words, columns, spare = needs.column_registers, needs.columns, needs.spare
+        trips = np.ceil(parts / parts_in_flight(parts, words, spare))
+        trips *= columns / columns_in_flight(parts, words, columns, spare)
         gather = w.gather * trips * (c.l2_latency + c.fabric_ns * self.launch.clock / 1e3)
         gather += (
             w.gather_bytes * self.resident * parts * grid.slot_bytes * self.launch.memory.per_byte

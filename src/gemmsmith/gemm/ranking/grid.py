@@ -8,7 +8,7 @@ import numpy as np
 from gemmsmith.devices import Constants
 from gemmsmith.gemm.divisions import Divisions
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
-from gemmsmith.gemm.sink.partials import gathering_registers, parts_in_flight, slot_bytes
+from gemmsmith.gemm.sink.partials import gathering_registers, slot_bytes
 from gemmsmith.gemm.work.counts import COLUMNS, Sharing
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.spec.problem import Size
@@ -82,11 +82,10 @@ class Grid:
     @cached_property
     def room(self) -> Column:
         needs = self.needs
-        parts = self.is_shared * parts_in_flight(
-            np.maximum(self.splits, 2), needs.column_registers, needs.spare
+        gathering = gathering_registers(
+            np.maximum(self.splits, 2), needs.column_registers, needs.columns, needs.spare
         )
-        gathering = needs.accumulators + gathering_registers(parts, needs.column_registers)
-        registers = np.maximum(needs.registers, gathering)
+        registers = np.maximum(needs.registers, self.is_shared * gathering)
         return room_for(self.forecaster, self.divisions.waves, registers, needs.lds_bytes)
 
     @cached_property

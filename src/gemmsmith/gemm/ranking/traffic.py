@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -79,9 +78,9 @@ class Traffic:
         grid, c = self.grid, self.grid.constants
         if source.is_laid_out or not source.k_contiguous:
             return 0
-        pitch = int(grid.extents.k * source.format.bits // 8 // source.k_per_element)
+        pitch = np.int64(grid.extents.k * source.format.bits // 8 // source.k_per_element)
         is_evicted = 2 * c.line_bytes * sum(grid.filled) > c.l1_bytes
-        return is_evicted * (c.line_bytes - gcd(pitch, c.line_bytes))
+        return is_evicted * (c.line_bytes - np.gcd(pitch, c.line_bytes))
 
     @cached_property
     def far(self) -> list[Column]:

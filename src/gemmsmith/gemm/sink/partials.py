@@ -8,7 +8,6 @@ result does not depend on who came last, nothing can deadlock however few workgr
 resident, and the count, which wraps, leaves the flag at zero for the next launch.
 """
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +16,9 @@ from gemmsmith.gemm.arrivals import count_arrival
 from gemmsmith.gemm.job import Job, Share
 from gemmsmith.gemm.sink.exchange import piece_size, pieces
 from gemmsmith.index.layout import Layout
-from gemmsmith.lang import Buffer, Condition, Global, Kernel, Kind, Value
-from gemmsmith.lang.buffers import LARGEST, InBuffer
+from gemmsmith.lang import Buffer, Condition, Global, Kernel, Value
+from gemmsmith.lang.buffers import LARGEST
 from gemmsmith.lang.convert import kind_of
-from gemmsmith.lang.fences import wait_for_stores
-from gemmsmith.lang.pairs import as_pair
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.mac.base import Accumulators
@@ -30,6 +27,8 @@ from gemmsmith.spec.formats import Format
 
 REDUCTIONS = ("fused", "workspace", "atomic")
 _REGISTERS_IN_FLIGHT = 128
+_WHOLE_IN_FLIGHT = 96
+"""Registers. More would fill a compute unit's misses in flight, and so save no trip."""
 _OTHER_REGISTERS = 64
 _BESIDE_PARTS = 16
 """Registers that are in use while parts are added up."""
@@ -37,19 +36,29 @@ _LEAST_SPARE = 32
 """Registers to add up parts at all, besides three columns of them."""
 
 
-def _gathering_room(column_words: Column, spare: Column) -> Column:
+def gathering_room(column_words: Column, spare: Column) -> Column:
     return np.minimum(spare - 2 * column_words - _OTHER_REGISTERS, _REGISTERS_IN_FLIGHT)
 
 
 def parts_in_flight(parts: Column, column_words: Column, spare: Column) -> Column:
     """How many the last wave loads at once, with `spare` registers besides its accumulators."""
-    trips = -(-parts // np.maximum(_gathering_room(column_words, spare) // column_words, 1))
+    trips = -(-parts // np.maximum(gathering_room(column_words, spare) // column_words, 1))
     return -(-parts // trips)
 
 
-def gathering_registers(in_flight: Column, column_words: Column) -> Column:
-    """Expected besides the accumulators, with that many parts in flight."""
-    return (in_flight + 2) * column_words + _BESIDE_PARTS
+def columns_in_flight(parts: Column, words: Column, columns: Column, spare: Column) -> Column:
+    """All of a small tile's, so that it takes one trip to memory. Else one."""
+    room = np.minimum(gathering_room(words, spare), _WHOLE_IN_FLIGHT)
+    return np.where(parts * columns * words <= room, columns, 1)
+
+
+def gathering_registers(
+    parts: Column, column_words: Column, columns: Column, spare: Column
+) -> Column:
+    """Expected while the parts are added up, with the accumulators."""
+    in_flight = parts_in_flight(parts, column_words, spare)
+    in_flight = in_flight * columns_in_flight(parts, column_words, columns, spare)
+    return (columns + in_flight + 2) * column_words + _BESIDE_PARTS
 
 
 def can_gather(column_words: Column, spare: Column) -> Column:
@@ -79,11 +88,17 @@ class Partials:
         return self.tiling.column_registers(self.accumulator_type)
 
     @property
+    def _shape(self) -> tuple[int, int, int, int]:
+        return self.parts, self.column_words, self.tiling.b.count, self.spare_registers
+
+    @property
     def registers(self) -> int:
-        """Expected while the parts are added up, with the accumulators."""
-        words = self.column_words
-        in_flight = parts_in_flight(self.parts, words, self.spare_registers)
-        return int(words * self.tiling.b.count + gathering_registers(in_flight, words))
+        return int(gathering_registers(*self._shape))
+
+    @property
+    def is_gathered_whole(self) -> bool:
+        """Into the accumulators and before the epilogue, rather than a column at a time in it."""
+        return self.reduction == "fused" and bool(columns_in_flight(*self._shape) > 1)
 
     @property
     def column_bytes(self) -> int:
@@ -154,115 +169,8 @@ class Partials:
         with k.when(share.parts > 1, "uncounted"):
             flag = share.flag * self.tiling.wave_starts.size + k.wave
             place = Global(flag.times_wide(4, plus=k.fetch("flags")))
-            wait_for_stores(k)
             before.set(count_arrival(k, place, share.parts - 1))
         return before + 1 == share.parts
-
-
-class Gathering:
-    """Adds up a shared tile's parts in their order, a column at a time.
-
-    Where registers allow, a column's first parts are loaded while the one before it is stored.
-    """
-
-    def __init__(self, partials: Partials, job: Job) -> None:
-        self.partials, self.job, self.k, self.share = partials, job, job.k, _share(job)
-        words, spare = partials.column_words, partials.spare_registers
-        self._is_atomic = partials.reduction == "atomic"
-        self._together = (
-            1 if self._is_atomic else int(parts_in_flight(partials.parts, words, spare))
-        )
-        self._columns = partials.tiling.b.count
-        self._first = Buffer(partials.slot(job, self.share.first_slot))
-        self._others = (
-            self._slots(as_value(job.k, 1), self._together - 1) if self._together > 1 else None
-        )
-        self._ahead = None
-        if self._columns > 1 and _gathering_room(words, spare) >= words:
-            self._ahead = self._registers()
-            with (
-                self.k.when(self.share.parts > 1, "nothing_to_gather")
-                if partials.reduction == "fused"
-                else nullcontext()
-            ):
-                self._load(self._first_parts(as_value(job.k, 0)), self._ahead)
-
-    def _registers(self) -> list[Value]:
-        return [self.k.registers(self.partials.column_words) for _ in range(self._together)]
-
-    def _slots(self, first: Value, most: int) -> Buffer:
-        """Of the parts from `first` on, which is not 0. Those past the last read as zero."""
-        size = (self.share.parts - first).min(most) * self.partials.slot_bytes
-        return Buffer(self.partials.slot(self.job, self.share.second_slot + first - 1), size)
-
-    def _places(self, slots: Buffer, count: int, column: Value) -> list[InBuffer]:
-        partials = self.partials
-        start = slots.at(partials.lane_offset(self.k) + column * partials.column_bytes)
-        return [start + number * partials.slot_bytes for number in range(count)]
-
-    def _first_parts(self, column: Value) -> list[InBuffer]:
-        others = self._places(self._others, self._together - 1, column) if self._others else []
-        return [*self._places(self._first, 1, column), *others]
-
-    def _load(self, places: list[InBuffer], into: list[Value]) -> None:
-        for place, registers in zip(places, into, strict=True):
-            with self.k.scope():
-                for offset, run in self.partials.runs(registers):
-                    (place + offset).load(4 * run.reg.size, into=run, policy=self.partials.policy)
-
-    def add_up(self, column: Value, totals: list[Value]) -> None:
-        """Set `totals`, in the accumulators' order, to the sum of all parts of a column."""
-        k, share, together = self.k, self.share, self._together
-        loaded = self._ahead or self._registers()
-        if not self._ahead:
-            self._load(self._first_parts(column), loaded)
-        size = totals[0].reg.size
-        first, *others = (registers.split(size) for registers in loaded)
-        if others:
-            _add(totals, first, others.pop(0))
-        else:
-            for total, number in zip(totals, first, strict=True):
-                total.set(number.view(total.kind))
-        for addends in others:
-            _add(totals, totals, addends)
-        if self._is_atomic:
-            self._clear(column, loaded[0])
-        else:
-            with k.when(share.parts > together, "gathered", rare=self.partials.parts <= together):
-                self._add_the_rest(column, totals, loaded)
-        if self._ahead:
-            with k.when(column < self._columns - 1, "last_column"):
-                self._load(self._first_parts(column + 1), loaded)
-
-    def _add_the_rest(self, column: Value, totals: list[Value], loaded: list[Value]) -> None:
-        k, together = self.k, self._together
-        part = k.variable(together, name="part")
-        with k.loop("add_parts") as loop:
-            self._load(self._places(self._slots(part, together), together, column), loaded)
-            for registers in loaded:
-                _add(totals, totals, registers.split(totals[0].reg.size))
-            part.set(part + together)
-            loop.repeat_if(part < self.share.parts)
-
-    def _clear(self, column: Value, like: Value) -> None:
-        """The next launch adds into the slot again."""
-        runs = self.partials.runs(like)
-        zeros = self.k.registers(runs[0][1].reg.size)
-        zeros.set(0)
-        for offset, _ in runs:
-            (self._first_parts(column)[0] + offset).store(zeros)
-
-
-def _add(totals: list[Value], left: list[Value], right: list[Value]) -> None:
-    k, kind = totals[0].k, totals[0].kind
-    for first in range(0, len(totals), 2):
-        twos = [each[first : first + 2] for each in (totals, left, right)]
-        pairs = [as_pair(*two) for two in twos] if kind is Kind.F32 and len(twos[0]) == 2 else []
-        if pairs and all(pairs):
-            k.valu("v_pk_add_f32", *filter(None, pairs[1:]), into=pairs[0])
-            continue
-        for total, x, y in zip(*twos, strict=True):
-            total.set(x.view(kind) + y.view(kind))
 
 
 def _share(job: Job) -> Share:

@@ -6,7 +6,6 @@ not grow with the tile's width, and a choice at run time is a uniform branch.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
@@ -17,7 +16,8 @@ from gemmsmith.gemm.job import Job, is_given
 from gemmsmith.gemm.sink import access
 from gemmsmith.gemm.sink.columns import ColumnLayout, Lanes, as_multiplied
 from gemmsmith.gemm.sink.exchange import Remap, add_slices, slices_lds_bytes
-from gemmsmith.gemm.sink.partials import Gathering, Partials
+from gemmsmith.gemm.sink.gathering import Gathering
+from gemmsmith.gemm.sink.partials import Partials
 from gemmsmith.gemm.sink.stages import Stages
 from gemmsmith.lang import Kernel, Lds, Value, convert
 from gemmsmith.lang.remarks import remarked
@@ -171,15 +171,27 @@ class Sink:
             partials.share_out(job, accumulators)
         # While the partial sums are on their way.
         stages = self._stages(job, scratch, prepared or self.prepare(job))
+        if not partials:
+            self._finish(job, accumulators, None, stages, scratch)
+            return
+        with remarked(k, "Find the parts in the workspace"):
+            parts = Gathering(partials, job)
         with remarked(k, "Count this wave in: the last to arrive finishes the tile"):
-            finishes = partials.finishes(job) if partials else None
-        with nullcontext() if finishes is None else k.when(finishes, "not_last"):
-            self._finish(job, accumulators, stages, scratch)
+            finishes = partials.finishes(job)
+        with k.when(finishes, "not_last"):
+            if is_whole := partials.is_gathered_whole:
+                with remarked(k, "Add up the tile's parts from the workspace"):
+                    parts.add_up_all(accumulators)
+            self._finish(job, accumulators, None if is_whole else parts, stages, scratch)
 
     def complete(self, job: Job) -> None:
         """In the second kernel."""
+        assert self.partials is not None
         scratch = self._scratch(job.k)
-        self._finish(job, None, self._stages(job, scratch, self.prepare(job)), scratch)
+        stages = self._stages(job, scratch, self.prepare(job))
+        with remarked(job.k, "Find the parts in the workspace"):
+            parts = Gathering(self.partials, job)
+        self._finish(job, None, parts, stages, scratch)
 
     def _scratch(self, k: Kernel) -> dict[str, Lds]:
         places, start = {}, 0
@@ -221,14 +233,20 @@ class Sink:
         return prepared.stages
 
     def _finish(
-        self, job: Job, accumulators: Accumulators | None, stages: Stages, scratch: dict[str, Lds]
+        self,
+        job: Job,
+        accumulators: Accumulators | None,
+        parts: Gathering | None,
+        stages: Stages,
+        scratch: dict[str, Lds],
     ) -> None:
         k = job.k
         values = k.registers(
             len(self.multiplied.results) * self.problem.accumulator_type.bits // 32, "x"
         )
-        with remarked(k, "Find the parts in the workspace"):
-            parts = Gathering(self.partials, job) if self.partials else None
+        if parts:
+            with remarked(k, "Load the first column's parts"):
+                parts.start()
         for turn, column in self._each_column(k):
             stages.read_ahead(column)
             self._fill(job, accumulators, parts, values, turn)
@@ -266,8 +284,8 @@ class Sink:
             number.view(kind) for _, number in sorted(numbers, key=lambda pair: pair[0].accumulator)
         ]
         ways: Iterator[bool] | list[bool] = [accumulators is None]
-        if accumulators is not None and job.share:
-            ways = k.either(job.share.parts > 1, "own_accumulators")
+        if accumulators is not None and parts:
+            ways = k.either(parts.share.parts > 1, "own_accumulators")
         for from_workspace in ways:
             if from_workspace:
                 assert parts is not None

@@ -38,6 +38,10 @@ class Fetch:
     """Counts from the first block of the unrolled loop, or in the prologue of the range."""
 
     @property
+    def following(self) -> "Fetch":
+        return Fetch(self.blocks, self.number + 1)
+
+    @property
     def exists(self) -> Condition:
         return self.blocks.beyond > (self.number - 1) * self.blocks.step
 

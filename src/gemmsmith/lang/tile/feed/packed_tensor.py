@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang.conditions import Condition
+from gemmsmith.lang.memory import Lds
 from gemmsmith.lang.tensor import TensorCopy
 from gemmsmith.lang.tile.feed.base import BlockRange, Fetch, Stream
 from gemmsmith.lang.tile.feed.forecast import FeedNeeds, Share, copied_to_lds
@@ -57,16 +58,22 @@ class _PackedTensorStream(ChunksInLds):
             stride=words,
             name=self.feed.argument,
         )
-        self._load(0, blocks.first < self._strip.end)
+        self._aim(0, blocks.first < self._strip.end)
+        self._copy.load(self._place(0), is_aimed=True)
 
     def prepare(self, blocks: BlockRange) -> None:
         super().prepare(blocks)
         self._copy.move_to(self._chunks.at(blocks.next) + self._start)
+        self._aim(1, Fetch(blocks, 1).exists)
 
     def load(self, block: Fetch, piece: int) -> None:
-        self._load(block.number, block.exists)
+        self._copy.load(self._place(block.number), is_aimed=True)
         self._copy.advance(self.feed.chunk_bytes)
+        self._aim(block.number + 1, block.following.exists)
 
-    def _load(self, block: int, exists: Condition) -> None:
+    def _place(self, block: int) -> Lds:
+        return self.buffers[block % self.period].at(self._start)
+
+    def _aim(self, block: int, exists: Condition) -> None:
         self._copy.limit(rows=self.k.select(exists, 1, 0))
-        self._copy.load(self.buffers[block % self.period].at(self._start))
+        self._copy.aim(self._place(block))

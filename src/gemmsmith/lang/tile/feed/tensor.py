@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from math import gcd
 
 from gemmsmith.isa.targets import Target
+from gemmsmith.lang.memory import Lds
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tensor import PAD_INTERVALS, TensorCopy
 from gemmsmith.lang.tile.feed.base import BlockRange, Fetch, Stream
@@ -82,7 +83,7 @@ class _TensorStream(LdsStream):
         self._describe(blocks.first)
         left = (self._strip.end - blocks.first).signed
         if not self._may_be_odd:
-            self._load(0, left)
+            self._load_first(left)
             return
         name = self.operand.name
         for is_odd in self.k.either(self._strip.is_odd, f"{name}_even"):
@@ -90,7 +91,7 @@ class _TensorStream(LdsStream):
                 with remarked(self.k, f"{name.upper()}, at odd addresses: load with lane masks"):
                     self._load_through_registers(blocks.first)
             else:
-                self._load(0, left)
+                self._load_first(left)
 
     def _load_through_registers(self, index: Value) -> None:
         """The wave's own lines. Lanes past their end repeat the last chunk."""
@@ -115,19 +116,28 @@ class _TensorStream(LdsStream):
     def prepare(self, blocks: BlockRange) -> None:
         super().prepare(blocks)
         self._copy.move_to(self._address(blocks.next))
+        self._aim(1, Fetch(blocks, 1).left)
 
     def load(self, block: Fetch, piece: int) -> None:
-        self._load(block.number, block.left)
+        self._copy.load(self._place(block.number), is_aimed=True)
         self._copy.advance(self._stride)
+        self._aim(block.number + 1, block.following.left)
 
-    def _load(self, block: int, left: Value) -> None:
+    def _load_first(self, left: Value) -> None:
+        self._aim(0, left)
+        self._copy.load(self._place(0), is_aimed=True)
+
+    def _place(self, block: int) -> Lds:
+        return self.buffers[self.buffer_index(block)].at(self._lds_start)
+
+    def _aim(self, block: int, left: Value) -> None:
         strip = self._strip
         left = left >> strip.spacing.bit_length() - 1
         if strip.along_lines:
             self._copy.limit(columns=self._in_units(left.max(0).min(strip.length)))
         else:
             self._copy.limit(rows=self._own_lines(left.min(strip.length)))
-        self._copy.load(self.buffers[self.buffer_index(block)].at(self._lds_start))
+        self._copy.aim(self._place(block))
 
     def _describe(self, index: Value) -> None:
         operand, form, pitch = self.operand, self.operand.source.format, self.lds.pitch
