@@ -84,6 +84,8 @@ def test_swaps_exchange_odd_rows_of_the_first_with_even_rows_of_the_second(rows)
     assert moved("gfx950", text, 1, v0=first) == [
         i if i & rows else 100 + i + rows for i in range(64)
     ]
+    in_place = f"v_permlane{rows}_swap_b32 v1, v1"
+    assert moved("gfx950", in_place, 1) == [i ^ rows for i in range(64)]
 
 
 @pytest.mark.parametrize(("lanes_on", "lane"), [(-1, 0), (1 << 40 | 1 << 50, 40), (0, 0)])

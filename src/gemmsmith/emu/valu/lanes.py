@@ -134,6 +134,8 @@ def compile_swap_rows(site: Site) -> Effect:
     distance, lane = int(site.inst.name[10:12]), _lane_numbers(site)
     is_odd, partner = lane & distance != 0, lane ^ distance
     first, second = site.read("dst"), site.read("src0")
+    if site.operand("dst").number == site.operand("src0").number:
+        return Effect(lambda batch: _gathered(first(batch), partner), site.write("dst"))
 
     def compute(batch: Batch) -> tuple[Array, Array]:
         a, b = first(batch), second(batch)
