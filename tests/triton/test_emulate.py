@@ -109,6 +109,20 @@ def test_other_waves_loads_race_with_a_store_only_if_they_are_used(seed):
 
 
 @triton.jit
+def all_store(out, step):
+    tl.store(out, 7 + step * tl.program_id(0))
+
+
+def test_workgroups_may_store_one_value_in_one_place_but_not_two():
+    out = torch.zeros(1, dtype=torch.int32)
+    with emulate("mi300x"):
+        all_store[(100,)](out, 0)
+        assert out == 7
+        with pytest.raises(KernelFault, match="global-race"):
+            all_store[(100,)](out, 2)
+
+
+@triton.jit
 def gathered(table, out):
     row = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
     tl.store(out + tl.program_id(0) * 16 + tl.arange(0, 16), tl.load(row + tl.arange(0, 16)))
