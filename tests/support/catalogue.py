@@ -51,6 +51,11 @@ def _add_opencl(arch):
     for dtype in ("int16", "uint32", "int64"):
         _add(cases.integers, arch, dtype, uniform=True)
     _add(cases.packed_integers, arch)
+    if arch in TARGETS[:-1]:
+        _add(cases.narrow, arch)
+        _add(cases.accesses, arch)
+    if arch in ("gfx1100", "gfx1201"):
+        _add(cases.narrow, arch, wave_size=64)
     for kind in ("f16", "f32", "f64"):
         _add(cases.floats, arch, kind)
     if arch in ("gfx1201", "gfx1250"):  # their scalar unit has floats

@@ -1,10 +1,11 @@
 """Launches of the kernels in `opencl/`, each with NumPy's answer."""
 
+import ml_dtypes
 import numpy as np
 
 from tests.support import reference
 from tests.support.case import Case, Output
-from tests.support.compilers import compile_opencl
+from tests.support.compilers import compile_opencl, native_wave_size
 from tests.support.reference import generator, near, random, tiles, wide
 
 THREADS = 256
@@ -142,3 +143,67 @@ def atomics(arch, dtype, wave_size=None):
     sums = np.add.outer(np.arange(8.0), np.arange(groups)).sum(axis=1).astype(np.float32)
     outputs = [Output(each, each.dtype, initial=np.zeros_like(each)) for each in (bins, sums)]
     return _case("atomics", arch, (groups,), [x, *outputs], wave_size, T=_c_type(dtype))
+
+
+def narrow(arch, wave_size=None):
+    """Floats are multiples of 1/8, so that no sum depends on its order."""
+    rng, types, same = generator(), reference.TYPES, np.float32(0.375)
+    a, b = words = rng.integers(0, 1 << 32, (2, THREADS, 1), np.uint32)
+    fg = random(rng, (THREADS, 2), "f32")
+    (p, q), (r, s) = rng.integers(-40, 40, (2, 2, THREADS, 2)).astype(np.float32) / 8
+    r /= 128  # so that no sum is clamped
+    f, g, codes = fg[:, :1], fg[:, 1:], (a & 0xB7B7B7B7 | 0x01010101).view(np.uint8)
+    thread = np.arange(THREADS)
+    lane = thread % (wave_size or native_wave_size(arch))
+    nearest = fg.astype(np.float16)
+    dot = (a.view("i1").astype("i8") * b.view("i1")).sum(1, keepdims=True) + a.view("i4")
+    columns = [
+        a.view("u1")[:, 1:].astype("f4"), a.view("u2") >> (b.view("u2") & 15), f - same,
+        np.where(f <= g, a, b), np.where(a.view("i4") >= b.view("i4"), f.view("u4"), 1),
+        ((a.astype("u8") << 32 | b) >> (b & 63)).astype("u4"),
+        ((a & 0xFFFFFF).astype("u8") * (b & 0xFFFFFF) >> 32).astype("u4"),
+        nearest.view("u2") - (abs(nearest) > abs(fg)), (p * same + q[:, ::-1]).astype("f2"),
+        np.hstack([p[:, :1], q[:, :1] * same + q[:, 1:]]).astype("f2"),
+        np.hstack([q[:, 1:] * same + p[:, :1], g - same]).astype("f2").view("u2").astype("u4"),
+        np.hstack([f * g, f + g]).astype("f2"),
+        (p * q).sum(1, keepdims=True) + same, (p * q).sum(1, keepdims=True) / 128 + 0.5,
+        np.minimum(fg.min(1, keepdims=True), same),
+        np.where(lane[:, None] == 5, same.view("u4"), a), *[a[thread ^ 32]] * bool(wave_size),
+        dot.clip(-(1 << 31), (1 << 31) - 1).astype("i4"),
+    ]  # fmt: skip
+    defines = {
+        "BF16_DOT": arch not in ("gfx90a", "gfx942"),
+        "FP8": arch not in ("gfx90a", "gfx1100"),
+    }
+    if defines["BF16_DOT"]:
+        columns.append((r * s).sum(1, keepdims=True) + np.hstack([p[:, :1], 0 * f + 0.5]))
+    small = [types[kind + "_fnuz" * (arch == "gfx942")] for kind in ("fp8", "bf8")]
+    for dtype in small * defines["FP8"]:
+        columns.append(codes.view(dtype)[:, 1::2].astype("f4"))
+        columns.append(np.hstack([a.view("u1")[:, :2], fg.astype(dtype).view("u1")]))
+    if arch == "gfx950":
+        nibbles = (codes[:, 1:2] >> np.uint8([0, 4]) & 15).view(ml_dtypes.float4_e2m1fn)
+        for pair in (nibbles, *(codes.view(dtype)[:, :2] for dtype in small)):
+            scaled = pair.astype("f4") * 4
+            columns += [scaled.astype("f2"), scaled.astype(types["bf16"]), scaled[:, 1:]]
+        low, high = (fg * 2).clip(-6, 6).astype(ml_dtypes.float4_e2m1fn).view("u1").T.astype("u4")
+        columns.append(a & 0xFF00FFFF | (low << 16 | high << 20)[:, None])
+    out = Output(np.hstack([each.copy().view(np.uint32) for each in columns]), np.uint32)
+    pairs = np.stack([p, q]).astype("f2"), np.stack([r, s]).astype(types["bf16"])
+    flags = {name: int(value) for name, value in defines.items()}
+    return _case("narrow", arch, (1,), [words, fg, *pairs, out, same], wave_size, **flags)
+
+
+def accesses(arch):
+    x, number = generator().integers(0, 1 << 32, (THREADS, 3), np.uint32), 0x9E3779B97F4A7C1D
+    in_range, flat = x * (np.arange(THREADS) < THREADS - 1)[:, None], x.ravel()
+    words = x + in_range[:, [2, 0, 1]]
+    words[:, 2] += flat.view("u1")[:THREADS].astype("u4") * flat.view("u2")[:THREADS]
+    words[:, 2] += flat.view("u1")[1 : THREADS + 1]
+    small = np.stack([x[:, 0] >> 16, x[:, 1] + (number >> number % 64 & 255), x[:, 2]])
+    counts = np.uint32([THREADS % 10, x[:, 0].max(), *[1] * THREADS])
+    pairs = x[:, 0].reshape(-1, 2)
+    totals = [counts, (pairs & 255).sum(0).astype("f4"), pairs.sum(0).astype("f8")]
+    outputs = [Output(np.stack([words, in_range]), np.uint32), Output(small.astype("u1"), np.uint8)]
+    outputs += [Output(each, each.dtype, initial=np.zeros_like(each)) for each in totals]
+    return _case("accesses", arch, (1,), [x, *outputs, np.uint64(number)], None)

@@ -118,6 +118,8 @@ def as_condition(k: Emitter, truth: Condition | bool) -> Condition:
 
 
 def compare(k: Emitter, relation: str, kind: str, left: Source, right: Source) -> Condition:
+    if kind == "i32" and relation in ("eq", "lg"):
+        kind = "u32"  # the same test, in the form that compilers' kernels confirm
     if kind in ("u32", "i32") and not is_vector(left) and not is_vector(right):
         left, right = (k.snapshot(each) if type(each) is Reg else each for each in (left, right))
         return Condition(k, test=Test(relation, kind, left, right))
