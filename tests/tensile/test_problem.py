@@ -7,6 +7,7 @@ from gemmsmith import api
 from gemmsmith.artifacts.build import build
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.config import type_letters
+from gemmsmith.gemm.abi.releases import EARLIEST
 from gemmsmith.gemm.generate import generate
 from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.datatypes import TYPES
@@ -114,7 +115,7 @@ def test_an_activation_that_a_benchmark_runs_is_in_the_kernel():
 def test_a_kernel_that_rounds_is_listed_under_the_type_that_asked_for_it():
     asked = problem(DataType="F8", DataTypeA="h", DestDataType="s")
     request = request_for(asked, "gfx942").request
-    letters = type_letters(request.planner(Size(1, 1, 1)).problem)
+    letters = type_letters(request.planner(Size(1, 1, 1)).problem, EARLIEST)
     assert read_problem(as_node(HALF | letters, "f")) == asked
 
 
@@ -127,7 +128,7 @@ def test_a_benchmark_s_arguments_pick_the_bias():
     ("keys", "reason"),
     [
         ({"DataType": "z"}, "no complexDouble"),
-        ({"Sparse": 2}, "Sparse: only A"),
+        ({"Sparse": 2, "GroupedGemm": True}, "B is compressed only"),
         ({"B2BGemm": True}, "B2BGemm"),
         ({"Fp16AltImpl": True}, "Fp16AltImpl"),
         ({"DataType": "s", "F32XdlMathOp": "b"}, "F32XdlMathOp"),
@@ -143,7 +144,7 @@ def test_a_benchmark_s_arguments_pick_the_bias():
         ({"MirrorDimsB": [3]}, "MirrorDimsB"),
         ({"OperationType": "ConvolutionForward"}, "convolution"),
         ({"TransposA": 1}, "f:1: unknown problem type key 'TransposA'. Did you mean TransposeA"),
-        ({"DataType": 99}, "from 0 to 14"),
+        ({"DataType": 99}, "from 0 to 24"),
         ({"OperationType": "TensorContraction", "IndexAssignmentsA": [0, 3]}, "index 2 is in"),
         ({"OperationType": "TensorContraction", "IndexAssignmentsB": [1, 1]}, "each of them once"),
     ],

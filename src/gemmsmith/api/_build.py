@@ -12,7 +12,7 @@ from gemmsmith.gemm.options import parse_values
 from gemmsmith.gemm.request import joined_settings
 from gemmsmith.spec.formats import find_format
 from gemmsmith.tensile.builder import Builder
-from gemmsmith.tensile.planning import read_source
+from gemmsmith.tensile.planning import read_sources
 from gemmsmith.tensile.result import BuildResult
 from gemmsmith.tune.pool import Pool
 
@@ -58,7 +58,7 @@ def build(
     if given.get("abi", ABIS[0]) not in ABIS:
         raise unknown_name("ABI", given["abi"], ABIS)
     chosen = None if arch is None else _briefly(find_device(arch))
-    sources = [read_source(path, chosen) for path in dict.fromkeys(paths)]
+    sources = read_sources(list(dict.fromkeys(paths)), chosen)
     checked = None if check_all else CHECKED_SAMPLE * check
     with Pool(workers, scheduler) as pool:
         builder = Builder(

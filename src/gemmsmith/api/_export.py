@@ -5,10 +5,11 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from gemmsmith.artifacts.library import Library, describe, open_library
+from gemmsmith.artifacts.library import Library, LibraryProblem, describe, open_library
 from gemmsmith.devices import target_of
 from gemmsmith.emu import Finding
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.abi.releases import EARLIEST, RELEASES, Release, find_release
 from gemmsmith.isa.targets import Generation
 from gemmsmith.tensile.hipblaslt.custom import (
     Wanted,
@@ -18,7 +19,7 @@ from gemmsmith.tensile.hipblaslt.custom import (
 )
 from gemmsmith.tensile.hipblaslt.folder import replacing, require_replaceable
 from gemmsmith.tensile.hipblaslt.logic import logic_files
-from gemmsmith.tensile.hipblaslt.stock import RELEASE, open_stock, write_merged
+from gemmsmith.tensile.hipblaslt.stock import Stock, open_stock, write_merged
 from gemmsmith.tune.pool import Pool
 
 _Path = str | PathLike[str]
@@ -38,7 +39,7 @@ class ExportResult:
     skipped: list[str]
     """Each problem that hipBLASLt cannot take, with the reason."""
     findings: list[Finding]
-    release: str = RELEASE
+    release: str = EARLIEST.title
 
 
 def export(
@@ -46,12 +47,14 @@ def export(
     output: _Path,
     *,
     merge: _Path | None = None,
+    release: str | None = None,
     check: bool = True,
     workers: int | None = None,
 ) -> ExportResult:
     """Write a library's kernels again with TensileLite's ABI, and logic files that select them.
 
     `merge` is an installed hipBLASLt's library folder, of which a copy with those kernels is made.
+    It shows its `release`. With neither, that is the earliest which takes most of the library.
     """
     opened = library if isinstance(library, Library) else open_library(library)
     index, folder = opened.index, Path(output)
@@ -63,7 +66,7 @@ def export(
             "which would lose the edit. Tune into a new folder, then edit what is exported."
         )
     stock = None if merge is None else open_stock(Path(merge), target.name)
-    wanted, skipped = _wanted(opened)
+    chosen, wanted, skipped = _wanted(opened, _releases(release, stock), stock)
     with Pool(workers) as pool:
         written = pool.map(partial(write_custom, check=check), wanted, "Writing", len(wanted))
         # A kernel with a bias also takes calls without one, so the plainest come first.
@@ -75,7 +78,7 @@ def export(
     ]
     # On RDNA, HIP counts pairs of compute units.
     is_counted = target.generation is Generation.GFX9
-    logic = logic_files(target, index.compute_units if is_counted else None, kernels)
+    logic = logic_files(target, chosen, index.compute_units if is_counted else None, kernels)
     sources = {f"CustomKernels/{kernel.name}.s": kernel.assembly for kernel in kernels}
     texts = sources | {f"Logic/{name}": text for name, text in logic.items()}
     if not findings:
@@ -94,27 +97,60 @@ def export(
         sum(each.reshared for each in wanted),
         skipped,
         findings,
+        chosen.title,
     )
 
 
-def _wanted(library: Library) -> tuple[list[Wanted], list[str]]:
+def _releases(asked: str | None, stock: Stock | None) -> list[Release]:
+    named = None if asked is None else find_release(asked)
+    if stock and named not in (None, stock.loader.release):
+        raise GemmsmithError(
+            f"{stock.folder} is of the release {stock.loader.release.name}, not {asked}. "
+            "Leave out --release."
+        )
+    only = stock.loader.release if stock else named
+    return [only] if only else list(RELEASES.values())
+
+
+def _wanted(
+    library: Library, releases: list[Release], stock: Stock | None
+) -> tuple[Release, list[Wanted], list[str]]:
+    index = library.index
+    arch = target_of(index.arch).name
+    if any(
+        kernel.request.device.arch != arch for each in index.problems for kernel in each.kernels
+    ):
+        raise GemmsmithError(f"{library.path} has kernels for other targets than {arch}.")
+    possible = [each for each in releases if arch not in each.lacks] or releases
+    outcomes = {
+        each: [_obstacle(problem, each, stock) for problem in index.problems] for each in possible
+    }
+    release = max(possible, key=lambda each: outcomes[each].count(None))
     wanted: list[Wanted] = []
     skipped = []
-    arch = target_of(library.index.arch).name
-    for problem in library.index.problems:
-        if any(kernel.request.device.arch != arch for kernel in problem.kernels):
-            raise GemmsmithError(f"{library.path} has kernels for other targets than {arch}.")
-        try:
-            for kernel in problem.kernels:
-                require_exportable(kernel.request)
-        except GemmsmithError as error:
-            reason = str(error).partition(". ")[0].rstrip(".")
+    for problem, reason in zip(index.problems, outcomes[release], strict=True):
+        if reason:
             skipped.append(f"{describe(problem.request)}: {reason}")
         else:
-            wanted += wanted_kernels(problem, library.index.compute_units)
+            wanted += wanted_kernels(problem, release, index.compute_units)
+    if count := len(index.layers):
+        layers = f"{count:,} MoE layer{'s' * (count > 1)}"
+        skipped.append(f"{layers}: hipBLASLt launches single GEMMs, and has no call for a layer")
     if not wanted:
         reasons = "; ".join(skipped) or "it lists no sizes"
         raise GemmsmithError(
             f"{library.path} has nothing for hipBLASLt: {reasons}. Tune a plain GEMM."
         )
-    return wanted, skipped
+    return release, wanted, skipped
+
+
+def _obstacle(problem: LibraryProblem, release: Release, stock: Stock | None) -> str | None:
+    try:
+        for kernel in problem.kernels:
+            require_exportable(kernel.request, release)
+    except GemmsmithError as error:
+        return str(error).partition(". ")[0].rstrip(".")
+    types = (problem.request.type, problem.request.type_b or "")
+    if stock and stock.confuses_scales and any(name.startswith("mx") for name in types):
+        return "this hipBLASLt would also give these kernels the calls whose scales are swizzled"
+    return None

@@ -32,7 +32,10 @@ def build(
         int | None, typer.Option(help="Plan every candidate, and build only the best N.")
     ] = None,
     abi: Annotated[
-        str | None, typer.Option(help="`tensile` gives kernels TensileLite's arguments and grid.")
+        str | None,
+        typer.Option(
+            help="`tensile`, or `tensile-RELEASE`, gives kernels TensileLite's arguments and grid."
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,

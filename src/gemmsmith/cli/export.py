@@ -19,6 +19,14 @@ def export(
             metavar="FOLDER", help="hipBLASLt's library folder, to copy and add the kernels to."
         ),
     ] = None,
+    release: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="hipBLASLt's: 6.4, 7.0 or develop. The default is that of --merge, or else the "
+            "earliest that takes the library.",
+        ),
+    ] = None,
     no_check: Annotated[bool, typer.Option("--no-check", help="Skip the emulator.")] = False,
     workers: Annotated[
         int | None, typer.Option(help="Local processes. The default is one for each core.")
@@ -26,7 +34,9 @@ def export(
     as_json: common.Json = False,
 ) -> None:
     """Write a tuned library as hipBLASLt's custom kernels, logic files and library files."""
-    result = api.export(library, output, merge=merge, check=not no_check, workers=workers)
+    result = api.export(
+        library, output, merge=merge, release=release, check=not no_check, workers=workers
+    )
     lines = [f"Left out {reason}." for reason in result.skipped]
     if result.findings:
         lines.append("A kernel failed its check, so nothing was written. Please report this.")

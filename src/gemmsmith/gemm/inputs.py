@@ -10,9 +10,9 @@ from gemmsmith.spec.operand import Operand
 
 def input_tile(plan: Plan, job: Job, name: str) -> MemoryTile:
     tile, source = _elements(plan, job, name), plan.problem.operand(name)
-    if not (source.scales and source.scales_in_rows):
+    if not source.rows_beside:
         return tile
-    k, span, block, argument = job.k, job.spans[name], source.scales, f"{name}_scales"
+    k, span, (argument, block) = job.k, job.spans[name], source.rows_beside
     before = span.first % block.rows
     shape = (before + span.rows).ceil_div(block.rows), size_of(k, "k").ceil_div(block.k)
     start, stride = job.matrix(argument, block.format), k.fetch(f"ld{argument}")

@@ -35,6 +35,7 @@ class Abi(ABC):
 
     prefix: ClassVar[str]
     """Of the kernel's name."""
+    totals: ClassVar[type[InputTotals]] = InputTotals
 
     def adopt(self, plan: "Plan") -> "Plan":
         """The plan, changed for what this host usually passes."""
@@ -86,7 +87,7 @@ class Plan:
         epilogue = self.sink.epilogue
         names = [stage.name for stage in epilogue.stages if stage.kind in ("sum_a", "sum_b")]
         return (
-            InputTotals(epilogue[names[0]], self.tiling, self.problem.accumulator_type)
+            self.abi.totals(epilogue[names[0]], self.tiling, self.problem.accumulator_type)
             if names
             else None
         )

@@ -65,10 +65,10 @@ class Planner:
 
     def under_abi(self) -> "Planner":
         """For what the host of the settings' ABI can launch."""
-        abi, epilogue, settings = choose_abi(
+        abi, problem, epilogue, settings = choose_abi(
             self.problem, self.epilogue, self.target, self.settings
         )
-        return replace(self, abi=abi, epilogue=epilogue, settings=settings)
+        return replace(self, abi=abi, problem=problem, epilogue=epilogue, settings=settings)
 
     @cached_property
     def macs(self) -> list[Mac]:

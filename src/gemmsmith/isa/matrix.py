@@ -47,7 +47,10 @@ class MatrixOp:
 _FP8_OCP = {"fp8": f.FP8, "bf8": f.BF8}
 _FP8_FNUZ = {"fp8": f.FP8_FNUZ, "bf8": f.BF8_FNUZ}
 _HALVES = {"f16": f.F16, "bf16": f.BF16}
-_MX_CODES = {f.MXFP8: (0, "FP8"), f.MXFP6: (2, "FP6"), f.MXFP4: (4, "FP4")}
+_MX_CODES = {
+    **{f.MXFP8: (0, "FP8"), f.MXBF8: (1, "BF8"), f.MXFP6: (2, "FP6"), f.MXBF6: (3, "BF6")},
+    f.MXFP4: (4, "FP4"),
+}
 _FP8_KS = {"A0": 64, "B0": 128}
 """Of gfx1250's deepest WMMA on 8-bit floats."""
 _SIGNED = ("neg_lo:[1,1,0]",)
@@ -144,7 +147,7 @@ def _cdna4(wave: int) -> Iterator[MatrixOp]:
             yield replace(op, modifiers=kinds)
     for a, b in product(_MX_CODES, repeat=2):
         kinds = (f"cbsz:{_MX_CODES[a][0]}", f"blgp:{_MX_CODES[b][0]}")
-        cycles = 32 if f.MXFP8 in (a, b) else 16
+        cycles = 32 if 8 in (a.bits, b.bits) else 16
         for op in _mfma("v_mfma_scale_f32_{}_f8f6f4", a, b, 128, cycles):
             yield replace(op, modifiers=kinds, runs=_mx_runs(a, b), scales_per_lane=1)
 

@@ -12,7 +12,7 @@ from gemmsmith.lang.tile.feed.weights.layout import layout_of
 from gemmsmith.launch.numbers import STRUCT_CODES
 from gemmsmith.launch.packing import packed_size
 from gemmsmith.launch.rows import Matrix, placed
-from gemmsmith.launch.storage import Storage, Strided
+from gemmsmith.launch.storage import Storage, Strided, Transposed
 from gemmsmith.spec.epilogue import Tensor
 from gemmsmith.spec.operand import Operand
 from gemmsmith.spec.problem import Size
@@ -33,6 +33,12 @@ class Geometry:
     extents: Extents = field(default_factory=dict)
 
 
+def tight_matrices(record: KernelRecord) -> list[str]:
+    """Those that the kernel takes no leading dimension for, because its host passes none."""
+    matrices = (each.name for each in record.epilogue.tensors if each.shape == "mn")
+    return [name for name in matrices if record.tensile and not record.takes(f"ld{name}")]
+
+
 class Binding:
     def __init__(self, record: KernelRecord, geometry: Geometry) -> None:
         self.record, self.geometry, self.problem = record, geometry, record.problem
@@ -46,17 +52,18 @@ class Binding:
                 self.numbers[f"ld{operand.name}"] = 0
             else:
                 self._input(operand, rows)
-            if operand.scales and operand.scales_in_rows:
-                name, shape = f"{operand.name}_scales", operand.scale_lines(rows, self.size.k)
-                batches = self._batches(operand.name, operand.name)
-                self._place(Matrix(name, operand.scales.format.bits, batches, *shape))
+            if operand.rows_beside:
+                (name, block), batches = operand.rows_beside, self._batches(*[operand.name] * 2)
+                shape = block.lines(rows, self.size.k)
+                self._place(Matrix(name, block.format.bits, batches, *shape))
         for tensor in record.epilogue.tensors:
             self._tensor(tensor)
         if self.size.batch > 1 and not record.takes("batch"):
             raise GemmsmithError("this kernel takes no batches. Give one matrix of each.")
         for kind, given in (("ld", geometry.leading), ("inc", geometry.increments)):
             for name in given:
-                if name in packed or kind + name not in self.numbers:
+                is_fixed = name in packed or (kind == "ld" and name in tight_matrices(record))
+                if is_fixed or kind + name not in self.numbers:
                     raise GemmsmithError(f"this kernel has no use for {kind}{name}. Leave it out.")
 
     def _batches(self, name: str, found_as: str) -> int:
@@ -72,7 +79,9 @@ class Binding:
 
     def _tensor(self, tensor: Tensor) -> None:
         name, bits, size = tensor.name, tensor.format.bits, self.size
-        if tensor.shape == "mn":
+        if tensor.shape == "mn" and tensor.strided and name in tight_matrices(self.record):
+            self._transposed(tensor)
+        elif tensor.shape == "mn":
             step = self.geometry.increments.get(name, 1) if tensor.strided else None
             self._place(Matrix(name, bits, self._batches(name, "d"), size.n, size.m, step=step))
         elif tensor.shape != "value":
@@ -84,6 +93,16 @@ class Binding:
             self.numbers[f"stride_{name}"] = vector.batch_stride
         if tensor.type in dict(tensor.types):
             self.numbers[f"{name}_type"] = dict(tensor.types)[tensor.type]
+
+    def _transposed(self, tensor: Tensor) -> None:
+        """Its columns are neighbours, so its increment is what a leading dimension would be."""
+        name, (m, n, *_) = tensor.name, self.size
+        step = self.geometry.increments.get(name, max(n, 1))
+        if step < n:
+            raise GemmsmithError(f"inc{name} is {step:,}, and {name.upper()} has {n:,} columns.")
+        rows = Strided(self._batches(name, "d"), m, n, step, tensor.format.bits)
+        self.storage[name] = Transposed(rows)
+        self.numbers |= {f"inc{name}": step, f"stride_{name}": rows.batch_stride}
 
     def _place(self, matrix: Matrix) -> None:
         name, geometry = matrix.name, self.geometry

@@ -71,8 +71,8 @@ class Call:
         for argument, packed in prepared.packed.items():
             self.buffers[argument] = Buffer.from_bytes(packed, argument.upper())
             self._strides[f"stride_{argument}"] = packed.shape[1] * (len(packed) > 1)
-        if self.problem.operand(side).scales_in_rows:
-            self._place(f"{side}_scales", prepared.scales)
+        if beside := self.problem.operand(side).rows_beside:
+            self._place(beside[0], prepared.scales)
         if side not in prepared.packed:
             stored = prepared.stored
             self._place(

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gemmsmith.artifacts.record import KernelRecord
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.targets import find_target
@@ -20,7 +22,7 @@ class Prepared(NamedTuple):
     stored: Array
     """The elements that are kept in memory, in the same order."""
     scales: Array | None
-    """Likewise, one for each block."""
+    """Likewise, one for each block. Of a sparse operand, its indices if they lie in rows."""
     packed: dict[str, Array]
     """[batch, byte] of each argument that the kernel takes in its own order."""
 
@@ -55,7 +57,14 @@ def prepare(
             codes = packing.pad_groups(codes, group_sizes, each.chunk[0])
             rows = codes.shape[1]
         packed[each.argument] = packing.pack(each, codes, rows, stored_depth)
-    return Prepared(rounded.exact, held["values"], rounded.scales, packed)
+    beside = _in_bytes(held["indices"]) if operand.indices_in_rows else rounded.scales
+    return Prepared(rounded.exact, held["values"], beside, packed)
+
+
+def _in_bytes(indices: Array) -> Array:
+    fours = indices.astype(np.uint8).reshape(*indices.shape[:2], indices.shape[2] // 4, 4)
+    joined: Array = (fours << np.arange(0, 8, 2, dtype=np.uint8)).sum(3, dtype=np.uint8)
+    return joined
 
 
 def prepare_weights(record: KernelRecord, weights: QuantisedMatrix) -> Prepared:

@@ -171,3 +171,20 @@ class Indexed(Storage):
     def read(self, buffer: Buffer) -> tuple[Array, bool]:
         codes = buffer.read(0, self.size).view(f"<u{self.bits // 8}")
         return self.fold(codes.reshape(self.shape)), True
+
+
+@dataclass(frozen=True)
+class Transposed(Storage):
+    """A matrix whose lines are the other's elements."""
+
+    rows: Strided
+
+    def buffer(self, codes: Array | None, name: str) -> Buffer:
+        return self.rows.buffer(None if codes is None else codes.swapaxes(1, 2), name)
+
+    def blank(self, name: str) -> Buffer:
+        return self.rows.blank(name)
+
+    def read(self, buffer: Buffer) -> tuple[Array, bool]:
+        codes, intact = self.rows.read(buffer)
+        return codes.swapaxes(1, 2), intact

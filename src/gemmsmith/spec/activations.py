@@ -52,6 +52,7 @@ SELECTABLE: dict[str, Callable[[Term], Term]] = ACTIVATIONS | {
     "thresholded_relu": lambda x: where(x <= named("threshold"), 0, at_most(x, named("ceiling"))),
     "scaled_tanh": lambda x: tanh(x * named("steepness")) * named("gain"),
     "scaled_gelu": lambda x: x * gelu_gate(x) * named("gain"),
+    "swish": lambda x: x * sigmoid(x * named("steepness")),
 }
 
 GRADIENTS: dict[str, Callable[[Term], Term]] = {
@@ -59,5 +60,6 @@ GRADIENTS: dict[str, Callable[[Term], Term]] = {
     "drelu": lambda x: where(named("e") <= 0, 0, x),
 }
 
-CODES = {name: code for code, name in enumerate(SELECTABLE | GRADIENTS)}
-"""What a kernel that chooses at run time is given."""
+_IN_ORDER = (*ACTIVATIONS, "thresholded_relu", "scaled_tanh", "scaled_gelu", *GRADIENTS, "swish")
+CODES = {name: code for code, name in enumerate(_IN_ORDER)}
+"""What a kernel that chooses at run time is given. Callers store them, so add only at the end."""

@@ -80,10 +80,10 @@ class ProblemFields(BaseModel):
             raise unknown_name("scale_order", self.scale_order, SCALE_ORDERS)
         if self.scale_order == "packed":
             return a, b
-        a, b = (replace(each, scales_in_rows=bool(each.scales)) for each in (a, b))
-        if not (a.scales_in_rows or b.scales_in_rows):
+        a, b = a.with_rows_beside(), b.with_rows_beside()
+        if not (a.rows_beside or b.rows_beside):
             raise GemmsmithError(
-                "scale_order applies only to an MX type or with --block-scales. Leave it out."
+                "scale_order applies only to an MX type, --block-scales or --sparse. Leave it out."
             )
         return a, b
 

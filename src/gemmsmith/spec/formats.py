@@ -124,6 +124,8 @@ I8 = Format("i8", 8, "int8", 7)
 I32 = Format("i32", 32, "int32", 31)
 MXFP8 = Format("mxfp8", 8, "float8_e4m3fn", 3, 7, Specials.ONE_NAN, scaled=True)
 MXFP6 = Format("mxfp6", 6, "float6_e2m3fn", 3, 1, Specials.NONE, scaled=True)
+MXBF8 = Format("mxbf8", 8, "float8_e5m2", 2, 15, scaled=True)
+MXBF6 = Format("mxbf6", 6, "float6_e3m2fn", 2, 3, Specials.NONE, scaled=True)
 MXFP4 = Format("mxfp4", 4, "float4_e2m1fn", 1, 1, Specials.NONE, scaled=True)
 E8M0 = Format("e8m0", 8, "float8_e8m0fnu", 0, 127, Specials.ONE_NAN, signed=False)
 """Of scales only. With no fraction it has no subnormals, and no zero."""
@@ -155,7 +157,9 @@ FORMATS = {
         I8,
         I32,
         MXFP8,
+        MXBF8,
         MXFP6,
+        MXBF6,
         MXFP4,
         INT4,
         INT8,

@@ -5,10 +5,10 @@ Element (row, k) stands for `(stored - zero_point) * scale`. DeepSeek's weights,
 `Problem` refuses that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import lcm
 
-from gemmsmith.spec.formats import E8M0, F32, MX_BLOCK, Format
+from gemmsmith.spec.formats import E8M0, F32, MX_BLOCK, U8, Format
 from gemmsmith.spec.rows import STRIDED, Rows
 
 WHOLE_ROW = 1 << 31
@@ -31,6 +31,10 @@ class PerBlock:
     def shape(self) -> tuple[int, int]:
         return self.rows, self.k
 
+    def lines(self, rows: int, k: int) -> tuple[int, int]:
+        """The shape of their matrix."""
+        return -(-rows // self.rows), -(-k // self.k)
+
 
 MX_SCALES = PerBlock(E8M0, 1, MX_BLOCK)
 SCALES_128 = PerBlock(F32, 128, 128), PerBlock(F32, 1, 128)
@@ -50,6 +54,8 @@ class Packing:
 
 DENSE = Packing(1, 1)
 SPARSE = Packing(2, 4)
+SPARSE_INDICES = PerBlock(U8, 1, 8)
+"""In rows, a byte has the places of four kept elements, two bits each, from its low end."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,8 @@ class Operand:
     zero_points: PerBlock | None = None
     scales_in_rows: bool = False
     """Its scales are a row-major matrix, with a row for each block of rows, and are not packed."""
+    indices_in_rows: bool = False
+    """So are its sparse indices."""
     scales_in_panels: bool = False
     """Its MX scales lie as `lang.tile.feed.scale_panels` says."""
     minimums: PerBlock | None = None
@@ -102,7 +110,19 @@ class Operand:
     @property
     def k_multiple(self) -> int:
         """What K must be a multiple of. Only an MX format's last block cannot be short."""
-        return lcm(self.packing.group, MX_BLOCK if self.format.scaled and not self.repacked else 1)
+        group = SPARSE_INDICES.k if self.indices_in_rows else self.packing.group
+        return lcm(group, MX_BLOCK if self.format.scaled and not self.repacked else 1)
+
+    @property
+    def rows_beside(self) -> tuple[str, PerBlock] | None:
+        """The argument that is its scales or indices as a row-major matrix, and what that holds."""
+        if self.scales and self.scales_in_rows:
+            return f"{self.name}_scales", self.scales
+        return (f"{self.name}_indices", SPARSE_INDICES) if self.indices_in_rows else None
+
+    def with_rows_beside(self) -> "Operand":
+        is_sparse = self.packing == SPARSE
+        return replace(self, scales_in_rows=bool(self.scales), indices_in_rows=is_sparse)
 
     @property
     def product_scales(self) -> PerBlock | None:
@@ -120,7 +140,7 @@ class Operand:
     def scale_lines(self, rows: int, k: int) -> tuple[int, int]:
         """The shape of its matrix of scales."""
         assert self.scales is not None
-        return -(-rows // self.scales.rows), -(-k // self.scales.k)
+        return self.scales.lines(rows, k)
 
     def lines(self, rows: int, k: int) -> tuple[int, int]:
         """The count and the length of its lines of memory, with so many rows and so long a K."""

@@ -77,8 +77,8 @@ class Problem:
 
     @property
     def scale_matrices(self) -> dict[str, str]:
-        """The arguments that are row-major scales, each with its operand's name."""
-        return {f"{each.name}_scales": each.name for each in self.operands if each.scales_in_rows}
+        """The arguments that are row-major scales or indices, each with its operand's name."""
+        return {each.rows_beside[0]: each.name for each in self.operands if each.rows_beside}
 
     @property
     def formats(self) -> tuple[Format, Format]:

@@ -8,7 +8,7 @@ A file's candidate goes through three forms. With `DepthU: 56` and `LdsPadA: 4`,
 
 - Reading: `document` is YAML with lines. `config` and `logic` each make a `source` of it, from a
   `problem` type, `sizes` and `solutions`. `parameters`, `global_parameters`, `datatypes` and
-  `architecture` know Tensile's names.
+  `architecture` know Tensile's names. `refusals` gathers what cannot be read.
 - `planning`: `translation` turns a problem type into a request, and `fitting` adds a solution's.
   What they cannot keep goes in `notes`.
 - Writing: workers are `making` the kernels, `ranking` picks one for each size, `logic_writer`

@@ -1,5 +1,6 @@
 """Tensile's names for a target, and which target a file is meant for."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _PREFERRED = (
     *("gfx1201", "gfx1200", "gfx1030"),
 )
 """Those that marks speak of."""
+_LATER = ("gfx950", "gfx1250")
 
 
 class Schedule(NamedTuple):
@@ -53,7 +55,7 @@ def isa_of(target: Target) -> list[int]:
 
 def named_arch(node: Node, compute_units: int | None = None) -> tuple[str, str]:
     """The architecture or device for a name in a file, and how that was decided."""
-    name = node.text().strip().lower().partition(":")[0]
+    name = re.split(r":|-strict$|v[0-9]$|\[", node.text().strip().lower())[0]
     try:
         target = target_of(_PROTOTYPES.get(name, name))
     except GemmsmithError:
@@ -68,16 +70,25 @@ def named_arch(node: Node, compute_units: int | None = None) -> tuple[str, str]:
     return by_size.get(compute_units or 0) or target.name, "the file names it"
 
 
-def marked_arch(marks: Collection[str], file_name: str, wave32: bool) -> tuple[str, str]:
-    """A test's marks list the architectures that it does not run on."""
-    hinted = [each for each in _PREFERRED if each[:5] in file_name.lower() and each[3] == "1"]
-    fitting = [each for each in _PREFERRED if not wave32 or 32 in find_target(each).wave_sizes]
+def marked_arch(
+    marks: Collection[str], file_name: str, wave32: bool, *, is_later: bool
+) -> tuple[str, str]:
+    """A test's marks list the architectures that it does not run on, of those known at its time.
+
+    `is_later` says that the file is of a time that knew gfx950, as its marks may also show.
+    """
+    is_later |= any(mark.startswith(f"skip-{name}") for mark in marks for name in _LATER)
+    known = (_PREFERRED[0], *_LATER, *_PREFERRED[1:]) if is_later else _PREFERRED
+    lower = file_name.lower()
+    hinted = [each for each in _LATER if each in lower]
+    hinted += [each for each in (*_PREFERRED, *_LATER) if each[:5] in lower and each[3] == "1"]
+    fitting = [each for each in known if not wave32 or 32 in find_target(each).wave_sizes]
     runs_on = {
         _PROTOTYPES.get(name, name)
-        for name in (*_PREFERRED, *_PROTOTYPES)
+        for name in (*_PREFERRED, *_LATER, *(() if is_later else _PROTOTYPES))
         if f"skip-{name}" not in marks
     }
-    allowed = [each for each in (*hinted, *fitting) if each in runs_on]
+    allowed = [each for each in (*hinted, *fitting, *_LATER) if each in runs_on]
     if allowed and any(mark.startswith("skip-gfx") for mark in marks):
         return allowed[0], "the file's marks allow it"
     return (hinted or fitting)[0], "a guess, as the file names none; --arch picks another"

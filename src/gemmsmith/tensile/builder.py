@@ -130,7 +130,8 @@ class Builder:
         requests = [request for solution, request in built.items() if solution.kernel]
         winners = rank(contest, requests, self.timed_sizes, self.finalists, self.pool)
         entries = {winner.request: winner.entry for winner in winners.values()}
-        problem, positions = next(iter(entries.values())).problem, list(entries)
+        first, positions = next(iter(entries.values())), list(entries)
+        problem = first.problem
         rows = [
             Row(
                 _indexed(extents, problem),
@@ -142,7 +143,9 @@ class Builder:
         schedule = source.schedule or schedule_for(target)
         name = _unused_name(f"{schedule.name[:60]}_{problem.name}", texts)
         solutions = [entry.solution for entry in entries.values()]
-        texts[name] = logic_text(target, problem, solutions, rows, source.library_type, schedule)
+        texts[name] = logic_text(
+            target, problem, solutions, rows, first.release, source.library_type, schedule
+        )
         for entry in entries.values():
             texts |= entry.files
         timed = sum(winner.time_us is not None for winner in winners.values())

@@ -4,6 +4,7 @@ Only the parameters that shape a kernel are multiplied out. The others just mult
 tens of thousands of candidates cost no more than the few hundred requests that they come to.
 """
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
@@ -19,11 +20,12 @@ from gemmsmith.tensile.datatypes import read_type
 from gemmsmith.tensile.document import Node, as_node
 from gemmsmith.tensile.global_parameters import GLOBAL_PARAMETERS
 from gemmsmith.tensile.logic_writer import LIBRARY_TYPES
-from gemmsmith.tensile.parameters import PARAMETERS, read_parameter, shapes_kernel
+from gemmsmith.tensile.parameters import DERIVED, PARAMETERS, read_parameter, shapes_kernel
 from gemmsmith.tensile.problem import ProblemType, read_problem
+from gemmsmith.tensile.refusals import carrying_on
 from gemmsmith.tensile.sizes import Extents, read_sizes
 from gemmsmith.tensile.solutions import SolutionRequest, requested_by, requested_by_name
-from gemmsmith.tensile.source import Section, Source, ignoring
+from gemmsmith.tensile.source import Section, Source, ignoring, numbers_kinds
 from gemmsmith.tensile.translation import ACTIVATION_NAMES, Usage
 
 MOST_CANDIDATES = 2_000_000
@@ -32,7 +34,7 @@ MOST_REQUESTS = 50_000
 
 _TOP_KEYS = (
     *("GlobalParameters", "BenchmarkProblems", "LibraryLogic", "LibraryClient", "TestParameters"),
-    "UseCache",
+    *("UseCache", "Backend"),
 )
 _FORKS = (
     *("InitialSolutionParameters", "BenchmarkCommonParameters", "ForkParameters"),
@@ -43,8 +45,13 @@ _GROUP_KEYS = (
     *(*_FORKS, "JoinParameters", "BenchmarkFinalParameters"),
     *("CustomKernels", "InternalSupportParams"),
 )
+_OF_INSTRUCTION = re.compile("MI|MatrixInst|Enable|MFMA")
 _FORK_KEYS = dict.fromkeys((*PARAMETERS, "Groups", "ProblemSizes"))
-_FINAL_KEYS = ("ProblemSizes", "BiasTypeArgs", "ActivationArgs", "FactorDimArgs", "ICacheFlush")
+_GROUPED_KEYS = dict.fromkeys((*PARAMETERS, *sorted(filter(_OF_INSTRUCTION.match, DERIVED))))
+_FINAL_KEYS = (
+    *("ProblemSizes", "BiasTypeArgs", "ActivationArgs", "FactorDimArgs", "GateTypeArgs"),
+    "ICacheFlush",
+)
 _LOGIC_KEYS = (
     *("ScheduleName", "DeviceNames", "ArchitectureName", "LibraryType", "SolutionImportanceMin"),
     "CUCount",
@@ -71,6 +78,8 @@ class _Group:
         for options in product(*(axis.items() for axis in self.axes)) if self.forks else ():
             values = dict(pair for option, _ in options for pair in option)
             found[requested_by(values, wave_size)] += prod(count for _, count in options)
+        if self.problem.sparse == 2:
+            return Counter({asked.transposed(): count for asked, count in found.items()})
         return found
 
 
@@ -91,13 +100,12 @@ def read_config(document: Node, arch: str | Device | None) -> Source:
     size_count = 0
     for group in groups:
         final = _merged(group.node, "BenchmarkFinalParameters", _FINAL_KEYS, "final parameter")
-        sizes = _sizes(final, group.problem, size_count)
-        size_count += len(sizes)
-        named = group.named | ({"CustomKernelName"} if group.custom else set())
-        solution_requests = group.solution_requests(wave_size)
-        source.sections.append(
-            Section(group.problem, _usage(final), solution_requests, sizes, named)
-        )
+        with carrying_on():
+            usage, sizes = _usage(final), _sizes(final, group.problem, size_count)
+            size_count += len(sizes)
+            named = group.named | ({"CustomKernelName"} if group.custom else set())
+            solution_requests = group.solution_requests(wave_size)
+            source.sections.append(Section(group.problem, usage, solution_requests, sizes, named))
     if "LibraryType" in logic:
         source.library_type = logic["LibraryType"].choice(LIBRARY_TYPES)
     source.schedule = _schedule(logic, arch)
@@ -105,6 +113,11 @@ def read_config(document: Node, arch: str | Device | None) -> Source:
         given = top["GlobalParameters"].entries()
         unknown = [node for name, node in given.items() if name not in GLOBAL_PARAMETERS]
         source.warnings = ignoring(unknown, "global parameter", GLOBAL_PARAMETERS)
+        source.numbers_kinds = numbers_kinds(top["GlobalParameters"])
+    if "Backend" in top:
+        source.warnings.append(
+            f"{top['Backend'].place}: the timing model ranks in Backend's place."
+        )
     return source
 
 
@@ -127,15 +140,24 @@ def _read_group(node: Node, problem: ProblemType) -> _Group:
         if values.content is None:
             raise values.expected("a list of values")
         axes.append([{name: value} for value in (values.items() if values.is_list else [values])])
-    axes += [[each.entries(PARAMETERS, "parameter") for each in axis.items()] for axis in together]
+    axes += [[_of_group(each) for each in axis.items()] for axis in together]
     named = {name for axis in axes for option in axis for name in option}
     custom = entries["CustomKernels"].items() if "CustomKernels" in entries else []
     counted = [Counter(map(_option, axis)) for axis in axes if axis]
     return _Group(node, problem, counted, named, [each.text() for each in custom])
 
 
+def _of_group(node: Node) -> dict[str, Node]:
+    """It may spell a solution out as a logic file does, with the keys that Tensile derives."""
+    entries = node.entries(_GROUPED_KEYS, "parameter")
+    return {name: value for name, value in entries.items() if name in PARAMETERS}
+
+
 def _option(given: dict[str, Node]) -> _Option:
-    values = {name: read_parameter(name, node) for name, node in given.items()}
+    values = {}
+    for name, node in given.items():
+        with carrying_on():
+            values[name] = read_parameter(name, node)
     return tuple(pair for pair in values.items() if shapes_kernel(pair[0]))
 
 
@@ -171,7 +193,8 @@ def _usage(final: dict[str, Node]) -> Usage:
         for setting in listed["ActivationArgs"]
         for each in setting.items()
     )
-    return Usage(next(iter(bias_types), None), next(iter(axes), 0), activations)
+    gate_type = next(map(read_type, listed["GateTypeArgs"]), None)
+    return Usage(next(iter(bias_types), None), next(iter(axes), 0), activations, gate_type)
 
 
 def _own_arch(
@@ -189,7 +212,8 @@ def _own_arch(
             if not wave32 or 32 in target_of(arch).wave_sizes:
                 return arch, reason
     texts = [mark.text().lower() for mark in marks.items()] if marks else []
-    return marked_arch(texts, Path(groups[0].node.file).name, wave32)
+    is_later = "GlobalParameters" in top and numbers_kinds(top["GlobalParameters"])
+    return marked_arch(texts, Path(groups[0].node.file).name, wave32, is_later=is_later)
 
 
 def _schedule(logic: dict[str, Node], arch: str | Device) -> Schedule | None:

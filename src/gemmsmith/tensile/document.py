@@ -15,6 +15,7 @@ import yaml
 
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.files import read_text
+from gemmsmith.tensile.refusals import refuse
 
 LARGEST_FILE = 128 << 20
 DEEPEST_NESTING = 32
@@ -72,11 +73,15 @@ class Node:
         if not isinstance(self.content, dict | None):
             raise self.expected("a map of keys and values")
         entries = self.content or {}
-        if known is not None:
-            for key, node in entries.items():
-                if key not in known:
-                    raise node.error(unknown_name(kind, key[:80], known))
-        return entries
+        if known is None:
+            return entries
+        for key, node in entries.items():
+            if key not in known:
+                node.refuse_unknown(kind, known)
+        return {key: node for key, node in entries.items() if key in known}
+
+    def refuse_unknown(self, kind: str, known: Iterable[str]) -> None:
+        refuse(f"{kind} {self.key}", lambda: self.error(unknown_name(kind, self.key[:80], known)))
 
     def need(self, key: str) -> "Node":
         if key not in self.entries():

@@ -64,9 +64,9 @@ def impossibility(asked: SolutionRequest, problem: ProblemType, arch: str | Devi
     if threads and words > threads * (target.vgprs + target.agprs):
         return f"MacroTile: its accumulators alone exceed a wave's registers on {target.name}"
     bits = 0.0
-    for side, stored in enumerate((problem.a, problem.b)):
-        narrowest = min(find_format(each.format()).bits for each in (stored, problem.multiplied))
-        kept = 0.5 if problem.sparse == side + 1 else 1
+    for side, name in enumerate("ab"):
+        narrowest = find_format(problem.input(name)).multiplied.bits
+        kept = 0.5 if problem.sparse and not side else 1
         bits += asked.tile[side] * narrowest * kept * (asked.feeds[side] != "direct")
     if bits * (asked.block_k or 0) > 8 * target.lds_bytes:
         return (
@@ -191,7 +191,7 @@ def _choices(asked: SolutionRequest) -> Iterator[_Choice]:
     if asked.wave:
         yield _Choice("WavefrontSize", [{"wave": asked.wave}])
     if asked.stream:
-        yield _Choice("StreamK", [{"stream_k": True, "stream": asked.stream}])
+        yield _Choice("StreamK", [{"stream_k": True, "stream": asked.stream}, {"stream_k": True}])
     if asked.stream and asked.splits > 1:
         yield _Choice("GlobalSplitU", [], 0, "Stream-K shares K in its place")
     elif asked.splits > 1:
@@ -208,7 +208,7 @@ def _choices(asked: SolutionRequest) -> Iterator[_Choice]:
         yield _wave_grid(asked.waves, asked.k_waves or 1)
     for side, feed in zip("AB", asked.feeds, strict=True):
         if feed:
-            key = f"DirectToVgpr{side}" if feed == "direct" else "DirectToLds"
+            key = {"direct": f"DirectToVgpr{side}", "lds": "DirectToLds", "tensor": "TDMInst"}[feed]
             yield _Choice(key, [{f"feed_{side.lower()}": feed}])
     optional = (
         (

@@ -30,5 +30,13 @@ _NAMES = """
     SleepPercent SolutionSelectionAlg SortProblems SourcePath SplitGSU SupportedISA
     SyncsPerBenchmark UnrollLoopEfficiencyEnable UseUserArgs ValidateLibrary
     ValidationMaxToPrint ValidationPrintValids VerifyManifest WavefrontWidth WorkingPath
+    AMDSMIPath AsanBuild Assembler CpuOnly CpuOnlyArch DataInitTypeMXSA DataInitTypeMXSB
+    DisableAsmComments DisableSTWaitCnt EmitMainloopTraceMarker EmitOccupancyProbe Experimental
+    GenSolTable IcacheRotateCopies IcacheRotateSize LogicFilter LogicPath MXDataGenerator
+    MXScaleFormat OffloadBundler OutputPath PrintIndexAssignmentInfo RocProfCounter
+    SkipSlowSolutionRatio StinkyTofuCostOutputDir StinkyTofuDebugLevel StinkyTofuDebugPass
+    StinkyTofuEnableRemarks StinkyTofuModuleOptions StinkyTofuPassOrderSnapshotJson
+    StinkyTofuPrintAfterPass StinkyTofuPrintBeforePass StinkyTofuRegisterAllocationDump
+    StinkyTofuTimePasses UseCompression UseEffLike ValidateMetadata WorldFilter
 """
 GLOBAL_PARAMETERS = tuple(_NAMES.split())

@@ -5,17 +5,20 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from gemmsmith.gemm.abi.config import spelt_out_shape, transposed
+from gemmsmith.gemm.abi.releases import EARLIEST, Release
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
 from gemmsmith.isa.matrix import MatrixOp, matrix_ops
-from gemmsmith.isa.targets import Target
+from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.spec.formats import XF32, find_format
 from gemmsmith.tensile.architecture import Schedule, isa_of, schedule_for
 from gemmsmith.tensile.parameters import ALGORITHMS
 from gemmsmith.tensile.problem import ProblemType
 
-TENSILE_VERSION = "4.33.0"
-LIBRARY_TYPES = ("Equality", "GridBased", "FreeSize")
+_VERSIONS = {4: "4.33.0", 5: "5.0.0"}
+_WITHOUT_SIZES = ("FreeSize", "Prediction")
+LIBRARY_TYPES = ("Equality", "GridBased", *_WITHOUT_SIZES)
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
@@ -32,13 +35,13 @@ def uses_matrix_unit(plan: Plan) -> bool:
     return any(op.mnemonic == plan.mac.atom.name for op in matrix_ops(plan.target))
 
 
-def solution_for(plan: Plan, problem: ProblemType) -> dict[str, Any]:
+def solution_for(plan: Plan, problem: ProblemType, release: Release = EARLIEST) -> dict[str, Any]:
     """The parameters from which Tensile derives this plan's tile, workgroup and share of K."""
     work, partials = plan.work, plan.sink.partials
     algorithms = {reduction: name for name, reduction in ALGORITHMS.items()}
     reduction = partials.reduction if partials and isinstance(work, SplitK) else "workspace"
-    is_matrix = uses_matrix_unit(plan)
-    return {
+    is_matrix, feeds = uses_matrix_unit(plan), (plan.feed_a.kind, plan.feed_b.kind)
+    solution = {
         "KernelLanguage": "Assembly",
         "CustomKernelName": "",
         "ISA": isa_of(plan.target),
@@ -50,7 +53,7 @@ def solution_for(plan: Plan, problem: ProblemType) -> dict[str, Any]:
         "1LDSBuffer": int(plan.lds_buffers == 1),
         "DirectToVgprA": plan.feed_a.kind == "direct",
         "DirectToVgprB": plan.feed_b.kind == "direct",
-        "DirectToLds": "lds" in (plan.feed_a.kind, plan.feed_b.kind),
+        "DirectToLds": "lds" in feeds,
         "StoreRemapVectorWidth": 4 if plan.sink.through_lds else 0,
         "GlobalSplitU": work.splits if isinstance(work, SplitK) else 1,
         "GlobalSplitUAlgorithm": algorithms[reduction],
@@ -60,6 +63,20 @@ def solution_for(plan: Plan, problem: ProblemType) -> dict[str, Any]:
         "StaggerUStride": -1,
         "PrefetchGlobalRead": 2 if is_matrix else 1,
         "ScheduleIterAlg": 3 if is_matrix else 1,
+    }
+    if problem.sparse == 2:
+        solution, feeds = transposed(solution), feeds[::-1]
+    if release.tensile < 5:
+        return solution
+    to_lds, moved = (
+        sum(bit for bit, feed in zip((1, 2), feeds, strict=True) if feed == kind)
+        for kind in ("lds", "tensor")
+    )
+    return solution | {
+        **spelt_out_shape(solution, plan, problem.sparse),
+        "DirectToLds": (0, 2, 3, 1)[to_lds],
+        **({"TDMInst": moved} if moved else {}),
+        "StreamK": 3 if isinstance(work, StreamK) else 0,
     }
 
 
@@ -105,15 +122,16 @@ def logic_text(
     problem: ProblemType,
     solutions: Sequence[Mapping[str, Any]],
     rows: Sequence[Row],
+    release: Release = EARLIEST,
     library_type: str = "Equality",
     schedule: Schedule | None = None,
     compute_units: int | None = None,
 ) -> str:
-    """Of `LIBRARY_TYPES`, `FreeSize` has no table of sizes."""
     name, devices = schedule or schedule_for(target)
-    has_table = library_type != "FreeSize"
+    has_table = library_type not in _WITHOUT_SIZES
     summed, batch = problem.indices("k"), problem.indices("batch")
     free = sorted(problem.indices("m") + problem.indices("n"))
+    ocp = release.tensile >= 5 and Feature.FP8_FNUZ not in target.features
     # Tensile derives these for a solution, but reads them as they stand for the file.
     derived = {
         "TotalIndices": problem.index_count,
@@ -124,13 +142,13 @@ def logic_text(
         "ComplexConjugateB": False,
     }
     document = [
-        {"MinimumRequiredVersion": TENSILE_VERSION},
+        {"MinimumRequiredVersion": _VERSIONS[release.tensile]},
         name,
         {"Architecture": target.name, "CUCount": compute_units} if compute_units else target.name,
         list(devices),
-        problem.as_map() | derived,
+        problem.as_map(ocp=ocp) | derived,
         [
-            {**solution, "ProblemType": problem.as_map(), "SolutionIndex": index}
+            {**solution, "ProblemType": problem.as_map(ocp=ocp), "SolutionIndex": index}
             for index, solution in enumerate(solutions)
         ],
         [*batch, *summed, *free] if has_table else None,

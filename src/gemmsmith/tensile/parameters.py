@@ -17,6 +17,8 @@ ALGORITHMS = {
     "MultipleBufferSingleKernel": "fused",
 }
 """`GlobalSplitUAlgorithm`, and the reduction that each is."""
+INTO_D = "AtomicDest"
+"""An algorithm that adds rounded parts into D. `atomic` adds exact ones, in a workspace."""
 
 Reader = Callable[[Node], Hashable]
 _LARGEST = 4096
@@ -43,10 +45,10 @@ def _instruction(node: Node) -> tuple[int, ...]:
     if len(values) not in (4, 9):
         raise node.expected("4 or 9 numbers, as in [16, 16, 16, 1, 1, 4, 4, 2, 2]")
     rows, columns, _, blocks, *rest = values
-    if rows != columns or rows not in (4, 16, 32) or (rest and blocks % rest[0]):
+    if (rows, columns) not in ((4, 4), (16, 16), (32, 32), (32, 16)) or (rest and blocks % rest[0]):
         raise node.error(
-            f"{node.key} {list(values)} names no instruction. They are 4x4, 16x16 or 32x32, and "
-            "the fifth number divides the fourth."
+            f"{node.key} {list(values)} names no instruction. They are 4x4, 16x16, 32x16 or "
+            "32x32, and the fifth number divides the fourth."
         )
     return values
 
@@ -58,10 +60,14 @@ def _block_k(node: Node) -> int:
     return block_k
 
 
-def _wave_size(node: Node) -> int:
-    if (lanes := node.integer()) not in (32, 64):
-        raise node.expected("32 or 64")
-    return lanes
+def _wave_size(node: Node) -> int | None:
+    if (lanes := node.integer()) not in (-1, 32, 64):
+        raise node.expected("32 or 64, or -1 for the target's")
+    return lanes if lanes > 0 else None
+
+
+def _one_of(*names: str) -> Reader:
+    return lambda node: node.choice(names) if node.content else names[0]
 
 
 def _each(read: Reader, names: str) -> dict[str, Reader]:
@@ -99,15 +105,28 @@ TREATMENTS = (
     _honoured("`wave`", {"WavefrontSize": _wave_size}),
     _honoured("`--split-k`", {"GlobalSplitU": _within(-1, MOST_SPLITS)}),
     _honoured(
-        "`reduction`: " + ", ".join(f"{name} is `{ours}`" for name, ours in ALGORITHMS.items()),
-        {"GlobalSplitUAlgorithm": partial(Node.choice, names=ALGORITHMS)},
+        "`reduction`: "
+        + ", ".join(f"{name} is `{ours}`" for name, ours in ALGORITHMS.items())
+        + f", and {INTO_D} is `atomic` too",
+        {"GlobalSplitUAlgorithm": partial(Node.choice, names=(*ALGORITHMS, INTO_D))},
     ),
-    _honoured("`--stream-k`: 1 streams all tiles, 2 and 3 two rounds", {"StreamK": _within(0, 3)}),
+    _honoured(
+        "`--stream-k`: 1 streams all tiles, the others two rounds; data-parallel is whole tiles",
+        {
+            "StreamK": _within(0, 5),
+            "TileProcessingStrategy": _one_of("None", "DataParallel", "StreamK"),
+            "StreamKForceDPOnly": Node.flag,
+        },
+    ),
     _honoured(
         "`lds_buffers`: 1 is one, 0 two, and -1 the planner's", {"1LDSBuffer": _within(-1, 1)}
     ),
     _honoured("the feed `direct`", _flags("DirectToVgpr[A,B]")),
-    _honoured("the feed `lds`", _flags("DirectToLds[,A,B]")),
+    _honoured(
+        "the feed `lds`: 1 for both operands, 2 for A and 3 for B",
+        {"DirectToLds": _within(0, 3)} | _flags("DirectToLds[A,B]"),
+    ),
+    _honoured("the feed `tensor`: 1 for A, 2 for B and 3 for both", {"TDMInst": _within(0, 3)}),
     _honoured("`stores=lds` if above 0", {"StoreRemapVectorWidth": _within(-1, 16)}),
     _honoured("`addressing=global` if false", _flags("BufferStore")),
     _superseded(
@@ -117,14 +136,16 @@ TREATMENTS = (
             "VectorWidth[,A,B] VectorStore StoreVectorWidth VectorAtomicWidth LocalDotLayout "
             "NumLoadsCoalesced[A,B] WaveSeparateGlobalRead[A,B,Metadata] FractionalLoad "
             "ThreadSeparateGlobalRead[A,B] GlobalReadCoalesce[GroupA,GroupB,VectorA,VectorB] "
-            "GlobalRead2[A,B] LocalRead2[A,B] LocalWrite2[A,B] SourceSwap"
+            "GlobalRead2[A,B] LocalRead2[A,B] LocalWrite2[A,B] SourceSwap "
+            "TDM[Split,Fuse,IterateMode] UseGeneralizedNLCOne[A,B,Metadata]"
         ),
     ),
     _superseded(
         "the planner searches for an LDS layout against the counted bank conflicts",
         _whole(
-            "LdsPad[A,B,Metadata] LdsBlockSizePerPad[,A,B,Metadata] TransposeLDS "
-            "UnrollMajorLDS[A,B] DepthULdsDivisor"
+            "LdsPad[A,B,Metadata,MXSA,MXSB] LdsBlockSizePerPad[,A,B,Metadata,MXSA,MXSB] "
+            "TransposeLDS[,Metadata] UnrollMajorLDS[A,B] DepthULdsDivisor LDSTrInst MaxLDS "
+            "LDSSegment[Interleave,BRotate]"
         ),
     ),
     _superseded(
@@ -134,7 +155,11 @@ TREATMENTS = (
             "Schedule[GlobalRead,LocalWrite] ExpandPointerSwap UnrollLoopSwapGlobalReadOrder "
             "SuppressNoLoadLoop OptNoLoadLoop ForceDisableShadowInit OptPreLoopVmcnt LoopDoWhile "
             "UnrollMemFence UnrollIncIsDepthU Extra[MiLatencyLeft,LatencyForLR] "
-            "AggressivePerfMode Performance[SyncLocation,WaitLocation,WaitCount]"
+            "AggressivePerfMode Performance[SyncLocation,WaitLocation,WaitCount] "
+            "PrefetchGlobalRead[A,B] PrefetchGL2 HalfPLR UsePLRPack DtlPlusLdsBuf TDMPlusLdsBuf "
+            "TDMLoadWaveSync ScheduleGROverBarrier MinGRIncPerMfma SwapGlobalReadOrder "
+            "TailloopInNll InitCIterWmma UseCustomMainLoopSchedule UseSubtileImpl "
+            "ForceUnrollSubIter SwInstructionPrefetch[,Abs] ExpertSchedulingMode"
         )
         | _each(Node.number, "GlobalReadPerMfma LocalWritePerMfma"),
     ),
@@ -157,14 +182,23 @@ TREATMENTS = (
             "WorkGroupMapping[,XCC,XCCGroup] StaggerU[,Stride,Mapping] StreamKXCCMapping "
             "GlobalSplitU[Coalesced,WorkGroupMappingRoundRobin,SummationAssignmentRoundRobin] "
             "NonTemporal[,A,B,C,D,E,WS,Metadata] PersistentKernel[,AlongBatch] "
-            "PrefetchAcrossPersistent[,Mode]"
+            "PrefetchAcrossPersistent[,Mode] ReuseAcrossPersistent PersistentXCCMapping "
+            "NonTemporal[Gate,MXSA,MXSB] TemporalHint[,A,B,C,D,E,WS,Metadata,Gate,MXSA,MXSB] "
+            "NonVolatile[,A,B,C,D,E,WS,Metadata,Gate,MXSA,MXSB] AdaptiveGemmNTAB "
+            "ClusterAIDMapping BAddrInterleave KRingShift"
         )
-        | _texts("WorkGroupMappingType MemoryModifierFormat ForceStoreSC1"),
+        | _texts("WorkGroupMappingType MemoryModifierFormat ForceStoreSC1")
+        | _unread("SpaceFillingAlgo SFCWGM ClusterDim"),
+    ),
+    _superseded(
+        "each workgroup's share of the work follows from its number, with no queue",
+        _whole("WorkQueueStealing StreamKWorkStealing")
+        | {"WorkAssignment": _one_of("StaticGrid", "DynamicWorkQueue", "Hybrid")},
     ),
     _superseded(
         "addresses and argument loads are derived from the ranges of their values",
         _whole(
-            "BufferLoad UseSgprForGRO UseInstOffsetForGRO Use64bShadowLimit MagicDivAlg "
+            "BufferLoad UseSgprForGRO UseInstOffsetForGRO Use64bShadowLimit[,MX] MagicDivAlg "
             "Preload[KernArgs,KernelArguments] DelayRemainingArguments "
             "Pack[BatchDims,FreeDims,SummationDims,Granularity]"
         ),
@@ -174,30 +208,42 @@ TREATMENTS = (
         _whole(
             "MIArchVgpr MaxOccupancy MinVgprNumber MaxVgprNumber TotalVgprNumber "
             "DisableVgprOverlapping VgprForLocalReadPacking"
-        ),
+        )
+        | _unread("StinkyTofuRegisterAllocation"),
     ),
     _superseded(
         "the epilogue is one loop inside the kernel",
         _whole(
             "NumElementsPerBatchStore Store[PriorityOpt,SyncOpt] GroupLoadStore InterleaveAlpha "
             "Activation[Fused,FuncCall,Alt] WorkGroupReduction AtomicAddC "
-            "StoreCInUnroll[,Interval,Exact,PostLoop]"
+            "StoreCInUnroll[,Interval,Exact,PostLoop] CompactLoopStore PostLoopStoreInNll "
+            "AdaptiveGemm"
         ),
     ),
     _superseded(
         "partial sums go through a workspace, and Stream-K adds them in a fixed order",
-        _whole("StreamKAtomic GlobalSplitUAtomicAdd DisableAtomicFail"),
+        _whole(
+            "StreamK[Atomic,FixupTreeReduction] GlobalSplitUAtomicAdd DisableAtomicFail "
+            "MbskPrefetch[Method,Opt] AdaptiveGemmGSUA"
+        ),
     ),
     _superseded(
         "the problem type and the target decide how inputs reach the MFMA or WMMA",
-        _whole("Sparse DirectToVgprSparseMetadata ConvertAfterDS Fp16AltImplRound")
-        | _texts("MACInstruction"),
+        _whole(
+            "Sparse DirectToVgpr[SparseMetadata,MXSA,MXSB] DirectToLdsMetadata ConvertAfterDS "
+            "Fp16AltImplRound UseDualFMAC UseF32XEmulation WaveSplitK"
+        )
+        | _texts("MACInstruction MXLoadInst"),
+    ),
+    _superseded(
+        "MX scales lie as the kernel's own `scale_order` says, and in rows with `--abi tensile`",
+        {"MXScaleFormat": _one_of("Auto", "NoSwizzle", "HostPreSwizzle", "InMemorySwizzle")},
     ),
     _superseded(
         "every kernel is generated, in assembly, for the one target",
         _texts("KernelLanguage CustomKernelName")
         | _whole("ReplacementKernel")
-        | _unread("ISA InternalSupportParams"),
+        | _unread("ISA InternalSupportParams CustomKernel"),
     ),
     _superseded(
         "the planner decides which tiles can be built",
@@ -211,6 +257,7 @@ TREATMENTS = (
         "any value but 0 leaves out part of the work, so D would be wrong",
         _whole("DebugStreamK DisableKernelPieces"),
     ),
+    _rejected("the kernel would never end", _whole("DebugPersistentKernelLoopForever")),
     _rejected(
         "any value but 0 cuts f16 inputs to bf16, and kernels round only to nearest",
         _whole("Fp16AltImpl"),
@@ -233,9 +280,10 @@ DERIVED = frozenset(
         "NumLoads[A,B,PerpendicularA,PerpendicularB] NumThreads ProblemType "
         "Packed[C0IdxChars,C0IndicesX,C1IdxChars,C1IndicesX] Solution[Index,NameMin] "
         "SplitGlobalRead SubGroup[0,1,A,B] SynchronizerSizeCheck ThreadTile[0,1,A,B] "
-        "TransposeLDSMetadata ULSGRODoubleG2L UnrollMajorLDSMetadata Valid WorkspaceCheck "
+        "ULSGRODoubleG2L UnrollMajorLDSMetadata Valid WorkspaceCheck "
         "allowLRVW[BforTLUandMI,forTLUandMI] EnableMatrixInstructionStore InstSplit MIUseAccVgpr "
-        "MIWG[0,1] fractionalPerpOverhang[A,B]"
+        "MIWG[0,1] fractionalPerpOverhang[A,B] BaseName CUOccupancy DeviceNames SolutionUID "
+        "MathClocksUnrolledLoop"
     )
 )
 """Tensile writes these into a logic file, with others that begin with an underscore."""

@@ -10,16 +10,18 @@ from typing import NamedTuple, TypeVar
 
 from gemmsmith.devices import Device
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.abi.releases import RELEASES
 from gemmsmith.gemm.candidates import cheap_cycles
 from gemmsmith.gemm.request import Request
 from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.config import read_config
 from gemmsmith.tensile.document import read_document
 from gemmsmith.tensile.fitting import PLANNING_SIZE, Fit, fit, impossibility, with_own_tile
-from gemmsmith.tensile.logic import read_logic
+from gemmsmith.tensile.logic import is_logic, read_logic
 from gemmsmith.tensile.notes import Note, Tally, Verdict
 from gemmsmith.tensile.parameters import PARAMETERS
 from gemmsmith.tensile.problem import ProblemType
+from gemmsmith.tensile.refusals import carrying_on, gathering
 from gemmsmith.tensile.sizes import Extents, size_of, spread
 from gemmsmith.tensile.solutions import SolutionRequest
 from gemmsmith.tensile.source import Section, Source
@@ -63,9 +65,19 @@ class Entrant(NamedTuple):
         return self.contest.solution_requests[self.asked]
 
 
+def read_sources(paths: Sequence[Path], arch: str | Device | None) -> list[Source]:
+    """One error names every key and value that cannot be read, in any of the files."""
+    sources = []
+    with gathering():
+        for path in paths:
+            with carrying_on():
+                sources.append(read_source(path, arch))
+    return sources
+
+
 def read_source(path: Path, arch: str | Device | None) -> Source:
     document = read_document(path)
-    if document.is_list:
+    if is_logic(document):
         return read_logic(document, arch)
     if document.is_map:
         return read_config(document, arch)
@@ -90,6 +102,7 @@ def contests_of(
         for section in source.sections:
             try:
                 base, notes = request_for(section.problem, source.arch, section.usage, settings)
+                base = _for_one_release(base, source)
             except GemmsmithError as reason:
                 tally.rejected[str(reason).rstrip(".")] += section.solution_requests.total()
                 continue
@@ -99,6 +112,22 @@ def contests_of(
             contest.solution_requests += section.solution_requests
             contest.sizes = list(dict.fromkeys(contest.sizes + section.sizes))
     return list(found.values())
+
+
+def _for_one_release(base: Request, source: Source) -> Request:
+    """The kernels of one logic file must agree on it, and a file of Tensile 5 is not for 6.4."""
+    if dict(base.settings).get("abi") != "tensile":
+        return base
+    refusal = None
+    for release in RELEASES.values():
+        request = base.with_settings({"abi": f"tensile-{release.name}"})
+        try:
+            if release.tensile >= 5 or not source.numbers_kinds:
+                request.planner(PLANNING_SIZE).under_abi()
+                return request
+        except GemmsmithError as error:
+            refusal = error
+    raise GemmsmithError(str(refusal).split(". ")[0])
 
 
 def _count_parameters(section: Section, notes: Sequence[Note], tally: Tally) -> None:

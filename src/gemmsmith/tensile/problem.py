@@ -7,15 +7,19 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.spec.formats import find_format
-from gemmsmith.tensile.datatypes import SINGLE, TYPES, DataType, is_fnuz, read_type
+from gemmsmith.tensile.datatypes import SINGLE, TYPES, DataType, read_type
 from gemmsmith.tensile.document import Node
+from gemmsmith.tensile.parameters import PARAMETERS, shapes_kernel
+from gemmsmith.tensile.refusals import carrying_on
 
 INDEX_LETTERS = "ijklmnopqrstuvwxyz"
 _OPERATIONS = (
     *("GEMM", "TensorContraction"),
     *("ConvolutionForward", "ConvolutionBackwardData", "ConvolutionBackwardWeights"),
 )
+_LARGEST_BLOCK = 4096
 _Rows = tuple[tuple[int, ...], ...]
 
 
@@ -54,6 +58,13 @@ def _scale_kind(node: Node) -> str:
     return node.choice(("", "Scalar", "Vector"))
 
 
+def _block(node: Node) -> int:
+    """Along K. A list may give the rows first."""
+    if node.is_list and len(node.items()) not in (1, 2):
+        raise node.expected("a length along K, or [rows, length]")
+    return (node.items()[-1] if node.is_list else node).integer(0, _LARGEST_BLOCK)
+
+
 def _type_list(node: Node) -> tuple[DataType, ...]:
     return tuple(sorted(set(map(read_type, node.items()))))
 
@@ -66,6 +77,9 @@ class ProblemType:
     multiplied: DataType = _type("DataType")
     a: DataType = _type("DataTypeA")
     b: DataType = _type("DataTypeB")
+    multiplied_a: DataType | None = _key("MacDataTypeA", read_type, None)
+    """Only where it is not A's part of `multiplied`."""
+    multiplied_b: DataType | None = _key("MacDataTypeB", read_type, None)
     dest: DataType = _type("DestDataType")
     compute: DataType = _type("ComputeDataType")
     e: DataType = _type("DataTypeE")
@@ -110,9 +124,23 @@ class ProblemType:
     padded_b: _Rows = _rows("ZeroPadB")
     f16_as_bf16: bool = _flag("Fp16AltImpl")
     back_to_back: bool = _flag("B2BGemm")
-    fnuz: bool = False
-    """An 8-bit type is spelt as FNUZ, and not just as the target's own kind."""
+    kinds: frozenset[str] = frozenset()
+    """`FNUZ` or `OCP`, where an 8-bit type is not just spelt as the target's own kind."""
     clips: bool = _flag("Fp32toFp8SWClip", True)
+    block_a: int = _key("MXBlockA", _block, 0)
+    """How much of K shares a scale."""
+    block_b: int = _key("MXBlockB", _block, 0)
+    block_rows_a: int = _up_to("MXBlockFreeA", _LARGEST_BLOCK, 1)
+    block_rows_b: int = _up_to("MXBlockFreeB", _LARGEST_BLOCK, 1)
+    scale_type_a: DataType = _key("DataTypeMXSA", read_type, TYPES["E8"])
+    scale_type_b: DataType = _key("DataTypeMXSB", read_type, TYPES["E8"])
+    swizzled_a: bool = _flag("SwizzleTensorA")
+    swizzled_b: bool = _flag("SwizzleTensorB")
+    metadata_layout: int = _up_to("MetadataLayout", 1)
+    gated: bool = _flag("UseGateResidual")
+    gate_types: tuple[DataType, ...] = _key("GateResidualDataTypeList", _type_list, ())
+    weight_groups: tuple[int, ...] = _key("ScaleBlockSizesA", Node.integers, ())
+    all_to_all: bool = _flag("FusedGemmA2A")
 
     @property
     def index_count(self) -> int:
@@ -135,9 +163,25 @@ class ProblemType:
         """The name of the format that `a` or `b` has in memory."""
         return (self.a if side == "a" else self.b).format(side)
 
+    def multiplied_as(self, side: str) -> DataType:
+        own = self.multiplied_a if side == "a" else self.multiplied_b
+        return (own or self.multiplied).of(side)
+
+    def block(self, side: str) -> int:
+        return self.block_a if side == "a" else self.block_b
+
     def input(self, side: str) -> str:
         """As `--type` has it. Tensile rounds an input that is wider than what it multiplies."""
-        stored, multiplied = self.stored(side), self.multiplied.format(side)
+        stored = self.stored(side)
+        if find_format(stored).scaled:
+            return stored
+        if self.block(side):
+            if stored not in ("fp8", "bf8"):
+                raise GemmsmithError(f"{stored} has no MX scales. Use F8, B8, F6, B6 or F4")
+            return f"mx{stored}"
+        multiplied = self.multiplied_as(side).format()
+        if find_format(multiplied).scaled and find_format(stored).bits == 8:
+            return stored
         if not find_format(multiplied).holds(find_format(stored)):
             return f"{stored}_as_{multiplied}"
         return self.f32_as.format() if stored == multiplied == "f32" else stored
@@ -160,6 +204,25 @@ class ProblemType:
             self, operation="GEMM", indices_a=a + batch, indices_b=b + batch, count_d=total
         )
 
+    def transposed(self) -> "ProblemType":
+        """Of a GEMM: the one that gives D's transpose from B's and A's, into the same memory."""
+        axes = (0, 2, 1, 3)
+        return replace(
+            self,
+            a=self.b.of("b"),
+            b=self.a.of("a"),
+            multiplied_a=self.multiplied_as("b"),
+            multiplied_b=self.multiplied_as("a"),
+            transpose_a=not self.transpose_b,
+            transpose_b=not self.transpose_a,
+            swizzled_a=self.swizzled_b,
+            swizzled_b=self.swizzled_a,
+            sparse=axes[self.sparse],
+            bias=axes[self.bias],
+            alpha_vector=axes[self.alpha_vector],
+            strides_cd=True,
+        ).as_gemm()
+
     @property
     def stem(self) -> str:
         """The indices and types, as Tensile's file names begin."""
@@ -167,7 +230,8 @@ class ProblemType:
             "".join(INDEX_LETTERS[index] for index in indices)
             for indices in (range(self.count_d), self.indices_a, self.indices_b)
         )
-        stored = "" if self.a == self.b == self.multiplied else f"{self.a}{self.b}_"
+        is_alike = self.a == self.b == self.multiplied
+        stored = "" if is_alike else f"{self.a}{self.b}_"
         return f"C{d}_A{a}_B{b}_{stored}{self.multiplied}{self.dest}{self.compute}"
 
     @property
@@ -184,19 +248,25 @@ class ProblemType:
             "SABV" if self.scale_ab == "Vector" else "SAB": self.scale_ab,
             "SCD": self.scale_cd,
             "SAV": self.alpha_vector,
+            f"MXA{self.block_a}": self.block_a,
+            f"MXB{self.block_b}": self.block_b,
+            "STA": self.swizzled_a,
+            "STB": self.swizzled_b,
+            "Gate": self.gated,
         }
         return "_".join((self.stem, *(word for word, applies in words.items() if applies)))
 
-    def as_map(self) -> dict[str, Any]:
-        """As a logic file or `custom.config` has it."""
-        values = {key: _plain(getattr(self, each.name)) for key, each in _FIELDS.items()}
-        usual = {key: _plain(_FIELDS[key].default) for key in _OLDER_KEYS}
+    def as_map(self, *, ocp: bool = False) -> dict[str, Any]:
+        """As a logic file has it. `ocp` is as for `DataType.numbered`."""
+        values = {key: _plain(getattr(self, each.name), ocp) for key, each in _FIELDS.items()}
+        usual = {key: _plain(_FIELDS[key].default, ocp) for key in _RARE_KEYS}
         return {key: value for key, value in values.items() if value != usual.get(key)}
 
 
 _FIELDS = {each.metadata["key"]: each for each in fields(ProblemType) if each.metadata}
-_OLDER_KEYS = ("ZeroPadA", "ZeroPadB", "Fp16AltImpl", "B2BGemm", "Fp32toFp8SWClip")
 KEYS = tuple(_FIELDS)
+_RARE_KEYS = KEYS[KEYS.index("ZeroPadA") :]
+"""Only some releases have them, so they are written only where they are set."""
 
 DERIVED_KEYS = (
     *("AssignedDerivedParameters", "BetaOnlyUseBias", "DataTypeMetadata", "Index0", "Index01A"),
@@ -204,14 +274,16 @@ DERIVED_KEYS = (
     *("IndexUnrollA", "IndexUnrollB", "IndexUnrollM", "IndicesBatch", "IndicesFree"),
     *("IndicesSummation", "NumIndicesBatch", "NumIndicesFree", "NumIndicesLD"),
     *("NumIndicesSummation", "TLUA", "TLUB", "Tensor0", "Tensor1", "TileA", "TileB"),
-    "TotalIndices",
+    *("TotalIndices", "isMixMode", "IndexAssignmentsMXSA", "IndexAssignmentsMXSB"),
+    *("IndexUnrollMXSA", "IndexUnrollMXSB", "TLUMXSA", "TLUMXSB", "TLUMetadata"),
 )
 """Tensile writes these into logic files, and works them out afresh when it reads one."""
 
 IDLE_KEYS = (
     *("AllowNoFreeDims", "ComplexConjugateA", "ComplexConjugateB", "ConvolutionConfig"),
     *("Fp16AltImplRound", "Fp8NoPackUpConversion", "MirrorDimsMetadata"),
-    *("SilentHighPrecisionAccumulate", "TileAwareSelection"),
+    *("SilentHighPrecisionAccumulate", "TileAwareSelection", "MirrorDimsMXSA", "MirrorDimsMXSB"),
+    *("SetConstStrideGate", "ScaleZeroPointA", "Int4EncodingA", "MXScaleFormat"),
     # Tensile's own tests have these, though it no longer reads them.
     *("ActivationFused", "ActivationGuard", "ActivationHPA", "BiasTypeList"),
 )
@@ -219,28 +291,36 @@ IDLE_KEYS = (
 
 _OLDER_SPARSE = "SparseA"
 """It meant `Sparse: 1`, before B could be sparse."""
-_KNOWN = dict.fromkeys((*KEYS, *DERIVED_KEYS, *IDLE_KEYS, _OLDER_SPARSE))
+_MISPLACED = [name for name in PARAMETERS if not shapes_kernel(name)]
+"""Tensile's own tests put solution parameters here, where it does not read them."""
+_KNOWN = dict.fromkeys((*KEYS, *DERIVED_KEYS, *IDLE_KEYS, _OLDER_SPARSE, *_MISPLACED))
 
 
-def _plain(value: object) -> object:
+def _plain(value: object, ocp: bool) -> object:
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    return value.number if isinstance(value, DataType) else value
+        return [_plain(item, ocp) for item in value]
+    return value.numbered(ocp=ocp) if isinstance(value, DataType) else value
 
 
-def read_problem(node: Node) -> ProblemType:
+def read_problem(node: Node, *, numbers_kinds: bool = False) -> ProblemType:
+    """With `numbers_kinds`, as from Tensile 5 on, the type numbers 11 to 14 are FNUZ."""
     entries = node.entries(_KNOWN, "problem type key")
-    node.need("DataType")
-    given = {
-        each.name: each.metadata["read"](entries[key])
-        for key, each in _FIELDS.items()
-        if key in entries
-    }
+    given: dict[str, Any] = {"multiplied": SINGLE}
+    with carrying_on():
+        node.need("DataType")
+    kinds = set()
+    for key in filter(entries.__contains__, _FIELDS):
+        with carrying_on():
+            value = given[_FIELDS[key].name] = _FIELDS[key].metadata["read"](entries[key])
+            if isinstance(value, DataType) and value.is_8_bit_float:
+                is_numbered = numbers_kinds and entries[key].text().strip().isdecimal()
+                kinds.add(value.kind or ("FNUZ" if is_numbered else ""))
+    for side in "AB":
+        if (block := entries.get(f"MXBlock{side}")) and block.is_list and block.items()[1:]:
+            given[f"block_rows_{side.lower()}"] = block.items()[0].integer(1, _LARGEST_BLOCK)
     if _OLDER_SPARSE in entries and entries[_OLDER_SPARSE].flag():
         given.setdefault("sparse", 1)
-    types = (key for key, each in _FIELDS.items() if each.metadata["read"] is read_type)
-    given["fnuz"] = any(is_fnuz(entries[key]) for key in types if key in entries)
-    problem = _completed(given)
+    problem = _completed(given | {"kinds": frozenset(kinds - {""})})
     for side, indices in (("A", problem.indices_a), ("B", problem.indices_b)):
         if not indices or len(set(indices)) < len(indices):
             raise entries[f"IndexAssignments{side}"].expected("indices, each of them once")
@@ -260,9 +340,16 @@ def _completed(given: dict[str, Any]) -> ProblemType:
     compute = given.get("compute", dest)
     if given.get("wide_sums") and compute == multiplied:
         compute = TYPES[{"H": "S", "B": "S", "I8": "I"}.get(compute.letters, compute.letters)]
-    usual_bias = sorted({multiplied, compute, dest} - {TYPES["I8"]}) if given.get("bias") else []
+    narrow = {TYPES[letters] for letters in ("I8", "F6", "B6", "F4")}
+    usual_bias = sorted({multiplied, compute, dest} - narrow) if given.get("bias") else []
+    for side in "ab":
+        if given.get(f"multiplied_{side}", multiplied).of(side) == multiplied.of(side):
+            given.pop(f"multiplied_{side}", None)
+        if not given.get(f"block_{side}"):
+            given.pop(f"scale_type_{side}", None)
     defaults = {
-        **{"a": multiplied, "b": multiplied, "dest": dest, "e": dest},
+        **{side: given.get(f"multiplied_{side}", multiplied) for side in "ab"},
+        **{"dest": dest, "e": dest},
         **{"amax_type": compute, "activation_compute": compute, "bias_types": tuple(usual_bias)},
         # Files from before ActivationType existed mean every activation by the switch alone.
         "activations": "all" if given.get("activated") else "none",

@@ -10,12 +10,15 @@ from math import inf, log, prod
 from typing import Any, NamedTuple
 
 from gemmsmith.artifacts.build import build
+from gemmsmith.devices import target_of
+from gemmsmith.gemm.abi.releases import RELEASES, Release
 from gemmsmith.gemm.abi.tensile import TensileAbi
 from gemmsmith.gemm.candidates import cheap_cycles
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.request import Request
 from gemmsmith.ir.program import Program
+from gemmsmith.spec.formats import find_format
 from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.document import as_node
 from gemmsmith.tensile.fitting import PLANNING_SIZE
@@ -35,6 +38,7 @@ class Entry(NamedTuple):
     solution: dict[str, Any]
     files: dict[str, str]
     """The custom kernel that the solution names, if it does."""
+    release: Release
 
 
 class Winner(NamedTuple):
@@ -62,7 +66,7 @@ def rank(
             heats.setdefault(request, []).append(extents)
     runs = [(request, [timed_at[each] for each in own]) for request, own in heats.items()]
     best: dict[Extents, tuple[float, Winner]] = {}
-    results = pool.map(partial(_time, contest.problem), runs, "Timing")
+    results = pool.map(partial(_time, contest.problem, _release_for(contest)), runs, "Timing")
     for (request, own), timed in zip(heats.items(), results, strict=True):
         for extents, us in zip(own, timed.times_us, strict=True):
             if extents not in best or us < best[extents][0]:
@@ -94,7 +98,21 @@ def _shortlist(job: tuple[list[Request], Size, int]) -> list[Request]:
     return sorted(requests, key=lambda request: cheap_cycles(request, size))[:count]
 
 
-def _time(problem: ProblemType, job: tuple[Request, list[Size]]) -> _Timed:
+def _release_for(contest: Contest) -> Release:
+    """The earliest that could have read the file, whose spelling the logic file then has."""
+    source, problem = contest.source, contest.problem
+    is_later = source.numbers_kinds or "FNUZ" in problem.kinds
+    is_mx = any(find_format(problem.input(side)).scaled for side in "ab")
+    return next(
+        each
+        for each in RELEASES.values()
+        if target_of(source.arch).name not in each.lacks
+        and (each.tensile >= 5 or not is_later)
+        and (each.has_mx or not is_mx)
+    )
+
+
+def _time(problem: ProblemType, release: Release, job: tuple[Request, list[Size]]) -> _Timed:
     """Writing the kernel again costs no more than one estimate, and a worker then needs no file."""
     request, sizes = job
     plan, programs = generate(request.planner(PLANNING_SIZE))
@@ -103,14 +121,14 @@ def _time(problem: ProblemType, job: tuple[Request, list[Size]]) -> _Timed:
     found = timings(request.device, kernel, whole)
     # An empty size, or one past the model's limits, has no time. Its row then says so.
     times = [inf if isinstance(each, str) else each.time_us for each in found]
-    return _Timed(_entry(problem, plan, programs), times)
+    return _Timed(_entry(problem, release, plan, programs), times)
 
 
-def _entry(problem: ProblemType, plan: Plan, programs: list[Program]) -> Entry:
+def _entry(problem: ProblemType, release: Release, plan: Plan, programs: list[Program]) -> Entry:
     """Tensile can use a kernel with its ABI as it is, and wants its problem type to the letter."""
     if not isinstance(plan.abi, TensileAbi):
-        return Entry(problem, solution_for(plan, problem), {})
+        return Entry(problem, solution_for(plan, problem, release), {}, release)
     name, renamed = named_uniquely(plan, plan.abi.assembly(plan, programs))
     solution = custom_solution(plan, name)
     own = read_problem(as_node(solution["ProblemType"], name))
-    return Entry(own, solution, {f"CustomKernels/{name}.s": renamed})
+    return Entry(own, solution, {f"CustomKernels/{name}.s": renamed}, plan.abi.signature.release)

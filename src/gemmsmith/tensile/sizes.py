@@ -110,6 +110,7 @@ def size_of(problem: ProblemType, extents: Extents) -> Size:
         prod(extents[index] for index in problem.indices(axis)) for axis in Size._fields
     )
     k *= 4 if problem.multiplied == PACKED_I8 else 1
+    m, n = (n, m) if problem.sparse == 2 else (m, n)
     n *= batch if problem.grouped else 1
     return Size(*(min(extent, SIZE_LIMIT - 1) for extent in (m, n, k, batch)))
 

@@ -44,29 +44,37 @@ class SolutionRequest(NamedTuple):
     addressing: str | None = None
     rejection: str | None = None
 
+    def transposed(self) -> "SolutionRequest":
+        """For a kernel that computes D's transpose."""
+        tile, waves = (pair and (pair[1], pair[0]) for pair in (self.tile, self.waves))
+        return self._replace(tile=tile, waves=waves, feeds=self.feeds[::-1])
+
 
 def requested_by(given: Mapping[str, Any], wave_size: int) -> SolutionRequest:
     """`wave_size` stands for a `WavefrontSize` that is not given."""
     values = _DEFAULTS | dict(given)
-    for name, value in given.items():
-        if value and (treatment := PARAMETERS[name]).verdict is Verdict.REJECTED:
-            return SolutionRequest(rejection=f"{name}: {treatment.reason}")
-    lanes = values.get("WavefrontSize", wave_size)
+    if rejections := [
+        f"{name}: {PARAMETERS[name].reason}"
+        for name, value in given.items()
+        if value and PARAMETERS[name].verdict is Verdict.REJECTED
+    ]:
+        return SolutionRequest(rejection="; ".join(rejections))
+    lanes = values.get("WavefrontSize") or wave_size
     instruction = values["MatrixInstruction"]
     tile, waves = (_matrix_tile if instruction else _vector_tile)(values, lanes)
-    streamed = values.get("StreamK", 0)
+    streamed = _stream_k(values)
     splits = max(values["GlobalSplitU"], 1)
     return SolutionRequest(
         tile=tile,
         block_k=values["DepthU"] if values["DepthU"] > 0 else None,
-        instruction=(instruction[0], instruction[3]) if instruction else (VECTOR_UNIT, 1),
+        instruction=(min(instruction[:2]), instruction[3]) if instruction else (VECTOR_UNIT, 1),
         waves=waves,
         k_waves=values["WorkGroup"][2],
         wave=values.get("WavefrontSize"),
         lds_buffers={0: 2, 1: 1}.get(values["1LDSBuffer"]),
         feeds=(_feed(values, "A"), _feed(values, "B")),
         splits=splits,
-        reduction=ALGORITHMS[values["GlobalSplitUAlgorithm"]] if splits > 1 else None,
+        reduction=ALGORITHMS.get(values["GlobalSplitUAlgorithm"], "atomic") if splits > 1 else None,
         stream=("all" if streamed == 1 else "two_tile") if streamed else None,
         stores="lds" if values.get("StoreRemapVectorWidth", 0) > 0 else None,
         addressing=None if values["BufferStore"] else "global",
@@ -83,10 +91,21 @@ def requested_by_name(custom_kernel: str) -> SolutionRequest:
     )
 
 
+def _stream_k(values: Mapping[str, Any]) -> int:
+    """As `StreamK` numbers it. Later releases name a strategy instead."""
+    strategy = values.get("TileProcessingStrategy", "None")
+    if strategy == "DataParallel" or values.get("StreamKForceDPOnly"):
+        return 0
+    return int(values.get("StreamK") or 3 * (strategy == "StreamK"))
+
+
 def _feed(values: Mapping[str, Any], side: str) -> str | None:
     if values.get(f"DirectToVgpr{side}"):
         return "direct"
-    return "lds" if values.get(f"DirectToLds{side}", values.get("DirectToLds")) else None
+    if values.get("TDMInst", 0) & (1 if side == "A" else 2):
+        return "tensor"
+    is_direct = values.get("DirectToLds") in (1, 2 if side == "A" else 3)
+    return "lds" if values.get(f"DirectToLds{side}", is_direct) else None
 
 
 def _vector_tile(values: Mapping[str, Any], lanes: int) -> tuple[_Pair, _Pair]:
@@ -99,7 +118,7 @@ def _vector_tile(values: Mapping[str, Any], lanes: int) -> tuple[_Pair, _Pair]:
 
 def _matrix_tile(values: Mapping[str, Any], lanes: int) -> tuple[_Pair, _Pair]:
     """Three spellings: nine numbers, a logic file's derived keys, and the older Tensile's."""
-    side, _, _, blocks, *rest = values["MatrixInstruction"]
+    side, side_n, _, blocks, *rest = values["MatrixInstruction"]
     if rest:
         blocks_m, count_m, count_n, down, across = rest
     elif "MIWaveTile" in values and "MIWaveGroup" in values:
@@ -113,4 +132,5 @@ def _matrix_tile(values: Mapping[str, Any], lanes: int) -> tuple[_Pair, _Pair]:
         across = waves // down
         count_m, count_n = values["ThreadTile"][0], max(values["ThreadTile"][1] // side, 1)
     blocks_n = max(blocks // blocks_m, 1)
-    return (side * blocks_m * count_m * down, side * blocks_n * count_n * across), (down, across)
+    tile = side * blocks_m * count_m * down, side_n * blocks_n * count_n * across
+    return tile, (down, across)

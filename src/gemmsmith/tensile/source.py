@@ -40,10 +40,19 @@ class Source:
     schedule: Schedule | None = None
     library_type: str = "GridBased"
     warnings: list[str] = field(default_factory=list)
+    numbers_kinds: bool = False
+    """It is of a Tensile that numbers FNUZ and OCP types apart."""
 
     @property
     def arch_name(self) -> str:
         return self.arch if isinstance(self.arch, str) else self.arch.name
+
+
+def numbers_kinds(header: Node) -> bool:
+    """From the map that has a file's `MinimumRequiredVersion`."""
+    version = header.entries().get("MinimumRequiredVersion") if header.is_map else None
+    major = version.text().strip().partition(".")[0] if version else ""
+    return major.isdecimal() and major.lstrip("0") not in ("", *"1234")
 
 
 def ignoring(unknown: Iterable[Node], kind: str, known: Sequence[str]) -> list[str]:

@@ -1,14 +1,15 @@
 """From a Tensile problem type to a request for a kernel."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gemmsmith.devices import Device, target_of
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.request import Request
 from gemmsmith.isa.targets import Feature
-from gemmsmith.spec.formats import F32, Format, find_format
+from gemmsmith.spec.formats import F32, MX_BLOCK, Format, find_format
 from gemmsmith.spec.problem import Size
 from gemmsmith.tensile.datatypes import PACKED_I8, SINGLE, TYPES, DataType
 from gemmsmith.tensile.notes import Note
@@ -23,13 +24,14 @@ _ACTIVATIONS = {
 }
 ACTIVATION_NAMES = {
     **{name: name for name in ("none", "abs", "gelu", "relu", "sigmoid", "dgelu", "silu")},
+    **{name: name for name in ("drelu", "swish", "clamp")},
     "clippedrelu": "thresholded_relu",
     "leakyrelu": "leaky_relu",
     "tanh": "scaled_tanh",
     "geluscaling": "scaled_gelu",
 }
 """From Tensile's to ours."""
-_CURVED = ("gelu", "sigmoid", "scaled_tanh", "scaled_gelu", "silu")
+_CURVED = ("gelu", "sigmoid", "scaled_tanh", "scaled_gelu", "silu", "swish")
 """Only an epilogue in f32 has these, in Tensile as here."""
 
 
@@ -41,6 +43,7 @@ class Usage:
     factor_axis: int = 0
     activations: tuple[str, ...] = ()
     """Those that the configuration runs, by our names."""
+    gate_type: DataType | None = None
 
 
 class Translation(NamedTuple):
@@ -62,8 +65,8 @@ _REFUSALS: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
         "MirrorDimsA, MirrorDimsB: strides cannot be negative. Reverse the tensor",
     ),
     (
-        lambda p: p.sparse == 2,
-        "Sparse: only A can be compressed, and 2 compresses B. Exchange A and B, with Sparse: 1",
+        lambda p: p.sparse == 2 and (p.grouped or p.gradient or p.operation != "GEMM"),
+        "Sparse: B is compressed only in a GEMM without groups or gradients. Use Sparse: 1",
     ),
     (lambda p: p.back_to_back, "B2BGemm: a kernel computes one product. Build one for each"),
     (
@@ -85,12 +88,39 @@ _REFUSALS: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
         "the accumulators. Store the input in 8 bits",
     ),
     (
-        lambda p: not p.clips and _is_8_bit_float(p.dest),
+        lambda p: not p.clips and p.dest.is_8_bit_float,
         "Fp32toFp8SWClip: 8-bit results always saturate. Leave it out",
     ),
+    (
+        lambda p: {p.block_a, p.block_b} - {0, MX_BLOCK},
+        f"MXBlockA, MXBlockB: an MX type has a scale for each {MX_BLOCK} elements. Use that block",
+    ),
+    (
+        lambda p: max(p.block_rows_a, p.block_rows_b) > 1,
+        "MXBlockFreeA, MXBlockFreeB: each row has its own MX scales. Repeat them, and leave it out",
+    ),
+    (
+        lambda p: {p.scale_type_a, p.scale_type_b} != {TYPES["E8"]},
+        "DataTypeMXSA, DataTypeMXSB: MX scales are powers of two. Use E8",
+    ),
+    (
+        lambda p: p.weight_groups,
+        "ScaleBlockSizesA: kernels take int4 weights repacked. Use `gemmsmith gemm --type int4`",
+    ),
+    (
+        lambda p: p.sparse and p.strides_cd,
+        "UseInitialStridesCD: it is for dense GEMMs. Leave it out",
+    ),
+    (lambda p: p.all_to_all, "FusedGemmA2A: a kernel writes to its own GPU only. Leave it out"),
 )
 
 _STRIDES_ARE_ARGUMENTS = "strides are always arguments: pass the constant"
+_ALWAYS_SCALED = "4-bit and 6-bit floats always have MX scales: pass scales of 1"
+_AS_TRANSPOSE = (
+    "the kernel computes D's transpose: pass the compressed B as its A, N as its M, and the "
+    "leading dimensions of C and D as increments"
+)
+_OWN_SHUFFLE = "the feed `shuffled`, whose order is in kernel.json and is not Tensile's"
 _DIFFERENCES: tuple[tuple[Callable[[ProblemType], object], Note], ...] = (
     (lambda p: not p.beta, Note("UseBeta", "every kernel takes beta: pass 0, and C is not read")),
     (
@@ -104,6 +134,10 @@ _DIFFERENCES: tuple[tuple[Callable[[ProblemType], object], Note], ...] = (
         lambda p: p.multiplied == PACKED_I8,
         Note("DataType", "4xi8 is i8 with one more summed index, of extent 4"),
     ),
+    (lambda p: _lacks_scales(p, "a"), Note("DataTypeA", _ALWAYS_SCALED)),
+    (lambda p: _lacks_scales(p, "b"), Note("DataTypeB", _ALWAYS_SCALED)),
+    (lambda p: p.swizzled_a, Note("SwizzleTensorA", _OWN_SHUFFLE)),
+    (lambda p: p.swizzled_b, Note("SwizzleTensorB", _OWN_SHUFFLE)),
 )
 
 
@@ -117,15 +151,13 @@ def request_for(
 
     The user's `settings` outrank the problem type.
     """
-    for applies, reason in _REFUSALS:
-        if applies(problem):
-            raise GemmsmithError(reason)
-    if problem.fnuz and Feature.FP8_FNUZ not in (target := target_of(arch)).features:
-        raise GemmsmithError(
-            f"DataType: a type that ends in N is FNUZ, and Tensile's 8-bit types on {target.name} "
-            "are OCP. Leave out the N, or build for gfx942"
-        )
+    if reasons := list(_refusals(problem, arch, settings or {})):
+        raise GemmsmithError("; ".join(reasons))
     notes = [note for applies, note in _DIFFERENCES if applies(problem)]
+    usage = usage or Usage()
+    if problem.sparse == 2:
+        notes += [] if _is_hosted(settings or {}) else [Note("Sparse", _AS_TRANSPOSE)]
+        problem, usage = problem.transposed(), replace(usage, factor_axis=1 - usage.factor_axis)
     a, b = map(problem.input, "ab")
     einsum = _einsum(problem)
     request = Request(
@@ -143,19 +175,60 @@ def request_for(
     notes += _widened(
         "ComputeDataType", "accumulators are scaled", problem.compute, problem, scalars
     )
-    own = dict(_epilogue(problem, usage or Usage(), scalars, notes))
+    own = dict(_epilogue(problem, usage, scalars, notes, _is_hosted(settings or {})))
     if problem.grouped or not problem.strided_batched:
         own["batching"] = "grouped" if problem.grouped else "pointers"
     if problem.strides_cd and not einsum:
         own["strided"] = "true"
+    swizzled = {"feed_a": problem.swizzled_a, "feed_b": problem.swizzled_b}
+    own |= {feed: "shuffled" for feed, applies in swizzled.items() if applies}
     request = request.with_settings(own).with_settings(settings or {})
     notes += _one_of_several(problem, dict(request.settings))
     request.planner(_ANY_SIZE)
     return Translation(request, tuple(dict.fromkeys(notes)))
 
 
-def _is_8_bit_float(kind: DataType) -> bool:
-    return kind.format() in ("fp8", "bf8")
+def _refusals(
+    problem: ProblemType, arch: str | Device, settings: Mapping[str, object]
+) -> Iterator[str]:
+    yield from (reason for applies, reason in _REFUSALS if _holds(applies, problem))
+    target = target_of(arch)
+    is_fnuz = Feature.FP8_FNUZ in target.features
+    if "FNUZ" in problem.kinds and not is_fnuz:
+        yield (
+            "DataType: a type that ends in N is FNUZ, as are 11 to 14 in Tensile 5, and Tensile's "
+            f"8-bit types on {target.name} are OCP. Leave out the N, or build for gfx942"
+        )
+    if "OCP" in problem.kinds and is_fnuz:
+        yield (
+            f"DataType: the types numbered 15 to 18 are OCP, and Tensile's on {target.name} are "
+            "FNUZ. Use 11 to 14, or build for gfx950"
+        )
+    for side in "ab":
+        try:
+            problem.input(side)
+        except GemmsmithError as reason:
+            yield f"DataType{side.upper()}: {reason}"
+            continue
+        if _lacks_scales(problem, side) and _is_hosted(settings):
+            yield f"DataType{side.upper()}: {_ALWAYS_SCALED}, which this ABI has no place for"
+    if problem.sparse and problem.metadata_layout and _is_hosted(settings):
+        yield "MetadataLayout: kernels read a sparse operand's indices along K. Use 0"
+
+
+def _is_hosted(settings: Mapping[str, object]) -> bool:
+    return str(settings.get("abi")).startswith("tensile")
+
+
+def _holds(applies: Callable[[ProblemType], object], problem: ProblemType) -> bool:
+    """A type that gemmsmith lacks is named once, and not by each test that meets it."""
+    with suppress(GemmsmithError):
+        return bool(applies(problem))
+    return False
+
+
+def _lacks_scales(problem: ProblemType, side: str) -> bool:
+    return find_format(problem.stored(side)).scaled and not problem.block(side)
 
 
 def _widened(
@@ -185,7 +258,7 @@ def _einsum(problem: ProblemType) -> str | None:
 
 
 def _epilogue(
-    problem: ProblemType, usage: Usage, scalars: Format, notes: list[Note]
+    problem: ProblemType, usage: Usage, scalars: Format, notes: list[Note], is_hosted: bool
 ) -> Iterator[tuple[str, str]]:
     def require_scalars(key: str, what: str, *types: DataType) -> None:
         if scalars.name not in (each.format() for each in types):
@@ -195,8 +268,9 @@ def _epilogue(
     listed = problem.bias_types or (problem.compute,)
     if problem.bias and problem.gradient:
         yield "bias_gradient", problem.bias_source
-        require_scalars("BiasDataTypeList", "a bias gradient", *listed)
-        if any(each.format() != scalars.name for each in listed):
+        if not is_hosted:
+            require_scalars("BiasDataTypeList", "a bias gradient", *listed)
+        if not is_hosted and any(each.format() != scalars.name for each in listed):
             notes.append(Note("BiasDataTypeList", f"of these, a bias gradient is in {scalars}"))
     elif problem.bias:
         vectors["bias"] = problem.bias
@@ -210,8 +284,17 @@ def _epilogue(
         yield from (("scale_c", "scalar"), ("scale_d", "scalar"))
     if problem.use_e:
         yield "aux", problem.e.format()
-    if problem.stochastic and _is_8_bit_float(problem.dest):
+    if problem.stochastic and problem.dest.is_8_bit_float:
         yield "rounding", "stochastic"
+    if problem.gated:
+        gate_types = problem.gate_types or (problem.dest,)
+        gate = usage.gate_type or (problem.dest if problem.dest in gate_types else gate_types[0])
+        yield "gate", gate.format()
+        if len(gate_types) > 1:
+            reason = (
+                f"a kernel has one gate type, here {gate.format()}; --set gate=T builds another"
+            )
+            notes.append(Note("GateResidualDataTypeList", reason))
     if problem.amax:
         yield "amax", "true"
         require_scalars("DataTypeAmaxD", "amax", problem.amax_type)
@@ -243,7 +326,7 @@ def _one_of_several(problem: ProblemType, settings: Mapping[str, str]) -> Iterat
     """Tensile's kernels choose these at run time."""
     bias_type = settings.get("bias_type")
     listed = {each.format() for each in problem.bias_types}
-    if bias_type and listed != {bias_type} and not settings.get("abi", "").startswith("tensile"):
+    if bias_type and listed != {bias_type} and not _is_hosted(settings):
         reason = f"a kernel has one bias type, here {bias_type}; --set bias_type=T builds another"
         yield Note("BiasDataTypeList", reason)
     vectors = (

@@ -58,7 +58,7 @@ def with_choices(record: KernelRecord, listed: Sequence[Case]) -> list[Case]:
     if not record.tensile:
         return list(listed)
     epilogue, varied = record.epilogue, []
-    optional = [tensor for tensor in epilogue.inputs if tensor.optional]
+    optional = [tensor for tensor in epilogue.tensors if tensor.optional]
     turns = count()
     for case in listed:
         if case.chosen:
@@ -67,7 +67,7 @@ def with_choices(record: KernelRecord, listed: Sequence[Case]) -> list[Case]:
         turn = next(turns) if case.size.m else 0
         chosen = {}
         for place, tensor in enumerate(optional):
-            if turn and (turn + place) % 4 == 3:
+            if turn and (turn + place) % 4 == 3 and tensor in epilogue.inputs:
                 chosen[tensor.name] = NULL
             elif len(tensor.types) > 1:
                 chosen[f"{tensor.name}_type"] = tensor.types[turn % len(tensor.types)][0]

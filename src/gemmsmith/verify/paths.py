@@ -47,8 +47,8 @@ def choices(record: KernelRecord, *, brief: bool) -> Iterator[Case]:
 
 
 def _types(record: KernelRecord) -> list[tuple[tuple[str, str], ...]]:
-    inputs = record.epilogue.inputs
-    return [((f"{tensor.name}_type", held),) for tensor in inputs for held, _ in tensor.types]
+    tensors = record.epilogue.tensors
+    return [((f"{tensor.name}_type", held),) for tensor in tensors for held, _ in tensor.types]
 
 
 def sharings(record: KernelRecord) -> Iterator[Case]:

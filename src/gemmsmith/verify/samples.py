@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gemmsmith.artifacts.record import KernelRecord
+from gemmsmith.launch.binding import tight_matrices
 from gemmsmith.launch.numbers import Array
 from gemmsmith.launch.operands import Operands
 from gemmsmith.spec.epilogue import Tensor
@@ -98,11 +99,14 @@ class _Sampler:
             return {}
         matrices = [tensor.name for tensor in record.epilogue.tensors if tensor.shape == "mn"]
         lengths = {name: size.m * increments.get(name, 1) for name in matrices}
+        for name in tight_matrices(record):
+            del lengths[name]
         for operand, rows in zip(problem.operands, size[:2], strict=True):
             if not operand.is_laid_out:
                 lengths[operand.name] = operand.lines(rows, size.k)[1]
-            if operand.scales_in_rows:
-                lengths[f"{operand.name}_scales"] = operand.scale_lines(rows, size.k)[1]
+            if operand.rows_beside:
+                name, block = operand.rows_beside
+                lengths[name] = block.lines(rows, size.k)[1]
         leading = {}
         for number, (name, length) in enumerate(lengths.items()):
             multiple = getattr(record.multiples, f"ld{name}", 1)
@@ -134,6 +138,8 @@ def operands_for(record: KernelRecord, case: Case) -> Operands:
         inputs[GROUP_SIZES] = random.multinomial(size.n, random.dirichlet(np.full(size.batch, 0.7)))
     strided = [tensor.name for tensor in record.epilogue.tensors if tensor.strided]
     increments = {name: 2 + number for number, name in enumerate(strided)}
+    for name in increments.keys() & tight_matrices(record):
+        increments[name] = min(increments[name] + size.n + case.gap, SIZE_LIMIT - 1)
     leading = sampler.leading(increments)
     return Operands(
         a,

@@ -97,7 +97,7 @@ def test_amax_needs_no_clearing_and_leaves_the_counters_zero():
 
 @pytest.mark.parametrize(
     ("workgroups", "has_workspace", "is_split"),
-    [(13, True, True), (3, True, False), (13, False, False)],
+    [(13, True, True), (3, True, True), (2, True, False), (13, False, False)],
 )
 def test_split_k_keeps_within_the_hosts_stream_k_workspace(workgroups, has_workspace, is_split):
     problem, counters = Tn(40, 20, 200), emu.Buffer(4096)
@@ -184,17 +184,20 @@ def test_what_the_arguments_cannot_say_is_refused():
     [
         ({"abi": "tensil"}, "Did you mean tensile"),
         ({"abi": "tensile-v3"}, "unknown ABI"),
-        ({"type": "mxfp4"}, "passes no block scales"),
+        ({"type": "fp8", "block_scales": True}, "passes no block scales but MX"),
+        ({"type": "mxfp4", "layout": "NN"}, "Use --layout TN"),
+        ({"type": "mxfp4", "abi": "tensile-7.0"}, "7.0 passes its own kernels no MX scales"),
         ({"type": "fp8ocp"}, "no fp8ocp on gfx942"),
         ({"type": "f32", "out_type": "f16"}, "no problem type for f32 x f32 -> f16"),
-        ({"sparse": True}, "sparse"),
         ({"einsum": "ik,kj->ij"}, "GEMMs only"),
-        ({"stream_k": True}, "Use --split-k"),
+        ({"stream_k": True, "settings": {"workgroups": 9}}, "counts the workgroups"),
+        ({"split_k": 2, "bias": True, "abi": "tensile-7.0"}, "differ in where they put"),
         ({"split_k": 2, "settings": {"reduction": "atomic"}}, "second kernel"),
         ({"split_k": 2, "settings": {"amax": True}}, "one set of counters"),
-        ({"activation": "clamp"}, "no number for clamp"),
+        ({"activation": "clamp", "abi": "tensile-6.4"}, "no number for clamp"),
         ({"epilogue": lambda x: x + 1}, "no arguments for --epilogue"),
-        ({"settings": {"bias_gradient": "d"}}, "does not clear"),
+        ({"split_k": 2, "settings": {"bias_gradient": "a"}}, "does not clear"),
+        ({"bias": True, "settings": {"bias_gradient": "a"}}, "one pointer"),
         ({"settings": {"batching": "grouped"}}, "a stride apart"),
         ({"settings": {"feed_b": "shuffled"}}, "does not shuffle"),
         ({"settings": {"scale_a": "scalar", "scale_b": "vector"}}, "both scalars or both"),

@@ -34,8 +34,8 @@ def problem(request, *kernels):
     return {"request": request, "kernels": listed, "sizes": sizes}
 
 
-def library_of(folder, *problems):
-    index = LibraryIndex(arch="gfx942", device="mi300x", compute_units=304, problems=problems)
+def library_of(folder, *problems, arch="gfx942"):
+    index = LibraryIndex(arch=arch, device="mi300x", compute_units=304, problems=problems)
     folder.mkdir(exist_ok=True)
     (folder / "library.json").write_text(index.model_dump_json())
     return Library(folder, index)
@@ -244,13 +244,13 @@ def test_a_linked_stock_file_is_not_written_through(plain, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "reason"),
     [
-        ("TensileLiteLibrary_lazy_Mapping.dat", b"", "later hipBLASLt: it has TensileLite"),
+        ("TensileLiteLibrary_lazy_Mapping.dat", b"", "is not a TensileLite library"),
         (LAZY, b"\x82\xa9solutions", "is not a TensileLite library"),
         (WHOLE, msgpack.packb({"solutions": [], "library": 3}), "is not a TensileLite library"),
         (
             "TensileLibrary_HH_gfx942.dat",
             msgpack.packb({"solutions": [{"index": 1, "sizeMapping": {"CUOccupancy": 1}}]}),
-            "later hipBLASLt: its solutions have sizeMapping.CUOccupancy",
+            "later hipBLASLt than 6.4, .* sizeMapping.CUOccupancy",
         ),
     ],
 )
@@ -291,4 +291,4 @@ def test_other_refusals(plain, tmp_path):
     with pytest.raises(GemmsmithError, match=f"has neither {LAZY}"):
         export(plain, tmp_path / "out", merge=plain.path)
     with pytest.raises(GemmsmithError, match="nothing for hipBLASLt: mxfp4"):
-        export(library_of(tmp_path / "mx", MX), tmp_path / "out")
+        export(library_of(tmp_path / "mx", MX), tmp_path / "out", release="7.0")

@@ -1,13 +1,14 @@
 """The arguments that TensileLite's host passes to a GEMM kernel.
 
 The host packs them from its record of the solution, with no padding, and never reads the code
-object's own list. The source is `ContractionSolution.cpp` of hipBLASLt at 7d9fb683.
+object's own list. The source is hipBLASLt's `ContractionSolution.cpp`.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gemmsmith.gemm.abi.releases import EARLIEST, Release
 from gemmsmith.lang.arguments import POINTER, Parameter
 from gemmsmith.lang.convert import kind_of
 from gemmsmith.spec.formats import Format
@@ -58,8 +59,21 @@ SPELLINGS = {
     **{"lde": "StrideE0", "stride_e": "StrideE1", "amax": "AddrAmaxOut"},
     **{"activation_alpha": "activationAlpha", "activation_beta": "activationBeta"},
     **{"activation": "activationType", **_STREAM_WORDS, **_TWO_TILE_WORDS},
+    **{f"{side}_scales": f"MXS{side.upper()}" for side in "ab"},
+    **{f"ld{side}_scales": f"strideMXS{side.upper()}0" for side in "ab"},
+    **{f"stride_{side}_scales": f"strideMXS{side.upper()}1" for side in "ab"},
+    **{"a_indices": "MetaData", "lda_indices": "strideMetadata0"},
+    **{"stride_a_indices": "strideMetadata1", "bias_terms": "bias", "bias_gradient": "bias"},
+    **{"bias_gradient_type": "biasType", "stride_bias_gradient": "StrideBias"},
 }
 """What TensileLite's own kernels call the arguments."""
+_BESIDE_AMAX = {"partials": "AmaxWS", "flags": "AmaxSync"}
+_IN_TRANSPOSE = {
+    **{"m": "n", "n": "m"},
+    **{stem + x: stem + y for stem in ("", "ld", "stride_", "scale_") for x, y in ("ab", "ba")},
+    **{f"ld{name}": f"inc{name}" for name in "cde"},
+}
+_FROM_TRANSPOSE = {ours: theirs for theirs, ours in _IN_TRANSPOSE.items()}
 
 
 @dataclass(frozen=True)
@@ -92,12 +106,30 @@ class Signature:
     """Tensile's mode of it."""
     reduces: bool = False
     """`MultipleBufferSingleKernel`, whose arguments are there even if K is not split."""
+    release: Release = EARLIEST
+    scaled: str = ""
+    """The operands that have MX scales."""
+    sparse: bool = False
+    exchanged: bool = False
+    """`Sparse: 2`. Kernels compress only A, so this one computes D's transpose: its A is the
+    host's B, its M the host's N, and the host's leading dimension of D is its increment."""
+    bias_source: str | None = None
+    """`a`, `b` or `d`, if the bias is the gradient that sums it."""
+
+    @property
+    def has_epilogue_arguments(self) -> bool:
+        return any(self._epilogue(""))
+
+    def spelling(self, name: str) -> str:
+        name = _FROM_TRANSPOSE.get(name, name) if self.exchanged else name
+        return (SPELLINGS | (_BESIDE_AMAX if self.amax else {})).get(name, name)
 
     @property
     def parameters(self) -> list[Parameter]:
         parameters, offset = [], 0
         for name, kind in self._fields():
-            parameters.append(Parameter(name, kind, offset))
+            own = _IN_TRANSPOSE.get(name, name) if self.exchanged else name
+            parameters.append(Parameter(own, kind, offset))
             offset += parameters[-1].size
         return parameters
 
@@ -116,8 +148,12 @@ class Signature:
         if self.universal:
             yield from _words("gemm_info") + header
         yield from _words("m", "n", *["batch"] * self.batched, "k")
-        yield from _pointers(*_MATRICES, *("partials", "flags") * bool(self.stream_k))
-        for name in _MATRICES:
+        matrices = [*"dc"]
+        for side in "ab":
+            matrices += [side, *[f"{side}_scales"] * (side in self.scaled)]
+        matrices += ["a_indices"] * self.sparse
+        yield from _pointers(*matrices, *("partials", "flags") * bool(self.stream_k))
+        for name in matrices:
             yield from self._strides(name)
         yield from ((name, scalar) for name in ("alpha", *["beta"] * self.beta))
         if not self.universal:
@@ -125,7 +161,7 @@ class Signature:
         yield from self._epilogue(scalar)
         if self.reduces:
             yield from _pointers("d", "flags") + _words("unused")
-        if self.stream_k:
+        if self.stream_k and self.release.stream_words == "last":
             yield from _words(*_STREAM_WORDS, *(_TWO_TILE_WORDS if self.stream_k > 1 else ()))
 
     def _epilogue(self, scalar: str) -> Iterator[tuple[str, str]]:
@@ -135,8 +171,11 @@ class Signature:
             yield from _pointers("scale_c", "scale_d")
         if self.alpha_vector:
             yield from _pointers("alpha_vector")
-        if self.bias:
-            yield from _pointers("bias") + _words("bias_type", "stride_bias")
+        if self.bias_source == "d":
+            yield from _pointers("bias_terms")
+        elif self.bias or self.bias_source:
+            name = "bias_gradient" if self.bias_source else "bias"
+            yield from _pointers(name) + _words(f"{name}_type", f"stride_{name}")
         if self.either_axis:
             yield from _words("factor_axis")
         if self.e:

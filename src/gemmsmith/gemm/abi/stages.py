@@ -5,6 +5,7 @@ bias's type and the activation are arguments.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple, cast
 
@@ -21,33 +22,29 @@ _SLOTS = ("activation_alpha", "activation_beta")
 
 
 class Activation(NamedTuple):
-    code: int
     formula: str
     """Its name in `spec.activations`."""
     parameters: tuple[str, ...] = ()
 
 
 ACTIVATIONS = {
-    "none": Activation(0, "none"),
-    "abs": Activation(1, "abs"),
-    "clipped_relu": Activation(2, "thresholded_relu", ("threshold", "ceiling")),
-    "gelu": Activation(3, "gelu"),
-    "leaky_relu": Activation(4, "leaky_relu", ("slope",)),
-    "relu": Activation(5, "relu"),
-    "sigmoid": Activation(6, "sigmoid"),
-    "tanh": Activation(7, "scaled_tanh", ("steepness", "gain")),
-    "dgelu": Activation(8, "dgelu"),
-    "scaled_gelu": Activation(9, "scaled_gelu", ("gain",)),
-    "silu": Activation(10, "silu"),
+    **{name: Activation(name) for name in ("none", "abs", "gelu", "relu", "sigmoid", "silu")},
+    **{name: Activation(name) for name in GRADIENTS},
+    "clipped_relu": Activation("thresholded_relu", ("threshold", "ceiling")),
+    "leaky_relu": Activation("leaky_relu", ("slope",)),
+    "tanh": Activation("scaled_tanh", ("steepness", "gain")),
+    "scaled_gelu": Activation("scaled_gelu", ("gain",)),
+    "swish": Activation("swish", ("steepness",)),
+    "clamp": Activation("clamp", ("low", "high")),
 }
-HIPBLASLT_ACTIVATIONS = ("none", "gelu", "relu", "dgelu")
 
 Formulas = Mapping[str, Callable[[Term], Term]]
 _DROPPING_NAN: Formulas = {
     "relu": lambda x: fmax(x, 0),
     "thresholded_relu": lambda x: where(x > named("threshold"), fmin(x, named("ceiling")), 0),
+    "clamp": lambda x: fmax(fmin(x, named("high")), named("low")),
 }
-"""TensileLite's make 0 of it, and its host takes any solution to give the same."""
+"""TensileLite's make a number of it, and its host takes any solution to give the same."""
 
 
 def epilogue_for(
@@ -55,28 +52,36 @@ def epilogue_for(
 ) -> Epilogue:
     """`activation` is the one that a call gets by default. `formulas` replace ours by name."""
     choices = _choices(signature, {**SELECTABLE, **GRADIENTS, **_DROPPING_NAN, **(formulas or {})})
-    usual = ACTIVATIONS["dgelu" if signature.gradient else activation]
-    tensors = tuple(_tensors(signature, out, usual))
+    usual = "dgelu" if signature.gradient and activation not in GRADIENTS else activation
+    tensors = tuple(
+        replace(each, strided=signature.exchanged and each.shape == "mn")
+        for each in _tensors(signature, out, usual)
+    )
     return Epilogue(tensors, tuple(_stages(signature, choices)))
 
 
-def _tensors(signature: Signature, out: Format, usual: Activation) -> Iterator[Tensor]:
+def _tensors(signature: Signature, out: Format, usual: str) -> Iterator[Tensor]:
     scalars = signature.scalars.name
     yield Tensor("alpha", "value", scalars, default=1)
     yield Tensor("beta", "value", scalars, default=0)
     yield Tensor("c", "mn", out.name)
     for name, shape in _factors(signature).items():
         yield Tensor(name, cast(TensorShape, shape), scalars, optional=True)
-    if signature.bias:
-        types = tuple((form.name, BIAS_CODES[form.name]) for form in signature.bias_types)
-        yield Tensor(
-            "bias", cast(TensorShape, signature.bias), types[0][0], optional=True, types=types
-        )
+    types = tuple((form.name, BIAS_CODES[form.name]) for form in signature.bias_types)
+    if signature.bias_source == "d":
+        yield Tensor("bias_terms", "mn", scalars, optional=True)
+    elif signature.bias_source:
+        axis: TensorShape = "m" if signature.bias_source == "a" else "n"
+        yield Tensor("bias_gradient", axis, types[0][0], optional=True, types=types)
+    elif signature.bias:
+        axis = cast(TensorShape, signature.bias)
+        yield Tensor("bias", axis, types[0][0], optional=True, types=types)
     if signature.e:
         yield Tensor("e", "mn", signature.e.name, optional=not signature.gradient)
     if signature.activations:
-        yield Tensor("activation", "value", I32.name, default=usual.code)
-        for slot, parameter in zip_longest(_SLOTS, usual.parameters):
+        code = signature.release.activations.index(usual)
+        yield Tensor("activation", "value", I32.name, default=code)
+        for slot, parameter in zip_longest(_SLOTS, ACTIVATIONS[usual].parameters):
             yield Tensor(slot, "value", scalars, default=PARAMETERS.get(parameter, 0))
     if signature.amax:
         yield Tensor("amax", "scalar", scalars)
@@ -111,16 +116,20 @@ def _stages(signature: Signature, choices: dict[Choice, Formula]) -> Iterator[St
         yield Stage("choose", "activation", tuple(choices.values()), choices=tuple(choices))
     if signature.amax:
         yield Stage("amax", "amax")
+    if signature.bias_source == "d":
+        yield Stage("store", "bias_terms")
+    elif signature.bias_source:
+        yield Stage("sum_a" if signature.bias_source == "a" else "sum_b", "bias_gradient")
     if signature.scale_cd:
         yield apply(X * named("scale_d"), "scale_d")
     yield Stage("store", "d")
 
 
 def _choices(signature: Signature, formulas: Formulas) -> dict[Choice, Formula]:
-    offered = {None: (), "all": tuple(ACTIVATIONS), "hipblaslt_all": HIPBLASLT_ACTIVATIONS}
-    choices = {}
+    release, choices = signature.release, {}
+    offered = {None: (), "all": release.activations, "hipblaslt_all": release.own_activations}
     for name in offered[signature.activations]:
-        code, own_name, parameters = ACTIVATIONS[name]
+        code, (own_name, parameters) = release.activations.index(name), ACTIVATIONS[name]
         nodes = record(formulas[own_name](X))
         if (name in GRADIENTS) == signature.gradient and is_computable(nodes, signature.scalars):
             slots = dict(zip(parameters, _SLOTS, strict=False))

@@ -1,8 +1,8 @@
 """Kernels that TensileLite's host, and so hipBLASLt, can launch. See docs/hipblaslt.md.
 
-Of the header they read nothing: their order of tiles is their own, and `InternalSupportParams`
-tells the host so. To share K they are launched as Stream-K kernels, because only those are given
-a workspace, counters and the real strides of C and D all at once.
+Their order of tiles is their own, whatever the header says, and `InternalSupportParams` tells the
+host so. To share K they are launched as Stream-K kernels, because only those are given a
+workspace, counters and the real strides of C and D all at once.
 """
 
 from collections.abc import Iterator
@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 
 from gemmsmith.asm.printer import print_program
 from gemmsmith.gemm.abi.config import custom_config
-from gemmsmith.gemm.abi.signature import SPELLINGS, Signature
+from gemmsmith.gemm.abi.sharing import most_ways, rounds
+from gemmsmith.gemm.abi.signature import Signature
+from gemmsmith.gemm.abi.totals import StoredTotals
 from gemmsmith.gemm.arrivals import count_arrival
-from gemmsmith.gemm.job import Job, is_given, size_of
+from gemmsmith.gemm.job import Job, size_of
 from gemmsmith.gemm.plan import Abi, Plan
 from gemmsmith.gemm.work.counts import VALUES
-from gemmsmith.gemm.work.kinds import SplitK
 from gemmsmith.ir.program import Program
 from gemmsmith.lang import Global, Kernel, Kind, Value
 from gemmsmith.lang.arguments import Parameter, load_together, metadata_of
@@ -23,8 +24,8 @@ from gemmsmith.lang.fences import wait_for_stores
 
 _CODE_OBJECT_VERSION = 4
 """That of hipBLASLt's build, whose linker takes no mixture."""
-_EARLY = (("m", "n", "batch", "k"), ("a", "b"), ("lda", "stride_a", "ldb", "stride_b"), ("alpha",))
-"""What the first loads depend on, in runs of neighbours."""
+_EARLY = (("SizesFree0", "SizesSum0"), ("A", "B"), ("strideA0", "strideB1"), ("alpha", "alpha"))
+"""What the first loads depend on: the first and last of each run of neighbours."""
 _RARE_ALONG_N = frozenset({"bias", "alpha_vector"})
 """Of the vectors along N, hipBLASLt passes B's scales alone."""
 _GREATEST_AT = 8
@@ -35,8 +36,11 @@ _GREATEST_AT = 8
 class TensileAbi(Abi):
     signature: Signature
     prefix = "Custom_gemmsmith"
+    totals = StoredTotals
 
     def adopt(self, plan: Plan) -> Plan:
+        if self.signature.exchanged:
+            return plan
         return replace(plan, sink=replace(plan.sink, unstaged=_RARE_ALONG_N))
 
     def parameters(self, plan: Plan) -> list[Parameter]:
@@ -48,7 +52,7 @@ class TensileAbi(Abi):
     def jobs(self, plan: Plan, k: Kernel) -> Iterator[Job]:
         assert isinstance(k, _HostedKernel)
         if self.signature.stream_k:
-            yield from _persistently(k, plan)
+            yield from rounds(k, plan.work)
             return
         yield from plan.work.jobs(k)
         if self.signature.amax:
@@ -59,10 +63,13 @@ class TensileAbi(Abi):
         return print_program(*programs, version=_CODE_OBJECT_VERSION, more=config)
 
     def facts(self, plan: Plan) -> dict[str, str]:
-        facts = {"ABI": f"TensileLite's, with KernArgsVersion {self.signature.version}"}
-        if isinstance(plan.work, SplitK):
-            ways = f"up to {plan.work.splits} ways"
-            facts["work"] = f"K split {ways} among the host's Stream-K workgroups, with a workspace"
+        version, release = self.signature.version, self.signature.release
+        facts = {"ABI": f"TensileLite's, with KernArgsVersion {version}, for {release.title}"}
+        if self.signature.stream_k:
+            facts["work"] = (
+                "whole rounds of tiles on the host's Stream-K workgroups, then the last round's K "
+                f"split up to {most_ways(plan.work)} ways, with a workspace"
+            )
         return facts
 
 
@@ -71,14 +78,17 @@ class _HostedKernel(Kernel):
 
     def __init__(self, name: str, plan: Plan, signature: Signature) -> None:
         super().__init__(name, plan.target, plan.tiling.threads, {}, hoist_loads=False)
-        self.parameters = signature.parameters
+        self.signature, self.parameters = signature, signature.parameters
         self._by_name = {each.name: each for each in self.parameters}
+        spelt = [signature.spelling(each.name) for each in self.parameters]
         for run in _EARLY:
-            self.arguments |= load_together(self._segment, [self._by_name[each] for each in run])
+            first, last = map(spelt.index, run)
+            self.arguments |= load_together(self._segment, self.parameters[first : last + 1])
         number = super().group(0)
         if not signature.stream_k:
             # Releases differ on where they flatten the grid. This is right either way.
             down, across = VALUES.tiles_along(size_of(self, "m"), size_of(self, "n"), 1, plan.tile)
+            down, across = (across, down) if signature.exchanged else (down, across)
             number += down * (super().group(1) + across * super().group(2))
         self.number = self.variable(number, name="workgroup")
 
@@ -88,6 +98,14 @@ class _HostedKernel(Kernel):
     def fetch(self, name: str) -> Value:
         if name == "amax":
             return self.as_passed("flags") + _GREATEST_AT
+        if name == "groups" and name not in self._by_name:
+            return self.as_passed("workgroups")
+        if self.signature.exchanged and name in ("ldc", "ldd", "lde"):
+            return self.constant(1)
+        if name == "ldbias_terms":
+            return self.as_passed("m")
+        if name == "stride_bias_terms":
+            return self.as_passed("m").times_wide(self.as_passed("n"))
         if not name.startswith("stride_"):
             return self.as_passed(name)
         if name in self._by_name:
@@ -98,25 +116,8 @@ class _HostedKernel(Kernel):
         return super().fetch(name)
 
     def _metadata(self) -> dict[str, object]:
-        spelt = [replace(p, name=SPELLINGS.get(p.name, p.name)) for p in self.parameters]
+        spelt = [replace(p, name=self.signature.spelling(p.name)) for p in self.parameters]
         return super()._metadata() | {".args": metadata_of(spelt)}
-
-
-def _persistently(k: _HostedKernel, plan: Plan) -> Iterator[Job]:
-    """The workspace has a slot for each workgroup, so K is split only as far as they last."""
-    work = plan.work
-    assert isinstance(work, SplitK)
-    k.section("Split K among the host's workgroups")
-    tiles, iterations = work.order.tiles(k), size_of(k, "k").ceil_div(plan.tile[2])
-    ways = VALUES.splits_within(k.fetch("groups"), work.splits, tiles, iterations)
-    # The host checks no workspace against a Stream-K kernel's need, so there may be none.
-    k.arguments["splits"] = k.variable(ways.where(is_given(k, "partials"), 1), name="splits")
-    with k.loop("next_tile") as loop:
-        yield from work.jobs(k)
-        k.section("Take the next tile, if there are more than workgroups")
-        k.number.set(k.number + k.fetch("groups"))
-        loop.exit_if(k.number >= work.order.tiles(k))
-        loop.repeat()
 
 
 def _publish_amax(k: _HostedKernel, plan: Plan) -> None:

@@ -118,22 +118,28 @@ class InputTotals:
         return totals
 
     def publish(self, job: Job, totals: Accumulator) -> None:
+        self.report(job, totals, self.tensor.format)
+
+    def deliver(self, k: Kernel, place: Global, total: Value, form: Format) -> None:
+        k.atomic("add", place, total)
+
+    def report(self, job: Job, totals: Accumulator, form: Format) -> None:
         """Every column of that product is the same, so one tile and one column of it report."""
         k = job.k
         summed, ones = self.tiling.operands[:: 1 if self.of_a else -1]
         tiles = [tile for column in totals.columns for tile in column]
         threads, elements = self.tiling.result_threads, self.tiling.result_elements
         own, other = (M, N) if self.of_a else (N, M)
-        size, kind = self.tensor.format.bits // 8, convert.kind_of(self.tensor.format)
+        size, kind = form.bits // 8, convert.kind_of(self.tensor.format)
         k.section(f"Add this tile's totals of {summed.name.upper()} to the bias gradient")
         with k.when(job.spans[ones.name].index == 0, "others_report"):
             row = as_value(k, threads(k.thread, own)).per_lane()
             leads = as_value(k, threads(k.thread, other)).per_lane() == 0
             left = (job.spans[summed.name].rows - row).signed
-            start = Global(vector_start(job, self.tensor) + row * size)
+            start = Global(vector_start(job, replace(self.tensor, type=form.name)) + row * size)
             for first, tile in zip(summed.fragment_rows.coordinates(ROW), tiles, strict=True):
                 for index in (n for n in range(elements.size) if elements(n, other) == 0):
                     at = first + elements(index, own)
                     total = convert.element(tile, self.accumulator_type, index).per_lane().to(kind)
                     with k.when(leads & (left > at)):
-                        k.atomic("add", start + at * size, total)
+                        self.deliver(k, start + at * size, total, form)

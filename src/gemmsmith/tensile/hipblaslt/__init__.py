@@ -3,8 +3,8 @@
 - In: `described` makes a record from a kernel's metadata, or else from what its `names` say, and
   `foreign` launches it as hipBLASLt's host would.
 - Out: `custom` writes each tuned kernel again with TensileLite's ABI. `logic` lists them for a
-  build from source, and `stock` merges their `records` into a copy of an installed library.
-  `folder` puts all that in place.
+  build from source, and `stock` merges their `records` into a copy of an installed library, whose
+  release shows in its `dialects`. `folder` puts all that in place.
 
 With `GEMMSMITH_TENSILE_KERNELS=one.s:other.co`, the tests launch TensileLite's kernels and ours
 from the same argument bytes. That gave equal results for 11 kernels on four targets, under all

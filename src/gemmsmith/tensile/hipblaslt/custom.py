@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from gemmsmith.emu import Finding, load_code_object
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.files import read_text
 from gemmsmith.gemm.abi.config import custom_config
+from gemmsmith.gemm.abi.releases import Release
+from gemmsmith.gemm.abi.sharing import STREAMED_WAYS
 from gemmsmith.gemm.abi.tensile import TensileAbi
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.plan import Plan
@@ -28,8 +30,7 @@ from gemmsmith.tensile.problem import ProblemType, read_problem
 from gemmsmith.verify.cases import check_paths
 
 _SHARING = ("split_k", "reduction", "stream_k", "stream", "workgroups", "abi")
-_STREAMED_WAYS = 64
-"""The most that K is split in place of Stream-K."""
+_ANY_SIZE = Size(1, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,12 @@ class CustomKernel:
         return read_problem(as_node(self.config["ProblemType"], self.name))
 
 
-def require_exportable(request: Request) -> None:
+def require_exportable(request: Request, release: Release) -> None:
     """Raise the reason if hipBLASLt could not launch such a kernel, or would misuse it."""
-    planner = _hosted(request, 1).planner(Size(1, 1, 1)).under_abi()
+    planner = _hosted(request, release, {"split_k": 1}).planner(_ANY_SIZE).under_abi()
     problem, tensors = planner.problem, {each.name: each for each in planner.epilogue.tensors}
+    if problem.sparse:
+        raise GemmsmithError("hipBLASLt launches no sparse GEMM.")
     if problem.accumulator_type == I32 != problem.scalars:
         raise GemmsmithError("hipBLASLt passes a whole-number alpha with i8, and these take f32.")
     if "e" in tensors and tensors["e"].format != problem.out:
@@ -68,7 +71,9 @@ def require_exportable(request: Request) -> None:
         raise GemmsmithError("hipBLASLt's bias and alpha vector run along M.")
 
 
-def wanted_kernels(problem: LibraryProblem, compute_units: int) -> Iterator[Wanted]:
+def wanted_kernels(
+    problem: LibraryProblem, release: Release, compute_units: int
+) -> Iterator[Wanted]:
     """One tuned kernel can become two: with K split, and for sizes with too many tiles for that."""
     served: dict[Request, list[tuple[TunedSize, bool]]] = {}
     for size in problem.sizes:
@@ -77,20 +82,34 @@ def wanted_kernels(problem: LibraryProblem, compute_units: int) -> Iterator[Want
         if settings.tile is None:
             raise GemmsmithError(f"{kernel.folder} has no tile in its request. Tune again.")
         tiles = INTEGERS.tiles(size.m, size.n, size.batch, settings.tile)
-        asked = _STREAMED_WAYS if settings.stream_k else settings.split_k or 1
-        # amax has the host's counters to itself.
-        most = 1 if "amax" in dict(kernel.request.settings) else compute_units // tiles
-        request = _hosted(kernel.request, asked if most > 1 else 1)
-        was_hosted = (settings.abi or "").startswith("tensile")
-        is_same = was_hosted or (asked <= max(most, 1) and settings.reduction in (None, "fused"))
+        asked = STREAMED_WAYS if settings.stream_k else settings.split_k or 1
+        sharing = {"stream_k": True} if settings.stream_k else {"split_k": asked}
+        request = _hosted(kernel.request, release, sharing)
+        most = compute_units // (tiles % compute_units or compute_units)
+        if most < 2 or not _is_launchable(request):
+            request, most = _hosted(kernel.request, release, {"split_k": 1}), 1
+        was_hosted = (settings.abi or "").startswith("tensile") and _is_launchable(
+            _hosted(kernel.request, release, sharing)
+        )
+        fits = asked == 1 or (asked <= most and tiles < compute_units)
+        is_same = was_hosted or (fits and settings.reduction in (None, "fused"))
         served.setdefault(request, []).append((size, settings.stream_k or not is_same))
     for request, sizes in served.items():
         yield Wanted(request, tuple(size for size, _ in sizes), sum(other for _, other in sizes))
 
 
-def _hosted(request: Request, splits: int) -> Request:
+def _hosted(request: Request, release: Release, sharing: Mapping[str, object]) -> Request:
     kept = tuple(setting for setting in request.settings if setting[0] not in _SHARING)
-    return replace(request, settings=kept).with_settings({"abi": "tensile", "split_k": splits})
+    hosted = replace(request, settings=kept).with_settings(sharing)
+    return hosted.with_settings({"abi": f"tensile-{release.name}"})
+
+
+def _is_launchable(request: Request) -> bool:
+    try:
+        request.planner(_ANY_SIZE).under_abi()
+    except GemmsmithError:
+        return False
+    return True
 
 
 def named_uniquely(plan: Plan, assembly: str) -> tuple[str, str]:
@@ -110,13 +129,15 @@ def custom_solution(plan: Plan, name: str) -> dict[str, Any]:
     """For a logic file. Tensile takes the kernel's own configuration over this copy of it."""
     assert isinstance(plan.abi, TensileAbi)
     config = custom_config(plan, plan.abi.signature)
+    if "CustomKernel" in config:
+        config["CustomKernel"]["name"] = name
     return config | {
         "KernelLanguage": "Assembly",
         "CustomKernelName": name,
-        "MacroTile0": plan.tile[0],
-        "MacroTile1": plan.tile[1],
+        "MacroTile0": plan.tile[plan.abi.signature.exchanged],
+        "MacroTile1": plan.tile[not plan.abi.signature.exchanged],
         # Tensile reads this of any Stream-K solution, and derives it only from a matrix shape.
-        "MIWaveGroup": config.get("MatrixInstruction", [2, 2])[-2:],
+        "MIWaveGroup": config.get("MIWaveGroup", config.get("MatrixInstruction", [2, 2])[-2:]),
     }
 
 

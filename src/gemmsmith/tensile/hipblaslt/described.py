@@ -21,7 +21,9 @@ from gemmsmith.tensile.datatypes import PACKED_I8
 from gemmsmith.tensile.document import Node, as_node
 from gemmsmith.tensile.hipblaslt.foreign import Foreign, as_older_group, as_universal_group
 from gemmsmith.tensile.hipblaslt.names import config_in
+from gemmsmith.tensile.logic import read_solution
 from gemmsmith.tensile.problem import ProblemType, read_problem
+from gemmsmith.tensile.solutions import requested_by
 
 _AXES = (None, "m", "n", "m")
 _PROMISES = ("AssertFree0ElementMultiple", "AssertFree1ElementMultiple")
@@ -32,6 +34,9 @@ _OBSTACLES: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
     (lambda p: p.operation != "GEMM", "it is a tensor contraction"),
     (lambda p: p.sparse, "it takes a sparse operand's indices in Tensile's own order"),
     (lambda p: p.bias and p.gradient, "it writes a bias gradient"),
+    (lambda p: p.block_a or p.block_b, "it takes MX scales"),
+    (lambda p: p.swizzled_a or p.swizzled_b, "it takes a swizzled operand"),
+    (lambda p: p.gated or p.all_to_all or p.weight_groups, "it takes arguments of a later release"),
     (lambda p: p.stochastic, "it rounds by chance"),
     (lambda p: p.scales_before_rounding, "it scales an input before it rounds it"),
     (lambda p: p.strides_ab or p.strides_cd, "it takes a stride for the fastest index"),
@@ -103,6 +108,8 @@ def _described(arch: str, kernel: Kernel, config: Node) -> Foreign:
     target, given = find_target(arch), config.entries()
     format_of = partial(find_format, fnuz=Feature.FP8_FNUZ in target.features)
     problem = read_problem(config.need("ProblemType"))
+    if "CustomKernel" in given:
+        raise GemmsmithError("its host packs its arguments by their names")
     for applies, reason in _OBSTACLES:
         if applies(problem):
             raise GemmsmithError(reason)
@@ -185,11 +192,18 @@ def _tile(config: Node) -> tuple[int, int, int]:
         down = blocks_m * waves_m // along_m
         across = waves_m * waves_n // down
         tile = m * along_m * each_m * down, n * (blocks // along_m) * each_n * across
+    elif len(instruction) == 4 and "MIWaveTile" in given and "MIWaveGroup" in given:
+        tile = requested_by(read_solution(_shape(given)).values, 64).tile or ()
     elif not instruction and len(group) == 3 and len(own) == 2:
         tile = group[0] * own[0], group[1] * own[1]
     if len(tile) != 2 or not all(0 < extent <= 1024 for extent in tile):
         raise GemmsmithError("it gives no tile of up to 1,024 a side")
     return tile[0], tile[1], config.need("DepthU").integer(1, _LARGEST_EXTENT)
+
+
+def _shape(given: Mapping[str, Node]) -> dict[str, Node]:
+    keys = ("MatrixInstruction", "MIBlock", "MIWaveTile", "MIWaveGroup")
+    return {key: given[key] for key in keys if key in given}
 
 
 def _signature(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gemmsmith.gemm.abi.releases import Release
 from gemmsmith.isa.targets import Target
 from gemmsmith.tensile.architecture import schedule_for
 from gemmsmith.tensile.hipblaslt.custom import CustomKernel, gflops
@@ -10,7 +11,7 @@ from gemmsmith.tensile.problem import ProblemType
 
 
 def logic_files(
-    target: Target, compute_units: int | None, kernels: Sequence[CustomKernel]
+    target: Target, release: Release, compute_units: int | None, kernels: Sequence[CustomKernel]
 ) -> dict[str, str]:
     """By name, one for each problem type. Of two kernels for one size, the first is listed."""
     by_problem: dict[ProblemType, list[CustomKernel]] = {}
@@ -25,6 +26,6 @@ def logic_files(
                 rows.setdefault(key, Row(key, position, gflops(size)))
         solutions = [kernel.config for kernel in listed]
         files[f"{schedule_for(target).name}_{problem.name}_gemmsmith.yaml"] = logic_text(
-            target, problem, solutions, sorted(rows.values()), compute_units=compute_units
+            target, problem, solutions, sorted(rows.values()), release, compute_units=compute_units
         )
     return files

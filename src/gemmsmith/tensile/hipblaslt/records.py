@@ -1,27 +1,36 @@
 """A custom kernel in the MessagePack terms that hipBLASLt loads.
 
-The keys are those of `Serialization/` in TensileLite's host library, at 7d9fb683.
+The keys are those of `Serialization/` in TensileLite's host library. See `dialects`.
 """
 
-from typing import Any
+from collections.abc import Set
+from typing import Any, NamedTuple
 
 from gemmsmith.artifacts.library import TunedSize
-from gemmsmith.gemm.abi.stages import ACTIVATIONS
+from gemmsmith.gemm.abi.releases import EARLIEST, Release
 from gemmsmith.tensile.datatypes import DataType
 from gemmsmith.tensile.hipblaslt.custom import CustomKernel, gflops
+from gemmsmith.tensile.hipblaslt.dialects import DIALECTS
 from gemmsmith.tensile.problem import ProblemType
 
 Tree = dict[str, Any]
+
+
+class Loader(NamedTuple):
+    """The hipBLASLt that will read the records. It fails on a predicate or a name that it lacks."""
+
+    release: Release = EARLIEST
+    words: Set[str] = frozenset()
+    """The keys, predicates and activations in its own library, which it must know."""
+
 
 _TYPE_NAMES = {
     **{"S": "Float", "D": "Double", "H": "Half", "B": "BFloat16", "X": "XFloat32"},
     **{"I": "Int32", "I8": "Int8", "F8": "Float8", "B8": "BFloat8"},
     **{"F8B8": "Float8BFloat8", "B8F8": "BFloat8Float8"},
+    **{"F6": "Float6", "B6": "BFloat6", "F4": "Float4", "E8": "E8"},
 }
-_ACTIVATION_NAMES = {name: name.replace("_", "") for name in ACTIVATIONS} | {
-    "scaled_gelu": "geluscaling"
-}
-_TENSOR_D = 3
+_TENSORS = "ABCD"
 _TYPE_PREDICATES = {
     "HighPrecisionAccumulate": "highPrecisionAccumulate",
     "Activation": "activationType",
@@ -40,6 +49,13 @@ _TYPE_PREDICATES = {
     "SupportDeviceUserArguments": "supportDeviceUserArguments",
 }
 """Each compares a call with that key of the problem type."""
+_LATER_SWITCHES = {
+    "SwizzleTensorA": "swizzleTensorA",
+    "SwizzleTensorB": "swizzleTensorB",
+    "UseGateResidual": "useGateResidual",
+    "FusedGemmA2A": "fusedGemmA2A",
+}
+"""A host that has one must keep such calls from our kernels."""
 _SOLUTION_PREDICATES = {
     "OperationIdentifierEqual": "operationIdentifier",
     "BiasDataTypeWhiteList": "biasDataTypeWhiteList",
@@ -58,30 +74,41 @@ def _first_of(kind: str, *rows: tuple[Tree, Tree]) -> Tree:
     return {"type": kind, "rows": listed}
 
 
-def _name(kind: DataType, part: int | None = None) -> str:
-    """`part` picks A's or B's of a mixed type."""
-    letters = kind.letters
-    return _TYPE_NAMES[
-        letters[2 * part :][:2] if part is not None and len(letters) == 4 else letters
-    ]
+def _name(kind: DataType) -> str:
+    return _TYPE_NAMES[kind.letters] + "_fnuz" * (kind.kind == "FNUZ")
 
 
-def problem_record(problem: ProblemType) -> Tree:
+def _activation_name(name: str) -> str:
+    return "Geluscaling" if name == "scaled_gelu" else name.replace("_", "").capitalize()
+
+
+def _inputs(problem: ProblemType, release: Release) -> Tree:
+    """What is multiplied, and with what scales."""
+    if not release.has_mx:
+        return {"computeInputType": _name(problem.multiplied)}
+    keys: Tree = {"mxScaleFormat": 0}
+    for side in "AB":
+        keys[f"computeInputType{side}"] = _name(problem.multiplied_as(side.lower()))
+        keys[f"mxBlock{side}"], keys[f"mxType{side}"] = problem.block(side.lower()), "E8"
+    return keys
+
+
+def problem_record(problem: ProblemType, release: Release) -> Tree:
     a, b = "lik" if problem.transpose_a else "ilk", "jlk" if problem.transpose_b else "ljk"
     return {
         "operationIdentifier": f"Contraction_l_A{a}_B{b}_Cijk_Dijk",
         "transA": problem.transpose_a,
         "transB": problem.transpose_b,
-        "computeInputType": _name(problem.multiplied),
-        "aType": _name(problem.a, 0),
-        "bType": _name(problem.b, 1),
+        **_inputs(problem, release),
+        "aType": _name(problem.a.of("a")),
+        "bType": _name(problem.b.of("b")),
         "cType": _name(problem.dest),
         "dType": _name(problem.dest),
         "eType": _name(problem.e),
         "computeType": _name(problem.compute),
         "useBeta": True,
         "useBias": problem.bias,
-        "biasSrcWhiteList": [_TENSOR_D],
+        "biasSrcWhiteList": [_TENSORS.index(problem.bias_source)],
         "useE": problem.use_e,
         "useScaleAB": problem.scale_ab,
         "useScaleCD": problem.scale_cd,
@@ -104,10 +131,22 @@ def problem_record(problem: ProblemType) -> Tree:
     }
 
 
-def _type_predicates(problem: Tree) -> list[Tree]:
-    types = [problem[f"{each}Type"] for each in ("a", "b", "c", "d", "computeInput")]
-    others = (_is(kind, problem[key]) for kind, key in _TYPE_PREDICATES.items())
-    return [_is("TypesEqual", types), *others]
+def _type_predicates(problem: Tree, loader: Loader) -> list[Tree]:
+    types = [problem[f"{each}Type"] for each in "abcd"]
+    types += [name for key, name in problem.items() if key.startswith("computeInputType")]
+    tests = {kind: problem[key] for kind, key in _TYPE_PREDICATES.items()}
+    for kind, key in _LATER_SWITCHES.items():
+        if kind in loader.words or f"problemType.{key}" in loader.words:
+            tests[kind] = False
+    for side in "AB" if loader.release.has_mx else "":
+        tests[f"MXBlock{side}"] = problem[f"mxBlock{side}"]
+        if problem[f"mxBlock{side}"]:
+            tests[f"DataTypeMXS{side}"] = problem[f"mxType{side}"]
+            plain = {f"MXBlockFree{side}": 1, "MXScaleFormat": 0}
+            tests |= {kind: value for kind, value in plain.items() if kind in loader.words}
+    if "DataTypeE" in loader.words:
+        tests["DataTypeE"] = problem["eType"]
+    return [_is("TypesEqual", types), *(_is(kind, value) for kind, value in tests.items())]
 
 
 def _hardware(arch: str, compute_units: int | None) -> Tree:
@@ -119,7 +158,7 @@ def _hardware(arch: str, compute_units: int | None) -> Tree:
 def size_mapping(kernel: CustomKernel) -> Tree:
     config, record = kernel.config, kernel.record
     assert record.tensile is not None
-    streamed = record.tensile.stream_k
+    streamed, scalar_bytes = record.tensile.stream_k, record.problem.scalars.bits // 8
     return {
         "waveNum": record.threads // config["WavefrontSize"],
         "workGroup": config["WorkGroup"],
@@ -139,8 +178,8 @@ def size_mapping(kernel: CustomKernel) -> Tree:
         "sourceKernel": False,
         # The host's numbers for a buffer of Stream-K's partial tiles, and for MultipleBuffer.
         "globalAccumulation": 4 if streamed else 2,
-        "workspaceSizePerElemC": record.problem.scalars.bits // 8,
-        "workspaceSizePerElemBias": 0,
+        "workspaceSizePerElemC": scalar_bytes,
+        "workspaceSizePerElemBias": scalar_bytes * _sums_d(kernel),
         "activationFused": True,
         "CustomKernelName": kernel.name,
         "workGroupMappingXCC": 1,
@@ -150,13 +189,40 @@ def size_mapping(kernel: CustomKernel) -> Tree:
     }
 
 
-def _solution(kernel: CustomKernel, index: int, hardware: Tree, more: list[Tree]) -> Tree:
-    problem, support = problem_record(kernel.problem), kernel.config["InternalSupportParams"]
+def _solution(kernel: CustomKernel, loader: Loader, index: int, more: list[Tree]) -> Tree:
+    solution = _common(kernel, loader, index, more)
+    release, config = loader.release, kernel.config
+    for name, value in DIALECTS[release.name].idle.items():
+        part, key = name.split(".")
+        solution[part][key] = value
+    if release is not EARLIEST:
+        needs = bool(kernel.record.tensile and kernel.record.tensile.slot_bytes) or _sums_d(kernel)
+        solution["taskPredicate"] = {"type": "WorkspaceCheck" if needs else "TruePred"}
+        solution["sizeMapping"]["WaveGroup"] = config["MIWaveGroup"]
+    if release.packs_by_name:
+        solution["customKernel"] = config["CustomKernel"] | {"generated": False}
+        solution["sizeMapping"]["WavefrontSize"] = config["WavefrontSize"]
+    return solution
+
+
+def _sums_d(kernel: CustomKernel) -> bool:
+    return kernel.record.takes("bias_terms")
+
+
+def _common(kernel: CustomKernel, loader: Loader, index: int, more: list[Tree]) -> Tree:
+    problem = problem_record(kernel.problem, loader.release)
+    support, hardware = kernel.config["InternalSupportParams"], _hardware(kernel.record.arch, None)
     predicates = [_is(kind, problem[key]) for kind, key in _SOLUTION_PREDICATES.items()]
     if choices := kernel.record.epilogue.activations:
-        names = [_ACTIVATION_NAMES[choice.name].capitalize() for choice in choices]
-        predicates.append(_is("ActivationEnumWhiteList", names))
-    predicates += [*_type_predicates(problem), _is("KernelLanguageCompatible", "Assembly"), *more]
+        # Within 7, each build has a few more.
+        sure = (EARLIEST if loader.release.stream_words == "moving" else loader.release).activations
+        names = {choice.name: _activation_name(choice.name) for choice in choices}
+        known = [theirs for ours, theirs in names.items() if ours in sure or theirs in loader.words]
+        predicates.append(_is("ActivationEnumWhiteList", known))
+    if (multiple := kernel.record.multiples.k) > 1:
+        predicates.append(_is("BoundSizeMultiple", multiple) | {"index": -1})
+    predicates += _type_predicates(problem, loader)
+    predicates += [_is("KernelLanguageCompatible", "Assembly"), *more]
     return {
         "name": kernel.name,
         "kernelName": kernel.name,
@@ -179,21 +245,28 @@ def _solution(kernel: CustomKernel, index: int, hardware: Tree, more: list[Tree]
     }
 
 
-def _workspace_check(kernel: CustomKernel, size: TunedSize, compute_units: int) -> Tree:
-    """The host has none for Stream-K. Its check for two parts of K can stand for any bytes."""
+def _workspace_checks(kernel: CustomKernel, size: TunedSize, compute_units: int) -> list[Tree]:
+    """6.4 has none for Stream-K. Its check for two parts of K can stand for any bytes."""
     assert kernel.record.tensile is not None
+    if _sums_d(kernel):
+        return [{"type": "WorkspaceCheck", "index": 0, "value": [0, 0, 1]}]
+    if not kernel.config["StreamK"]:
+        return []
     needed = compute_units * kernel.record.tensile.slot_bytes
     each = -(-needed // (2 * size.m * size.n * size.batch))
-    return {"type": "WorkspaceCheck", "index": 0, "value": [each, 0, 2]}
+    return [{"type": "WorkspaceCheck", "index": 0, "value": [each, 0, 2]}]
 
 
-def kernel_library(kernel: CustomKernel, first_index: int, compute_units: int) -> Tree:
+def kernel_library(
+    kernel: CustomKernel, loader: Loader, first_index: int, compute_units: int
+) -> Tree:
     """Its solutions, and a table that picks them for exactly the sizes it was tuned for."""
-    hardware, solutions, table = _hardware(kernel.record.arch, None), list[Tree](), []
+    solutions, table = list[Tree](), []
     for size in sorted(kernel.sizes, key=lambda each: (each.m, each.n, each.batch, each.k)):
-        checks = [_workspace_check(kernel, size, compute_units)] if kernel.config["StreamK"] else []
+        is_earliest = loader.release is EARLIEST
+        checks = _workspace_checks(kernel, size, compute_units) if is_earliest else []
         if checks or not solutions:
-            solutions.append(_solution(kernel, first_index + len(solutions), hardware, checks))
+            solutions.append(_solution(kernel, loader, first_index + len(solutions), checks))
         key = [size.m, size.n, size.batch, size.k]
         table.append({"key": key, "index": solutions[-1]["index"], "speed": gflops(size)})
     matching = {
@@ -207,14 +280,14 @@ def kernel_library(kernel: CustomKernel, first_index: int, compute_units: int) -
 
 
 def hardware_row(
-    arch: str, compute_units: int | None, leaves: list[tuple[CustomKernel, Tree]]
+    arch: str, compute_units: int | None, loader: Loader, leaves: list[tuple[CustomKernel, Tree]]
 ) -> Tree:
     """For the top of a library's tree. A call that finds nothing in it goes on to the next row."""
     by_operation: dict[str, list[tuple[Tree, Tree]]] = {}
     for kernel, leaf in leaves:
-        problem = problem_record(kernel.problem)
+        problem = problem_record(kernel.problem, loader.release)
         rows = by_operation.setdefault(problem["operationIdentifier"], [])
-        rows.append((_is("And", _type_predicates(problem)), leaf))
+        rows.append((_is("And", _type_predicates(problem, loader)), leaf))
     operations = {
         name: _first_of("Problem", ({"type": "TruePred"}, _first_of("Problem", *rows)))
         for name, rows in by_operation.items()

@@ -1,34 +1,30 @@
 """An installed hipBLASLt's library folder, and a copy of it with custom kernels merged in."""
 
+import io
 import re
 import shutil
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import msgpack
 
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.files import read_bytes
+from gemmsmith.gemm.abi.releases import EARLIEST, RELEASES
 from gemmsmith.gemm.abi.tensile import TensileAbi
 from gemmsmith.tensile.hipblaslt.custom import CustomKernel
-from gemmsmith.tensile.hipblaslt.records import (
-    Tree,
-    hardware_row,
-    kernel_library,
-    problem_record,
-    size_mapping,
-)
+from gemmsmith.tensile.hipblaslt.dialects import PARTS, SIGNS_OUTSIDE_PARTS, release_of
+from gemmsmith.tensile.hipblaslt.records import Loader, Tree, hardware_row, kernel_library
 
 LARGEST_FILE = 1 << 30
-RELEASE = "hipBLASLt 0.11.0 of October 2024 (commit 7d9fb683, Tensile 4.33.0)"
 _LAST_INDEX = (1 << 31) - 1
-_LATER_FILES = ("*_Mapping.dat", "*.dat.zlib")
-_NEWEST_KEYS = ("streamK", "workGroupMappingXCCGroup")
-"""Of `sizeMapping`, from September 2024. A loader with both knows every predicate that we write."""
+_COMPRESSED = ".zlib"
 _NEWEST_WORD = "Hipblaslt_all"
-"""An `activationType`, which came later still. A loader fails on a word that it lacks."""
+_SWIZZLED = "mxScaleFormat 1"
+"""Among a library's words, if one of its kernels takes MX scales that the caller has swizzled."""
 
 
 @dataclass(frozen=True)
@@ -36,58 +32,90 @@ class Stock:
     folder: Path
     masters: tuple[Path, ...]
     """The files that hipBLASLt would open first, relative to the folder."""
+    mappings: tuple[Path, ...]
+    """Likewise, those that say which file holds the solutions from each index on."""
     next_index: int
-    keys: dict[str, frozenset[str]]
-    """That its solutions have in `problemType` and in `sizeMapping`."""
-    has_newest_word: bool
+    loader: Loader
+
+    @property
+    def confuses_scales(self) -> bool:
+        """Its callers swizzle MX scales, and its host cannot keep them from a kernel of ours."""
+        return _SWIZZLED in self.loader.words and "MXScaleFormat" not in self.loader.words
 
 
 def open_stock(folder: Path, arch: str) -> Stock:
     inner = folder / arch if (folder / arch).is_dir() else folder
-    for pattern in _LATER_FILES:
-        for path in inner.glob(pattern):
-            raise _other_release(folder, f"it has {path.name}")
     names = (f"TensileLibrary_lazy_{arch}.dat", f"TensileLibrary_{arch}.dat", "TensileLibrary.dat")
-    masters = tuple(inner / name for name in names if (inner / name).is_file())
-    if not masters:
+    if not (masters := _present(inner, *names)):
         raise GemmsmithError(
             f"{folder} has neither {names[0]} nor {names[-1]}. Give the folder hipblaslt/library "
             f"from beside libhipblaslt.so, of a build for {arch}."
         )
-    last, has_newest_word = -1, False
-    keys: dict[str, set[str]] = {"problemType": set(), "sizeMapping": set()}
-    for path in sorted(inner.glob("TensileLibrary*.dat")):
-        if re.findall(r"gfx\w+", path.stem)[-1:] in ([], [arch]):
+    last, keys, words = -1, set[str](), set[str]()
+    for path in sorted(inner.glob("TensileLibrary*.dat*")):
+        if re.findall(r"gfx[0-9a-f]+", path.name)[-1:] in ([], [arch]) and _is_library(path):
             with _reading(path):
                 for solution in _solutions(path):
                     last = max(last, int(solution["index"]))
                     # Those of an earlier merge say nothing of the release.
-                    if str(solution.get("kernelName")).startswith(TensileAbi.prefix):
-                        continue
-                    kind = solution.get("problemType", {}).get("activationType")
-                    has_newest_word |= kind == _NEWEST_WORD
-                    for part, seen in keys.items():
-                        seen.update(solution.get(part, ()))
+                    if not str(solution.get("kernelName")).startswith(TensileAbi.prefix):
+                        _note(solution, keys, words)
+    mappings = _present(
+        inner, *(f"TensileLiteLibrary_lazy{own}_Mapping.dat" for own in ("", f"_{arch}"))
+    )
+    last = max([last, *map(_last_mapped, mappings)])
     for path in masters:
         _master(path)
-    relative = tuple(path.relative_to(folder) for path in masters)
-    if not has_newest_word and (lacking := set(_NEWEST_KEYS) - keys["sizeMapping"]):
-        raise _earlier_release(folder, f"its solutions lack sizeMapping.{min(lacking)}")
-    frozen = {part: frozenset(seen) for part, seen in keys.items()}
-    return Stock(folder, relative, last + 1, frozen, has_newest_word)
+    try:
+        release = release_of(keys, words)
+    except GemmsmithError as sign:
+        raise _unknown_release(folder, str(sign)) from None
+    relative = (tuple(path.relative_to(folder) for path in each) for each in (masters, mappings))
+    return Stock(folder, next(relative), next(relative), last + 1, Loader(release, keys | words))
 
 
-def _earlier_release(folder: Path, sign: str) -> GemmsmithError:
-    return GemmsmithError(
-        f"{folder} is from an earlier hipBLASLt, such as that of ROCm 6.2 or 6.3: {sign}. It could "
-        f"not load the merged copy, which has the format of {RELEASE}. Merge into that release."
+def _present(folder: Path, *names: str) -> list[Path]:
+    paths = (folder / (name + ending) for name in names for ending in ("", _COMPRESSED))
+    return list(filter(Path.is_file, paths))
+
+
+def _is_library(path: Path) -> bool:
+    return path.name.removesuffix(_COMPRESSED).endswith(".dat")
+
+
+def _note(solution: Tree, keys: set[str], words: set[str]) -> None:
+    keys.update(f"{part}.{key}" for part in PARTS for key in solution.get(part, ()))
+    keys.update(key for key in SIGNS_OUTSIDE_PARTS if key in solution)
+    problem, predicate = solution.get("problemType", {}), solution.get("problemPredicate", {})
+    words |= {str(problem.get("activationType")), f"mxScaleFormat {problem.get('mxScaleFormat')}"}
+    for each in predicate["value"] if predicate.get("type") == "And" else ():
+        words.add(each["type"])
+        if each["type"] == "ActivationEnumWhiteList":
+            words.update(each["value"])
+
+
+def _last_mapped(mapping: Path) -> int:
+    """A mapping may serve every architecture, and its last file then be another's."""
+    with _reading(mapping):
+        files = _unpacked(mapping)
+        first = max(files, key=int, default=-1)
+        last = int(first)
+        for path in _present(mapping.parent, f"{Path(files.get(first, '')).name}.dat"):
+            last = max([last, *(int(solution["index"]) for solution in _solutions(path))])
+    return last
+
+
+def _unknown_release(folder: Path, sign: str) -> GemmsmithError:
+    """The shared object beside a library's folder has its version in its name."""
+    beside = (
+        path.name
+        for above in folder.resolve().parents[:3]
+        for path in above.glob("libhipblaslt.so.*.*")
     )
-
-
-def _other_release(folder: Path, sign: str) -> GemmsmithError:
+    name = next(beside, None)
     return GemmsmithError(
-        f"{folder} is from a later hipBLASLt: {sign}. gemmsmith writes the format of {RELEASE}. "
-        "Tune with --set split_k=1, leave out --merge, and build hipBLASLt with the logic files."
+        f"{folder}{f', of {name},' if name else ''} is from {sign}. It might not load a merged "
+        f"copy. The releases that gemmsmith knows are {', '.join(RELEASES)}."
     )
 
 
@@ -99,7 +127,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise GemmsmithError(f"cannot read {path}: {error.strerror or error}.") from error
     except (
         *(ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError),
-        msgpack.UnpackException,
+        *(msgpack.UnpackException, zlib.error),
     ) as error:
         raise GemmsmithError(
             f"{path} is not a TensileLite library in MessagePack ({type(error).__name__}). "
@@ -107,11 +135,35 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    too_large = GemmsmithError(f"{path} is not a file of up to {LARGEST_FILE:,} bytes.")
+    if not path.is_file() or path.stat().st_size > LARGEST_FILE:
+        raise too_large
+    with path.open("rb") as file:
+        if path.suffix != _COMPRESSED:
+            yield file
+            return
+        inflater = zlib.decompressobj()
+        content = inflater.decompress(file.read(), LARGEST_FILE)
+        if inflater.unconsumed_tail:
+            raise too_large
+        yield io.BytesIO(content)
+
+
+def _unpacked(path: Path) -> Any:
+    with _opened(path) as file:
+        return msgpack.unpackb(file.read(), strict_map_key=False)
+
+
+def _write(path: Path, tree: object) -> None:
+    packed = msgpack.packb(tree)
+    path.write_bytes(zlib.compress(packed) if path.suffix == _COMPRESSED else packed)
+
+
 def _solutions(path: Path) -> Iterator[Tree]:
     """One at a time: a shipped library has a hundred thousand."""
-    if not path.is_file() or path.stat().st_size > LARGEST_FILE:
-        raise GemmsmithError(f"{path} is not a file of up to {LARGEST_FILE:,} bytes.")
-    with path.open("rb") as file:
+    with _opened(path) as file:
         stream = msgpack.Unpacker(file, strict_map_key=False, max_buffer_size=LARGEST_FILE)
         for _ in range(stream.read_map_header()):
             if stream.unpack() == "solutions":
@@ -123,7 +175,7 @@ def _solutions(path: Path) -> Iterator[Tree]:
 
 def _master(path: Path) -> Tree:
     with _reading(path):
-        master: Tree = msgpack.unpackb(read_bytes(path, LARGEST_FILE), strict_map_key=False)
+        master: Tree = _unpacked(path)
         library = master["library"]
         if library["type"] != "Hardware":
             rows = [{"predicate": {"type": "TruePred"}, "library": library}]
@@ -144,18 +196,14 @@ def write_merged(
 
     Each kernel has a code object of its own, so that a program loads only those it runs.
     """
-    first = kernels[0]
-    known = {"problemType": problem_record(first.problem), "sizeMapping": size_mapping(first)}
-    for part, keys in stock.keys.items():
-        if unknown := sorted(map(str, keys - known[part].keys())):
-            raise _other_release(stock.folder, f"its solutions have {part}.{unknown[0]}")
-    if not stock.has_newest_word and any(
-        problem_record(kernel.problem)["activationType"] == _NEWEST_WORD for kernel in kernels
-    ):
-        raise _earlier_release(stock.folder, f"no solution has the activation {_NEWEST_WORD}")
+    first, loader = kernels[0], stock.loader
+    is_hosted = any(kernel.problem.activations == _NEWEST_WORD.lower() for kernel in kernels)
+    if is_hosted and loader.release is EARLIEST and _NEWEST_WORD not in loader.words:
+        sign = f"an earlier hipBLASLt than 6.4: no solution has the activation {_NEWEST_WORD}"
+        raise _unknown_release(stock.folder, sign)
     libraries, index = [], stock.next_index
     for kernel in kernels:
-        libraries.append(kernel_library(kernel, index, compute_units))
+        libraries.append(kernel_library(kernel, loader, index, compute_units))
         index += len(libraries[-1]["solutions"])
     if index > _LAST_INDEX:
         raise GemmsmithError(f"{stock.folder} leaves no solution index free below 2^31.")
@@ -169,14 +217,21 @@ def write_merged(
         master, leaves = _master(stock.folder / relative), []
         for stem, kernel, library in zip(stems, kernels, libraries, strict=True):
             if "_lazy_" in relative.name:
-                (folder / f"{stem}.dat").write_bytes(msgpack.packb(library))
+                _write(folder / f"{stem}.dat", library)
                 leaves.append((kernel, {"type": "Placeholder", "value": stem}))
             else:
                 master["solutions"] += library["solutions"]
                 leaves.append((kernel, library["library"]))
-        row = hardware_row(first.record.arch, compute_units if only_that_many else None, leaves)
+        units = compute_units if only_that_many else None
+        row = hardware_row(first.record.arch, units, loader, leaves)
         master["library"]["rows"].insert(0, row)
-        (copy / relative).write_bytes(msgpack.packb(master))
+        _write(copy / relative, master)
+    firsts = [library["solutions"][0]["index"] for library in libraries]
+    for relative in stock.mappings:
+        _write(
+            copy / relative,
+            _unpacked(stock.folder / relative) | dict(zip(firsts, stems, strict=True)),
+        )
 
 
 def _copy(source: Path, copy: Path) -> None:

@@ -51,7 +51,7 @@ class RowScalesFeed(Feed):
         return self.copies * self.loads.size + len(self.rows)
 
     def bind(self, strip: Strip) -> Stream:
-        return _RowScalesStream(self, strip)
+        return RowScalesStream(self, strip)
 
 
 SideFeed = PackedFeed | RowScalesFeed | PanelScalesFeed
@@ -89,7 +89,7 @@ def mx_scale_needs(share: Share, groups: Column) -> tuple[Column, Column]:
     return np.ceil(4 * words / WIDEST_ACCESS), copies * words
 
 
-class _RowScalesStream(Stream):
+class RowScalesStream(Stream):
     def __init__(self, feed: RowScalesFeed, elements: Strip) -> None:
         k, operand, block = elements.k, feed.operand, feed.scales
         if (given := elements.tile.scales) is None:
@@ -142,7 +142,7 @@ class _RowScalesStream(Stream):
         row, along_k = self._items[piece]
         pieces = len(self._items)
         with self._loads.place(block, piece, self.feed.rows.index(row), pieces) as place:
-            into = self.registers(block.number).part(piece)
+            into = self._copies[block.number % self.period].part(piece)
             (place + self._bytes(along_k)).load(self.feed.width, into=into)
 
     def registers(self, block: int) -> Value:

@@ -6,7 +6,8 @@ from functools import cached_property
 from gemmsmith.index.layout import Layout
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.forecast import Share, block_registers, step_registers
-from gemmsmith.lang.tile.feed.packed import PackedFeed, sparse_indices
+from gemmsmith.lang.tile.feed.indices import indices_feed
+from gemmsmith.lang.tile.feed.scales import SideFeed
 from gemmsmith.lang.tile.mac.base import Accumulators, Mac, MacNeeds, Step
 from gemmsmith.lang.tile.tiling import Atom, FragmentLayout, K, Tiling
 from gemmsmith.lang.values import Value
@@ -26,8 +27,8 @@ class ExpandingMac(Mac):
         inputs = FragmentLayout(dense.format, lanes, elements), b
         return replace(self.inner.atom, inputs=inputs)
 
-    def packed_feeds(self, tiling: Tiling) -> tuple[PackedFeed, ...]:
-        return (sparse_indices(tiling.a, tiling.a.fragment),)
+    def packed_feeds(self, tiling: Tiling) -> tuple[SideFeed, ...]:
+        return (indices_feed(tiling.a, tiling.a.fragment),)
 
     def registers(self, tiling: Tiling) -> int:
         return self.inner.registers(tiling) + 2 * int(step_registers(tiling.a)) + 8

@@ -14,7 +14,7 @@ from gemmsmith.isa.matrix import MatrixOp
 from gemmsmith.isa.targets import Feature
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.forecast import Share
-from gemmsmith.lang.tile.feed.packed import sparse_indices
+from gemmsmith.lang.tile.feed.indices import indices_feed
 from gemmsmith.lang.tile.feed.scale_panels import together
 from gemmsmith.lang.tile.feed.scales import SideFeed, byte_position, mx_scale_needs, scales_feed
 from gemmsmith.lang.tile.mac.base import Accumulators, Mac, MacNeeds, Step, clear
@@ -87,7 +87,7 @@ class MatrixMac(Mac):
             if self.op.indices_in_order:
                 lanes = Layout.of((self.op.rows, ROW, 1), (self._groups, K, count))
                 fragment = FragmentLayout(fragment.format, lanes, Layout.of((count, K, 1)))
-            return (sparse_indices(tiling.a, fragment),)
+            return (indices_feed(tiling.a, fragment),)
         return tuple(map(self._scales, tiling.operands)) if self.op.scales_per_lane else ()
 
     def forecast(self, a: Share, b: Share) -> MacNeeds:
