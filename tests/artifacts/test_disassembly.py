@@ -91,3 +91,9 @@ def test_options_that_cannot_be_honoured_are_refused(tmp_path):
         assembly_from(tmp_path / "k.co", output="lib.so")
     with pytest.raises(GemmsmithError, match="is assembly"):
         assembly_from(tmp_path / "k.s", name="test")
+
+
+def test_vector_registers_past_the_accumulators_offset_take_no_more_room():
+    data = snippets.code_object("gfx942", "v_mov_b32 v89, 0", next_free_vgpr=96, accum_offset=64)
+    result = api.opt(source=text_of(data))
+    assert ".amdhsa_next_free_vgpr 96" in result.assembly and result.warnings == []

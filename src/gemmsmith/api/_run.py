@@ -36,11 +36,13 @@ def run(
     trace: emu.Trace | None = None,
     limits: emu.Limits | None = None,
     seed: int | None = None,
+    lockstep: bool = False,
 ) -> RunResult:
     """Run a kernel folder, assembly or compiled file, and save the buffers that `launch` names.
 
     Without `check`, only faults that stop execution are reported. A run that stops early saves
-    nothing. `seed` asks for a random order of waves and workgroups.
+    nothing. `seed` asks for a random order of waves and workgroups, and `lockstep` keeps waves
+    that take different paths at one pace, on which a kernel with races may rely.
     """
     limits = limits or emu.Limits()
     if isinstance(launch, emu.Launch):
@@ -57,6 +59,7 @@ def run(
         limits=limits,
         seed=seed,
         trace=trace,
+        lockstep=lockstep,
     )
     return RunResult(
         file=code.name,

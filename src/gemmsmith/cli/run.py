@@ -33,6 +33,13 @@ def run(
         int | None, typer.Option(help="The wave of the workgroup to trace, if not the first.")
     ] = None,
     seed: common.Seed = None,
+    lockstep: Annotated[
+        bool,
+        typer.Option(
+            "--lockstep",
+            help="Keep waves at one pace, for a kernel whose races a GPU's timing hides.",
+        ),
+    ] = False,
     max_steps: common.MaxSteps = None,
     max_memory: common.MaxMemory = None,
     max_waves: common.MaxWaves = None,
@@ -63,6 +70,7 @@ def run(
             trace=Trace(show, chosen or (0, 0, 0), wave or 0) if trace else None,
             limits=common.limits(max_steps, max_memory, max_waves),
             seed=seed,
+            lockstep=lockstep,
         )
     verb = "Ran" if result.completed else "Stopped"
     saved = ", ".join(map(str, result.saved)) or "nothing"

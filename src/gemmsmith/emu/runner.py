@@ -45,18 +45,20 @@ def run(
     trace: Trace | None = None,
     observer: Observer | None = None,
     strict: bool = True,
+    lockstep: bool = False,
 ) -> Outcome:
     """Run a launch, or only some of its workgroups (each with the rest of its cluster).
 
-    Without `check`, only faults that stop execution are reported. Waves run in step unless a
-    `seed` asks for a random order of waves and workgroups. Unless `strict`, a load may race with a
-    store of its own workgroup if nothing uses its value, and workgroups may store the same value
-    with the same instruction.
+    Without `check`, only faults that stop execution are reported. Where waves part, those at the
+    lowest address run first, unless `lockstep` keeps them all at one pace or a `seed` asks for a
+    random order of waves and workgroups. Unless `strict`, a load may race with a store of its own
+    workgroup if nothing uses its value, and workgroups may store the same value with the same
+    instruction.
     """
     replicas = None if strict else Replicas()
 
     def once(watch: Watch | None) -> Outcome:
-        shared = Run(check, limits, seed, observed=watch is not None)
+        shared = Run(check, limits, seed, observed=watch is not None, lockstep=lockstep)
         memory = Vram(shared, replicas)
         dispatch = Dispatch(shared, memory, code, launch, workgroups, "")
         if trace:

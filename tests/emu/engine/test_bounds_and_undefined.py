@@ -46,7 +46,12 @@ def test_a_prefetch_is_never_out_of_bounds():
 @pytest.mark.parametrize(
     ("arch", "inside", "outside"),
     [
-        ("gfx942", "v_mov_b32 v63, 0", "v_mov_b32 v64, 0"),
+        ("gfx942", "v_mov_b32 v95, 0", "v_mov_b32 v96, 0"),
+        (
+            "gfx942",
+            "v_accvgpr_write_b32 a0, 0\nv_mov_b32 v63, 0",
+            "v_accvgpr_write_b32 a0, 0\nv_mov_b32 v64, 0",
+        ),
         ("gfx942", "v_accvgpr_write_b32 a31, 0", "v_accvgpr_write_b32 a32, 0"),
         ("gfx942", "s_mov_b32 s63, 0", "s_mov_b32 s80, 0"),
         ("gfx1100", "v_mov_b32 v63, 0", "v_mov_b32 v64, 0"),
@@ -174,3 +179,17 @@ def test_faults_with_one_cause_make_one_finding(access, lds, words):
     ran = run(build("gfx942", "\n".join(map(access.format, offsets)), lds=lds), 256)
     assert len(ran.outcome.findings) == 1
     assert words in ran.message
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("v_mov_b32 v20, 1\nv_mov_b32 v21, v20\nv_accvgpr_write_b32 a0, 1", None),
+        ("v_mov_b32 v20, 1\nv_accvgpr_write_b32 a4, 1", "uses a4, which the kernel also uses"),
+        ("v_accvgpr_write_b32 a4, 1\nv_mov_b32 v20, 1", "uses v20, which the kernel also uses"),
+        ("v_mov_b32 v32, 1", "uses v32, but"),
+    ],
+)
+def test_an_accumulator_serves_as_a_vector_register_but_not_as_both(body, words):
+    ran = run(build("gfx942", body, next_free_vgpr=32, accum_offset=16))
+    assert words in ran.message if words else ran.kinds == []

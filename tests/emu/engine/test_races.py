@@ -571,3 +571,112 @@ def test_a_load_of_data_just_before_a_polling_loop_is_checked():
 def test_emptying_the_scalar_cache_does_nothing_for_a_vector_load():
     ran = run(hand_over("gfx942", invalidate="s_dcache_inv"), 512, 512, 4, waves=2, groups=2)
     assert "buffer_inv sc1" in ran.message
+
+
+@pytest.mark.parametrize(("distance", "expected"), [(32, ["global-race"]), (64, [])])
+def test_a_load_of_the_bytes_beside_it_leaves_an_old_copy_too(distance, expected):
+    body = f"""
+        v_mov_b32 v2, 0
+        s_mov_b32 exec_lo, 3
+        s_cmp_eq_u32 s3, 0
+        s_cbranch_scc0 reader
+        global_store_dword v1, v0, s[8:9] offset:{distance}
+        WAIT
+        BARRIER
+        s_endpgm
+        reader:
+        global_load_dword v3, v2, s[8:9]
+        WAIT
+        BARRIER
+        global_load_dword v3, v2, s[8:9]
+        global_load_dword v4, v2, s[8:9] offset:{distance}
+    """
+    assert kinds_in_any_order(build("gfx1100", body), 256, waves=2) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "between", "modifier", "mend"),
+    [
+        ("", "", "", "a wait must cover"),
+        ("", "", "glc", "a wait must cover"),
+        ("", "WAIT", "", None),
+        ("s_load_dword s5, s[8:9], 60", "WAIT", "", "s_dcache_inv"),
+        ("s_load_dword s5, s[8:9], 60\nWAIT\ns_dcache_inv", "WAIT", "", "s_dcache_inv"),
+        ("s_load_dword s5, s[8:9], 64", "WAIT", "", None),
+        ("s_load_dword s5, s[8:9], 60", "WAIT\ns_dcache_inv\nWAIT", "", None),
+        ("s_load_dword s5, s[8:9], 60", "WAIT", "glc", None),
+        ("global_load_dword v3, v1, s[8:9]", "WAIT", "", None),
+    ],
+)
+@pytest.mark.parametrize("waves", [1, 2])
+def test_a_scalar_load_of_what_the_workgroup_stored(before, between, modifier, mend, waves):
+    body = f"""
+        {before}
+        WAIT
+        BARRIER
+        s_cmp_eq_u32 s3, 0
+        s_cbranch_scc0 stored
+        s_mov_b64 exec, 3
+        global_store_dword v1, v0, s[8:9]
+        stored:
+        {between.partition("WAIT")[1]}
+        BARRIER
+        {between.partition("WAIT")[2]}
+        s_cmp_eq_u32 s3, {waves - 1}
+        s_cbranch_scc0 done
+        s_load_dword s6, s[8:9], 0 {modifier}
+        s_load_dword s7, s[8:9], 4 {modifier}
+        done:
+    """
+    ran = run(build("gfx942", body), 512, waves=waves)
+    assert ran.kinds == ["global-race"] * bool(mend)
+    assert all(mend in each.message for each in ran.outcome.findings)
+
+
+@pytest.mark.parametrize(
+    ("atomic", "expected"),
+    [("v2, v3, s[12:13]", ["global-race"]), ("v5, v2, v3, s[12:13] sc0", [])],
+)
+def test_only_an_atomic_that_returns_a_value_tells_its_wave_anything(atomic, expected):
+    body = f"""
+        v_mov_b32 v2, 0
+        v_mov_b32 v3, 1
+        s_cmp_eq_u32 s2, 0
+        s_cbranch_scc0 count
+        global_store_dword v1, v0, s[8:9] sc1
+        WAIT
+        count:
+        s_mov_b64 exec, 1
+        global_atomic_add {atomic}
+        WAIT
+        s_cmp_eq_u32 s2, 0
+        s_cbranch_scc1 done
+        global_load_dword v6, v1, s[8:9] sc1
+        done:
+    """
+    # Workgroup 0 ends before the other starts.
+    limits = emu.Limits(resident=1)
+    assert run(build("gfx942", body), 256, 4, 4, groups=2, limits=limits).kinds == expected
+
+
+def test_lockstep_gives_the_result_that_a_race_has_when_waves_keep_pace():
+    body = """
+        v_mov_b32 v2, 0
+        ds_write_b32 v2, v2
+        WAIT
+        BARRIER
+        s_cmp_eq_u32 s3, 0
+        s_cbranch_scc0 early
+        .fill 40, 4, 0xbf800000
+        v_mov_b32 v3, 7
+        ds_write_b32 v2, v3
+        s_endpgm
+        early:
+        ds_read_b32 v3, v2
+        WAIT
+        global_store_dword v2, v3, s[8:9]
+    """
+    code = build("gfx942", body, lds=4)
+    for lockstep, value in ((False, 7), (True, 0)):
+        assert run(code, 4, waves=2, check=False, lockstep=lockstep).result()[0] == value
+        assert run(code, 4, waves=2, lockstep=lockstep).kinds == ["lds-race"]

@@ -1,14 +1,16 @@
 """A kernel descriptor as `.amdhsa_` directives. The bits are LLVM's `AMDHSAKernelDescriptor.h`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from gemmsmith.emu import CodeObject, Kernel
+from gemmsmith.emu.decode import File
 from gemmsmith.emu.loading.kernel import DESCRIPTOR
 from gemmsmith.emu.machine import Machine
 
 _LDS, _SCRATCH, _ARGUMENTS, _ENTRY, _RSRC3, _RSRC1, _RSRC2, _PROPERTIES, _PRELOAD = range(9)
 _SCALAR_COUNT = 15 << 6  # in RSRC1
+_ACCUM_OFFSET = 63  # in RSRC3
 _GFX9_SCALARS, _GFX9_RESERVED = 102, 6  # VCC and others come out of what is allocated
 
 
@@ -84,11 +86,12 @@ def settings(code: CodeObject, kernel: Kernel) -> list[int]:
     words = _words(code, kernel)
     words[_ENTRY] = 0
     words[_RSRC1] &= ~_SCALAR_COUNT
+    words[_RSRC3] &= ~_ACCUM_OFFSET if code.machine.accumulators == "unified" else -1
     return words
 
 
-def directives(code: CodeObject, kernel: Kernel, scalars: int) -> dict[str, int]:
-    """`scalars` is how many the code names. The descriptor may have no count of those."""
+def directives(code: CodeObject, kernel: Kernel, used: Mapping[File, int]) -> dict[str, int]:
+    """`used` counts the registers that the code names, of which a descriptor may say too little."""
     machine, words = code.machine, _words(code, kernel)
     found = {}
     for field in _FIELDS:
@@ -98,13 +101,15 @@ def directives(code: CodeObject, kernel: Kernel, scalars: int) -> dict[str, int]
     granule = machine.register_granule * 64 // kernel.wave_size
     found["next_free_vgpr"] = granule * ((words[_RSRC1] & 63) + 1)
     if machine.accumulators == "unified":
-        found["accum_offset"] = 4 * ((words[_RSRC3] & 63) + 1)
+        # With no accumulator in use, vector registers may run on past the offset, as AITER's do.
+        needed = 0 if used[File.AGPR] else -(-used[File.VGPR] // 4)
+        found["accum_offset"] = 4 * max((words[_RSRC3] & _ACCUM_OFFSET) + 1, needed)
     if machine.generation == 9:
         declared = min(kernel.scalar_registers - _GFX9_RESERVED, _GFX9_SCALARS)
     else:
         stated = kernel.metadata.get(".sgpr_count")
         declared = min(stated if isinstance(stated, int) else 0, kernel.scalar_registers)
-    return found | {"next_free_sgpr": max(scalars, declared)}
+    return found | {"next_free_sgpr": max(used[File.SGPR], declared)}
 
 
 def _words(code: CodeObject, kernel: Kernel) -> list[int]:

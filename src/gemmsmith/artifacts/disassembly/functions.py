@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -32,12 +33,15 @@ class Function:
     instructions: Sequence[Instruction]
     references: dict[int, Reference]  # by the address of the instruction
 
-    @property
-    def scalars(self) -> int:
-        """How many scalar registers it names."""
-        operands = (each for inst in self.instructions for each in inst.operands.values())
-        ends = (o.number + o.width for o in operands if o.file is File.SGPR and o.number < VCC)
-        return max(ends, default=0)
+
+def register_counts(functions: Iterable[Function]) -> Counter[File]:
+    """One more than the highest register that they name, in each file."""
+    counts = Counter[File]()
+    for inst in (inst for each in functions for inst in each.instructions):
+        for each in inst.operands.values():
+            if each.file is not File.SGPR or each.number < VCC:
+                counts[each.file] = max(counts[each.file], each.number + each.width)
+    return counts
 
 
 def spans_of(code: CodeObject) -> dict[str, range]:

@@ -11,7 +11,13 @@ from typing import Any
 
 from gemmsmith.artifacts.disassembly.data import data_lines
 from gemmsmith.artifacts.disassembly.descriptor import directives, settings
-from gemmsmith.artifacts.disassembly.functions import Function, decoded, refusal, spans_of
+from gemmsmith.artifacts.disassembly.functions import (
+    Function,
+    decoded,
+    refusal,
+    register_counts,
+    spans_of,
+)
 from gemmsmith.asm import llvm
 from gemmsmith.asm.metadata import metadata_lines
 from gemmsmith.asm.printer import S_CODE_END, S_NOP
@@ -142,9 +148,9 @@ class _Listing:
         yield from (f".L{name}_end:", f".size {name}, .L{name}_end-{name}")
         if kernel:
             called = (each for n, each in self._functions.items() if n not in self._code.kernels)
-            scalars = max(each.scalars for each in (function, *called))
+            counts = register_counts((function, *called))
             yield from ("", ".section .rodata", ".p2align 6", f".amdhsa_kernel {name}")
-            for key, value in directives(self._code, kernel, scalars).items():
+            for key, value in directives(self._code, kernel, counts).items():
                 yield f"    .amdhsa_{key} {value}"
             yield ".end_amdhsa_kernel"
 

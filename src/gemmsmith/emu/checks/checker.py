@@ -13,7 +13,7 @@ from gemmsmith.emu.core.report import quote
 from gemmsmith.emu.hazards import hazard_rules
 from gemmsmith.emu.hazards.faults import Faults
 from gemmsmith.emu.loading.kernel import Kernel
-from gemmsmith.emu.machine import oldest_stepping
+from gemmsmith.emu.machine import Machine, oldest_stepping
 from gemmsmith.emu.naming import register_names
 from gemmsmith.emu.op import Op
 
@@ -30,7 +30,10 @@ class Checker:
         self._hazards = hazard_rules(machine.processor, kernel.wave_size, replays=code.replays)
         self._faults = Faults(machine, kernel, replays=code.may_replay)
         self._declared = _declared(kernel)
-        self._undeclared = ~self._declared
+        self._overlap = max(ACCUMULATORS - kernel.vector_registers, 0)
+        self._shared = _shared(kernel, code.machine)
+        self._declared |= self._shared
+        self._watched = ~self._declared | self._shared | self._shared << self._overlap
         self.clocks = Clocks(cohort)
         self.undefined = Undefined(cohort, self._declared)
 
@@ -72,8 +75,8 @@ class Checker:
             or (op.queue and touches & waits.computing)
         ):
             waits.check(op, batch)
-        if touches & self._undeclared:
-            self._report_undeclared(op, batch)
+        if touches & self._watched:
+            self._check_declared(op, batch)
         if touches & batch.suspect:
             self.undefined.step(op, batch)
         else:
@@ -83,8 +86,15 @@ class Checker:
         elif batch.schedule_mode:
             waits.issue_arithmetic(op, batch)
 
-    def _report_undeclared(self, op: Op, batch: Checked) -> None:
-        if batch.folds("bounds"):
+    def _check_declared(self, op: Op, batch: Checked) -> None:
+        """Vector registers past the accumulators' offset are those, and serve under one name."""
+        names = self._shared | self._shared << self._overlap
+        used = names & (~self._watched | op.touches)
+        twice = used & used >> self._overlap & self._shared
+        twice = (twice | twice << self._overlap) & op.touches & self._watched
+        self._watched &= ~(op.touches & names & ~twice)
+        wrong = op.touches & ~self._declared | twice
+        if not wrong or batch.folds("bounds"):
             return
         kernel = self._kernel
         counts = [f"{kernel.scalar_registers} scalar", f"{kernel.vector_registers} vector"]
@@ -93,11 +103,18 @@ class Checker:
             counts.append(f"{kernel.accumulators} accumulator")
         if op.machine.accumulators == "unified":
             directives += ", and check .amdhsa_accum_offset"
+        clash = "which the kernel also uses under another name, since" if twice else "but"
         batch.report(
             "bounds",
-            f"uses {register_names(op.touches & self._undeclared, op.machine)}, but the descriptor "
+            f"uses {register_names(wrong, op.machine)}, {clash} the descriptor "
             f"declares {', '.join(counts)} registers. Raise {directives}.",
         )
+
+
+def _shared(kernel: Kernel, machine: Machine) -> int:
+    """The vector registers that are other names for accumulators."""
+    room = min(kernel.accumulators, machine.vector_registers - kernel.vector_registers)
+    return vector_bits(kernel.vector_registers, room) if machine.accumulators == "unified" else 0
 
 
 def _declared(kernel: Kernel) -> int:

@@ -14,8 +14,10 @@ barrier. So the vector has a second entry for each wave, which counts those arri
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -57,12 +59,14 @@ class Flag:
 
     def __init__(self) -> None:
         self._count = 0
-        self._releases: dict[int, list[tuple[int, Horizon]]] = defaultdict(list)
+        self._releases: dict[int, dict[int, list[tuple[int, Horizon]]]] = {}  # by group and rank
+        self._by_event: dict[int, tuple[int, Horizon]] = {}
         self._upstream: Heard = {}
 
     def release(self, group: int, horizon: Horizon, heard: Heard) -> None:
         """Add a workgroup's progress, and what it has itself heard."""
-        self._releases[group].append((self._count, horizon))
+        entry = self._by_event[horizon.event] = self._count, horizon
+        self._releases.setdefault(group, {}).setdefault(horizon.teller, []).append(entry)
         self._count += 1
         self._upstream = merge(self._upstream, heard)
 
@@ -70,9 +74,21 @@ class Flag:
         """What a wave that reads it now is ordered after."""
         return {**self._upstream, self: self._count}
 
-    def horizons(self, group: int, count: int) -> list[Horizon]:
-        """What the first `count` releases say of a workgroup."""
-        return [horizon for place, horizon in self._releases.get(group, ()) if place < count]
+    def horizons(self, group: int, count: int, event: int) -> list[Horizon]:
+        """What the first `count` releases say of a workgroup's access.
+
+        A wave's last release says all that its earlier ones did, unless the access was one of them.
+        """
+        found = [self._by_event[event]] if event in self._by_event else []
+        for releases in self._releases.get(group, {}).values():
+            end = bisect_left(releases, count, key=itemgetter(0))
+            found += releases[end - 1 : end]
+        return [horizon for place, horizon in found if place < count]
+
+
+def horizons_of(heard: Heard, group: int, event: int) -> list[Horizon]:
+    """What all the flags that a wave has read say of that access."""
+    return [each for flag, count in heard.items() for each in flag.horizons(group, count, event)]
 
 
 def merge(one: Heard, other: Heard) -> Heard:
@@ -103,6 +119,7 @@ class Clocks:
         self.seen = np.zeros((cohort.size, width), np.int32)  # [wave, rank of the other wave]
         self.written_back = np.zeros((groups, width), np.int32)
         self.seen_when_emptied = np.zeros_like(self.seen)  # at the last first-level invalidate
+        self.seen_when_scalar_emptied = np.zeros_like(self.seen)
         self.knowledge: dict[int, Knowledge] = {}
         self._heard_when_emptied: dict[tuple[int, int], Heard] = {}
         self.tick(np.arange(cohort.size))
@@ -140,6 +157,8 @@ class Clocks:
 
     def invalidate_scalar(self, waves: Indices) -> None:
         """Empty the waves' scalar caches."""
+        self.seen_when_scalar_emptied[waves] = self.seen[waves]
+        self.tick(waves)
         for wave in self.knowledge.keys() & waves.tolist():
             known = self.knowledge[wave]
             self.knowledge[wave] = known._replace(fresh_scalar=known.heard)

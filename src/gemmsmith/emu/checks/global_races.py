@@ -9,16 +9,11 @@ import numpy as np
 
 from gemmsmith.emu.batch import Array, Indices
 from gemmsmith.emu.buffer import Buffer, Bytes
+from gemmsmith.emu.checks import stale
 from gemmsmith.emu.checks.checked import Checked
 from gemmsmith.emu.checks.clocks import Flag, Heard
 from gemmsmith.emu.checks.history import History
-from gemmsmith.emu.checks.ordering import (
-    behind_barrier,
-    conflicts,
-    mark_cached,
-    missing_step,
-    stale_copy,
-)
+from gemmsmith.emu.checks.ordering import behind_barrier, conflicts, missing_step
 from gemmsmith.emu.checks.replicas import Replicas
 from gemmsmith.emu.checks.shadow import (
     ATOMIC,
@@ -43,6 +38,7 @@ class _Sort(NamedTuple):
     size: int
     queue: str
     store: Op | None = None  # for stores that another wave repeated, the instruction
+    is_scalar: bool = False  # of loads
 
 
 class _Pairs(NamedTuple):
@@ -85,12 +81,13 @@ class BufferRaces:
             shadow, cells, rows = self._cells(pieces)
             stores = self._stores(pieces, rows, shadow.writer.take(cells))
             if stores and not self._judge(batch, kind, stores):
-                self._require_fresh(batch, stores)
+                self._require_fresh(batch, kind, stores)
         for pairs in self._visitors(kind, pieces):
-            if self._judge(batch, kind, pairs) or self._require_fresh(batch, pairs):
+            if self._judge(batch, kind, pairs) or self._require_fresh(batch, kind, pairs):
                 break
         first = self._events.add(batch, kind, op.queue)
-        self._history(_Sort(kind, pieces.size, op.queue)).add(pieces, first)
+        sort = _Sort(kind, pieces.size, op.queue, is_scalar=stale.is_scalar(batch))
+        self._history(sort).add(pieces, first)
         if kind and self._flags:
             self._acquire(batch, pieces)
 
@@ -108,8 +105,7 @@ class BufferRaces:
             # Recorded first, since this very instruction's other waves may clash with it.
             self._history(_Sort(kind, pieces.size, op.queue)).add(pieces, first)
         reported = False
-        for pairs in self._visitors(kind, pieces):
-            mark_cached(self._events, batch, first, pairs.rows, pairs.theirs)
+        for pairs in self._visitors(kind, pieces, None if kind & FLAG else data):
             reported = reported or self._judge(batch, kind, pairs)
             replicas = self._replicas if kind == WRITE else None
             if replicas and replicas.note_store(self._events, batch, pairs.rows, pairs.theirs):
@@ -190,12 +186,28 @@ class BufferRaces:
             self._histories[sort] = History(sort.size, self._events, self._spend)
         return self._histories[sort]
 
-    def _visitors(self, kind: int, pieces: Pieces) -> Iterator[_Pairs]:
-        """The loads and atomics of these bytes that an access of this kind must follow."""
+    def _visitors(self, kind: int, pieces: Pieces, data: Bytes | None = None) -> Iterator[_Pairs]:
+        """The loads and atomics of these bytes that an access of this kind must follow.
+
+        A store of `data` must also follow the last one, which stands for what came before it.
+        """
+        settled = None
         for sort, history in self._histories.items():
             if sort.store is None and conflicts(kind)[sort.kind]:
                 for at, theirs, offsets in history.overlapping(pieces):
-                    yield _Pairs(theirs, pieces.rows[at], offsets)
+                    pairs = _Pairs(theirs, pieces.rows[at], offsets)
+                    if data is not None and self._shadow and self._flags:
+                        settled = self._last_stores(pieces, data) if settled is None else settled
+                        pairs = pairs.keep(theirs > settled[at])
+                    yield pairs
+
+    def _last_stores(self, pieces: Pieces, data: Bytes) -> Array:
+        """For each piece, the oldest of its cells' last stores. One that it may repeat is none."""
+        shadow, cells, _ = self._cells(pieces)
+        held = self._buffer.gather(pieces.places, pieces.size).reshape(-1, shadow.cell)
+        differs = (held != data.reshape(held.shape)).any(axis=1)
+        stores: Array = shadow.writer.take(cells) * differs
+        return np.asarray(stores.reshape(len(pieces.places), -1).min(axis=1))
 
     def _stores(self, pieces: Pieces, rows: Indices, writers: Array) -> _Pairs | None:
         """From the last store to each cell, if there is any."""
@@ -233,14 +245,32 @@ class BufferRaces:
                 return True
         return False
 
-    def _require_fresh(self, batch: Checked, writes: _Pairs) -> bool:
-        """Report a load that may get an old copy of what a wave of its own workgroup wrote."""
-        found = stale_copy(self._events, batch, writes.rows, writes.theirs)
-        if found:
-            at, mend = found
-            row, event, offset = (int(writes.rows[at]), writes.theirs[at], writes.offsets[at])
-            self._report(batch, row, 0, int(event), int(offset), mend)
-        return bool(found)
+    def _require_fresh(self, batch: Checked, kind: int, writes: _Pairs) -> bool:
+        """Report a load that may not get what a wave of its own workgroup wrote."""
+        events = self._events
+        writes = writes.keep(stale.takes_another_path(events, batch, writes.rows, writes.theirs))
+        if not len(writes.rows):
+            return False
+        writes = writes.keep(conflicts(kind)[events.kind[writes.theirs]])
+        found, mend = writes.keep(stale.unfinished(events, batch, writes.rows, writes.theirs)), ""
+        if not len(found.rows):
+            exposed = writes.keep(stale.not_invalidated(events, batch, writes.rows, writes.theirs))
+            found, mend = exposed.keep(self._cached(batch, exposed)), stale.mend(batch)
+        if len(found.rows):
+            event, row, offset = (int(column[0]) for column in found)
+            self._report(batch, row, 0, event, offset, mend or stale.UNFINISHED)
+        return len(found.rows) > 0
+
+    def _cached(self, batch: Checked, writes: _Pairs) -> Array:
+        """Which lie in a line that an earlier load may have left in this load's cache."""
+        found = np.zeros(len(writes.rows), np.bool_)
+        lines = Pieces(writes.offsets & -stale.LINE_BYTES, stale.LINE_BYTES, 1, None)
+        for sort, history in self._histories.items():
+            if len(found) and not sort.kind and sort.is_scalar == stale.is_scalar(batch):
+                for at, loads, _ in history.overlapping(lines):
+                    early = stale.may_have_cached(self._events, batch, loads, writes.theirs[at])
+                    found[at[early]] = True
+        return found
 
     def _report(
         self, batch: Checked, row: int, kind: int, event: int, offset: int, mend: str
@@ -265,7 +295,7 @@ class BufferRaces:
                 self._flags[offset] = Flag()
             heard[row] = [self._flags[offset].heard()]
             clocks.release(int(waves[row]), self._flags[offset], first + row)
-        if is_atomic:
+        if is_atomic and batch.op.inst.writes:  # One that returns nothing tells its wave nothing.
             _hear_on_completion(batch, heard)
 
     def _acquire(self, batch: Checked, pieces: Pieces) -> None:

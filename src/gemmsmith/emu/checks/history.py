@@ -38,7 +38,7 @@ class _Run(NamedTuple):
 
 
 class History:
-    """Accesses of `size` bytes that complete in order, so a wave's last one stands for the rest."""
+    """Accesses of `size` bytes that complete in order, so a wave's last stands for the rest."""
 
     def __init__(self, size: int, events: Events, spend: Callable[[int], None]) -> None:
         self._size, self._events, self._spend = size, events, spend
@@ -118,7 +118,7 @@ class History:
         self._patterns = {}
 
     def _merged(self, runs: list[_Run]) -> _Run:
-        """In order of place, with only each wave's last access to a place."""
+        """In order of place, with only each wave's last access there, and its first for `stale`."""
         places, events = map(np.concatenate, zip(*runs, strict=True))
         order = np.argsort(places, kind="stable")
         places, events = places[order], events[order]
@@ -126,6 +126,6 @@ class History:
             waves = self._events.wave[events]
             order = np.lexsort((waves, places))
             is_last = np.diff(places[order], append=-1) | np.diff(waves[order], append=-1)
-            order = order[is_last != 0]
+            order = order[is_last | np.roll(is_last, 1) != 0]
             places, events = places[order], events[order]
         return _Run(places, events)

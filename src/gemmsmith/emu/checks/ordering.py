@@ -14,10 +14,10 @@ import numpy as np
 
 from gemmsmith.emu.batch import Array, Indices
 from gemmsmith.emu.checks.checked import Checked
-from gemmsmith.emu.checks.clocks import NOTHING, Heard, Horizon
-from gemmsmith.emu.checks.shadow import ATOMIC, CACHED, COHERENT, COMPARE, FLAG, WRITE, Events
+from gemmsmith.emu.checks.clocks import NOTHING, Horizon, horizons_of
+from gemmsmith.emu.checks.shadow import ATOMIC, COHERENT, COMPARE, DIRECT, FLAG, WRITE, Events
 from gemmsmith.emu.core.report import RANK_BITS, RANK_MASK
-from gemmsmith.emu.core.scopes import SCOPES, passes_first_level
+from gemmsmith.emu.core.scopes import SCOPES
 
 
 def _need_order(mine: int, theirs: int) -> bool:
@@ -34,7 +34,7 @@ def _need_order(mine: int, theirs: int) -> bool:
 @cache
 def conflicts(mine: int) -> Array:
     """`_need_order` for every kind of the other access."""
-    return np.array([_need_order(mine, theirs) for theirs in range(2 * CACHED)])
+    return np.array([_need_order(mine, theirs) for theirs in range(2 * DIRECT)])
 
 
 def behind_barrier(
@@ -57,7 +57,7 @@ def missing_step(events: Events, batch: Checked, row: int, kind: int, event: int
     group, rank = wave >> RANK_BITS, wave & RANK_MASK
     is_near = group == batch.cohort.wave_ids[batch.waves[row]] >> RANK_BITS
     knowledge = batch.clocks.knowledge.get(int(batch.waves[row]), NOTHING)
-    horizons = _horizons(knowledge.heard, group)
+    horizons = horizons_of(knowledge.heard, group, event)
 
     def done(horizon: Horizon) -> int:
         if horizon.event == event:
@@ -93,7 +93,7 @@ def missing_step(events: Events, batch: Checked, row: int, kind: int, event: int
     if kind & (WRITE | COHERENT):
         return None
     is_scalar = batch.op.inst.encoding == "smem"
-    fresh = _horizons(knowledge.fresh_scalar if is_scalar else knowledge.fresh, group)
+    fresh = horizons_of(knowledge.fresh_scalar if is_scalar else knowledge.fresh, group, event)
     if not any(done(horizon) <= horizon.complete[rank] for horizon in fresh):
         load = "a vector load and " * is_scalar + scopes.load
         return (
@@ -101,48 +101,3 @@ def missing_step(events: Events, batch: Checked, row: int, kind: int, event: int
             f"`{'s_dcache_inv' if is_scalar else scopes.invalidate}` after the flag is read."
         )
     return None
-
-
-def mark_cached(events: Events, batch: Checked, first: int, rows: Indices, theirs: Array) -> None:
-    """Note which waves write what another of their workgroup has loaded, perhaps to its cache."""
-    if batch.cohort.kernel.spans_two_units:
-        waves, mine = events.wave[theirs], batch.cohort.wave_ids[batch.select][rows]
-        loaded = (events.kind[theirs] == 0) & (waves != mine)
-        events.kind[first + rows[loaded & (waves >> RANK_BITS == mine >> RANK_BITS)]] |= CACHED
-
-
-def stale_copy(
-    events: Events, batch: Checked, rows: Indices, writes: Array
-) -> tuple[int, str] | None:
-    """The first of these writes that this load may miss in its cache, and the mend.
-
-    An RDNA workgroup may span two compute units, each with a first-level cache of its own.
-    """
-    if not batch.cohort.kernel.spans_two_units:
-        return None
-    scopes, inst = SCOPES[batch.op.machine.family], batch.op.inst
-    if inst.encoding == "smem" or passes_first_level(inst):
-        return None
-    waves, mine = events.wave[writes], batch.cohort.wave_ids[batch.select][rows]
-    at = np.flatnonzero(
-        (events.kind[writes] & CACHED != 0)
-        & (waves != mine)
-        & (waves >> RANK_BITS == mine >> RANK_BITS)
-    )
-    emptied = batch.clocks.seen_when_emptied[batch.waves[rows[at]], waves[at] & RANK_MASK]
-    for stale in at[events.done[writes[at]] > emptied].tolist():
-        knowledge = batch.clocks.knowledge.get(int(batch.waves[rows[stale]]), NOTHING)
-        done, rank = events.done[writes[stale]], waves[stale] & RANK_MASK
-        if not any(
-            done <= horizon.complete[rank] or horizon.event == writes[stale]
-            for horizon in _horizons(knowledge.fresh, int(waves[stale]) >> RANK_BITS)
-        ):
-            return stale, (
-                "The two may run on different compute units, and the reader's cache may hold the "
-                f"copy that was loaded before: put `{scopes.near_invalidate}` after the barrier."
-            )
-    return None
-
-
-def _horizons(heard: Heard, group: int) -> list[Horizon]:
-    return [horizon for flag, count in heard.items() for horizon in flag.horizons(group, count)]

@@ -22,7 +22,6 @@ _EVENT_BYTES = 26
 
 # What an access is, as bits.
 WRITE, ATOMIC, COHERENT, FLAG, COMPARE, DIRECT = 1, 2, 4, 8, 16, 32
-CACHED = 64  # a write of bytes that another wave of the workgroup may hold in its cache
 
 
 class Source(NamedTuple):

@@ -21,9 +21,16 @@ class Run:
     """Its settings, its findings, and what it has used of its limits."""
 
     def __init__(
-        self, check: bool, limits: Limits, seed: int | None = None, observed: bool = False
+        self,
+        check: bool,
+        limits: Limits,
+        seed: int | None = None,
+        observed: bool = False,
+        lockstep: bool = False,
     ) -> None:
-        self.check = check
+        if lockstep and seed is not None:
+            raise GemmsmithError("a seed and lockstep are two orders of waves. Give one of them.")
+        self.check, self.lockstep = check, lockstep
         self.limits = limits
         self.random = None if seed is None else np.random.default_rng(seed)
         self.report = Report()

@@ -24,6 +24,7 @@ _POLLS_BEFORE_YIELDING = 32
 _ITERATIONS_BEFORE_YIELDING = 4096
 _LONGEST_RANDOM_TURN = 400
 _RANDOM_TURNS_TOGETHER = 16
+_LOCKSTEP_TURN = 8  # instructions
 
 
 class Pause(Enum):
@@ -69,6 +70,13 @@ class Scheduler:
                 batches = self._joined([batch for batch in ready if batch.pc == pc])
                 batch = batches[random.integers(len(batches))]
                 self._turn(batch, -1, int(random.integers(1, _LONGEST_RANDOM_TURN)))
+            elif self._run.lockstep:
+                by_address: dict[int, list[Waves]] = {}
+                for batch in ready:
+                    by_address.setdefault(batch.pc, []).append(batch)
+                for together in by_address.values():
+                    for batch in self._joined(together):
+                        self._turn(batch, -1, _LOCKSTEP_TURN)
             else:
                 pc = min(batch.pc for batch in ready)
                 meeting = min((batch.pc for batch in ready if batch.pc > pc), default=-1)
