@@ -16,8 +16,8 @@ from gemmsmith.emu.state.cohort import Cohort, workgroup_bytes
 from gemmsmith.emu.state.dispatch import Dispatch
 
 # A cohort is large enough to spread Python's cost, and small enough to stay in the cache.
-COHORT_LANES = 1 << 14
-COHORT_BYTES = 1 << 27
+COHORT_LANES = 1 << 15
+COHORT_BYTES = 1 << 28
 _INTERLEAVED_TURNS = 4
 
 
