@@ -90,6 +90,24 @@ def test_an_atomic_adds_where_a_store_races(device):
 
 
 @triton.jit
+def raised(x, out, at):
+    tl.store(out, tl.load(x + 2))
+    tl.debug_barrier()
+    tl.atomic_add(x + at, 1.0)
+
+
+@pytest.mark.parametrize("device", ["mi300x", *OTHERS])
+def test_the_last_half_of_an_odd_tensor_may_be_reached_by_its_word(device):
+    whole, out = torch.ones(4).half(), torch.zeros(1).half()
+    x = torch.from_numpy(whole.numpy()[:3])
+    with emulate(device):
+        raised[(1,)](x, out, 2, num_warps=1)
+        with pytest.raises(KernelFault, match="bounds"):
+            raised[(1,)](x, out, 3, num_warps=1)
+    assert (out, whole.tolist()) == (2, [1, 1, 2, 1])
+
+
+@triton.jit
 def counted(counter, out, SHARED: tl.constexpr):
     count = tl.load(counter)
     tl.store(counter, count + 1)

@@ -39,6 +39,29 @@ def test_the_address_that_masks_a_lane_is_not_out_of_bounds():
     assert run(build("gfx1250", body.format(-12), lds=4)).kinds == ["bounds"]
 
 
+@pytest.mark.parametrize(
+    ("load", "size", "use", "kinds"),
+    [
+        ("dword s20", 2, "s20, 0xffff", []),
+        ("dword s20", 2, "s20, 0x1ffff", ["uninitialised"]),
+        ("dword s20", 0, "s20, 0", ["bounds"]),
+        ("dwordx4 s[20:23]", 12, "s22, -1", []),
+        ("dwordx4 s[20:23]", 12, "s23, -1", ["uninitialised"]),
+        ("dwordx4 s[20:23]", 8, "s20, -1", ["bounds"]),
+        ("dwordx2 s[20:21]", 4, "s20, -1", ["bounds"]),
+    ],
+)
+def test_a_scalar_load_may_be_widened_if_the_rest_is_not_used(load, size, use, kinds):
+    body = f"""
+        s_load_{load}, s[10:11], 0
+        WAIT
+        s_and_b32 s4, {use}
+        v_mov_b32 v2, s4
+        global_store_dword v1, v2, s[8:9]
+    """
+    assert run(build("gfx942", body), 256, size).kinds == kinds
+
+
 def test_a_prefetch_is_never_out_of_bounds():
     assert run(build("gfx1250", "global_prefetch_b8 v1, s[10:11]")).kinds == []
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gemmsmith.emu.batch import members
 from gemmsmith.emu.core.access import Access, Data
 from gemmsmith.emu.core.scopes import is_coherent
 from gemmsmith.emu.memory.atomics import atomic_of
@@ -91,6 +92,12 @@ def _receiver(op: Op, size: int, dtype: np.dtype[np.integer]) -> Callable[[Waves
         for write, value in zip(writers, data.values.view(dtype).T, strict=True):
             write(batch, value)
         if data.undefined is not None and (checker := batch.cohort.checker):
-            checker.undefined.mark_scalars(batch, np.logical_or.reduce(data.undefined, axis=1))
+            places, marks = members(op.writes), data.undefined.view(dtype).T.astype(np.uint32)
+            kept = checker.undefined.marks.scalar
+
+            def mark(_: object) -> None:
+                kept[np.ix_(places, batch.waves)] = marks[: len(places)]
+
+            checker.undefined.mark_loaded(batch, mark, data.source)
 
     return receive

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from gemmsmith.emu.batch import Flags
 from gemmsmith.emu.buffer import Buffer, Bytes, scatter
 from gemmsmith.emu.checks.checked import Checked
 from gemmsmith.emu.checks.global_races import BufferRaces
@@ -18,6 +19,7 @@ from gemmsmith.emu.core.access import Access, Data, Pieces, Update, no_data
 from gemmsmith.emu.core.report import Halt
 from gemmsmith.emu.core.run import Run
 from gemmsmith.emu.spaces.updates import apply_in_turn, require_aligned
+from gemmsmith.emu.spaces.widening import overhang, past_the_end
 from gemmsmith.errors import GemmsmithError
 
 _GAP = 1 << 34
@@ -105,6 +107,7 @@ class Vram:
     def load(self, batch: Checked, access: Access) -> Data:
         """Pieces that are off, or outside every buffer, read as zero."""
         values = undefined = None
+        source = "scratch"
         spare = self._replicas.undefined_rows(batch) if self._replicas else None
         for region, pieces in self._resolve(batch, access, "load"):
             region.traffic.read += len(pieces.places) * pieces.size
@@ -119,13 +122,18 @@ class Vram:
                 undefined = pieces.spread(
                     ~region.defined.gather(pieces.places, pieces.size), batch.count
                 )
+            is_scalar = batch.op.inst.encoding == "smem"
+            if is_scalar and (past := past_the_end(pieces, region.buffer.size)).any():
+                marks = pieces.spread(past * np.uint8(255), batch.count)
+                undefined = marks if undefined is None else marks | undefined
+                source = f"past the end of {region.name}"
             if batch.op.coherent and not batch.polled:
                 batch.polled = pieces.one_word_a_wave()
             loaded = region.buffer.gather(pieces.places, pieces.size)
             values = pieces.spread(loaded, batch.count, values)
         if undefined is not None and not undefined.any():
             undefined = None
-        return Data(no_data(access) if values is None else values, undefined, "scratch")
+        return Data(no_data(access) if values is None else values, undefined, source)
 
     def store(self, batch: Checked, access: Access, data: Data) -> None:
         """Pieces outside every buffer are dropped."""
@@ -161,11 +169,24 @@ class Vram:
             located = self._allocate(region.buffer, pieces)
             old, changed = apply_in_turn(region.buffer.storage, located, update, operands.values)
             found = pieces.spread(old, batch.count, found)
+            if region.buffer.size % pieces.size:
+                self._undo_past_the_end(batch, region, pieces, old)
             self.changes += changed
             if region.buffer.host:
                 region.buffer.host()
             batch.polled |= bool(batch.op.writes)
         return Data(no_data(access) if found is None else found)
+
+    def _undo_past_the_end(
+        self, batch: Checked, region: _Region, pieces: Pieces, old: Bytes
+    ) -> None:
+        """An atomic on a buffer's last word may not change the bytes that follow the buffer."""
+        past = past_the_end(pieces, region.buffer.size)
+        if len(at := np.flatnonzero(past.any(axis=1))[:1]):
+            now = region.buffer.gather(pieces.places[at], pieces.size)
+            if not np.array_equal(kept := np.where(past[at], old[at], now), now):
+                scatter(region.buffer.storage, pieces.places[at], kept)
+                self._report_stray(batch, region, pieces.keep(past.any(axis=1)), "atomic")
 
     def _write(self, buffer: Buffer, pieces: Pieces, values: Bytes) -> None:
         located = self._allocate(buffer, pieces)
@@ -200,7 +221,7 @@ class Vram:
             near = pieces.keep(nearest == number)
             near = near.moved(near.places - region.address, near.size)
             outside = (near.places < 0) | (near.places > region.buffer.size - near.size)
-            if outside.any():
+            if outside.any() and (outside & ~self._widened(batch, region, near, action)).any():
                 self._report_stray(batch, region, near.keep(outside), action)
                 if action != "atomic":  # the bytes of a piece that straddles the end still count
                     near = near.moved((near.places[:, None] + np.arange(near.size)).ravel(), 1)
@@ -210,6 +231,13 @@ class Vram:
             if len(near.places):
                 parts.append((region, near))
         return parts
+
+    def _widened(self, batch: Checked, region: _Region, pieces: Pieces, action: str) -> Flags:
+        """Which lie in the buffer but for what a compiler added."""
+        size, buffer = pieces.size, region.buffer
+        most = overhang(batch, size, action, lenient=bool(self._replicas) and not buffer.sparse)
+        aligned: Flags = (pieces.places + region.address) % size == 0
+        return aligned & (pieces.places >= 0) & (pieces.places + size <= buffer.size + most)
 
     def _nearest(self, address: int) -> _Region:
         return self._ordered[bisect_right(self._borders, address, 1) - 1]
