@@ -13,10 +13,11 @@ from tests.support.snippets import code_object
 def test_a_run_counts_its_workgroups_and_instructions():
     said = []
     code = emu.load_code_object(code_object("gfx942", "s_nop 0"))
-    launch = emu.Launch((512, 1, 1), (64, 1, 1))
+    launch = emu.Launch((1024, 1, 1), (64, 1, 1))
     outcome = emu.run(code, launch, observer=lambda event: said.extend(progress.current()))
-    assert said[0] == "256 of 512 workgroups started, 0 instructions"
-    assert said[-1] == f"512 of 512 workgroups started, {outcome.instructions // 2:,} instructions"
+    assert said[0] == "512 of 1,024 workgroups started, 0 instructions"
+    half = outcome.instructions // 2
+    assert said[-1] == f"1,024 of 1,024 workgroups started, {half:,} instructions"
     assert progress.current() == []
 
 

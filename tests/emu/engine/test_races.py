@@ -281,7 +281,7 @@ def test_a_read_races_with_a_later_workgroups_write():
 
 def test_atomics_from_every_workgroup_sum_without_a_race():
     code = build("gfx942", "v_mov_b32 v2, 1.0\nglobal_atomic_add_f32 v1, v2, s[8:9]")
-    assert set(run(code, 256, groups=300).result(dtype=np.float32)) == {300}
+    assert set(run(code, 256, groups=600).result(dtype=np.float32)) == {600}
 
 
 DEVICE = "scope:SCOPE_DEV"

@@ -64,8 +64,8 @@ def test_seeds_give_different_orders_and_repeat_them():
 
 @pytest.mark.parametrize("each_lap", ["", "s_add_u32 s6, s6, 1"])
 def test_workgroups_may_wait_for_those_that_have_not_started(each_lap):
-    body = CHAIN.format(last=299, each_lap=each_lap).replace("s4 offset:4 glc", "1196 glc")
-    assert run(build("gfx942", body), 1200, groups=300).result().all()
+    body = CHAIN.format(last=599, each_lap=each_lap).replace("s4 offset:4 glc", "2396 glc")
+    assert run(build("gfx942", body), 2400, groups=600).result().all()
 
 
 def test_the_holder_of_a_lock_runs_before_those_that_spin_on_it():
