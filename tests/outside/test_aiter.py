@@ -1,6 +1,7 @@
-"""AMD's hand-written GEMMs give NumPy's result, with only the findings of findings.md.
+"""AMD's hand-written kernels give NumPy's result, with only the findings that are listed.
 
-GEMMSMITH_AITER names a checkout of ROCm/aiter. These tests skip without it.
+The lists are findings.md and aiter-layers.md. GEMMSMITH_AITER names a checkout of ROCm/aiter.
+These tests skip without it.
 """
 
 import re
@@ -8,8 +9,8 @@ import re
 import pytest
 
 from gemmsmith import emu
-from tests.support import aiter_cases
-from tests.support.aiter_launch import Problem, kernels, pack
+from tests.support import aiter_attention, aiter_cases, aiter_decoding, aiter_moe
+from tests.support.aiter_launch import Problem, hsa_folder, kernels, pack
 
 pytestmark = pytest.mark.sweep
 
@@ -19,6 +20,20 @@ KNOWN_FINDINGS = {
     r"gfx1250/f4gemm/.*noscale": {"bounds", "hazard", "wait"},
     r"gfx1250/": {"wait"},
 }
+
+LAYERS = aiter_moe.CASES | aiter_attention.CASES | aiter_decoding.CASES
+FINDINGS_IN_LAYERS = {
+    r"MXfp4|mla_v4": "hazard lds-race wait",
+    r"blockscale|noquantBf16|2stages|fmha_fwd_mxfp8|gfx1250/fmha_v3_bwd": "lds-race wait",
+    r"topksoftmax|fmha_v3_fwd": "hazard",
+    r"gfx950/fmha_v4_fwd": "hazard lds-race",
+    r"fmha_fwd_bf16/": "bounds lds-race wait",
+    r"fmha_fwd_bf16_varlen": "bounds hazard wait",
+    r"/pa/": "wait",
+    r"gfx1250/(pa|mla)": "hazard wait",
+    r"/mla/": "lds-race",
+}
+needs_aiter = pytest.mark.skipif(not hsa_folder(), reason="needs a checkout of ROCm/aiter")
 
 
 def named(pattern):
@@ -52,3 +67,21 @@ def test_the_last_workgroup_of_a_large_launch_runs_alone(kernel):
     outcome = emu.run(case.code(), launch, workgroups=[(63, 63, 0)])
     assert (outcome.completed, outcome.findings) == (True, [])
     assert outcome.traffic[launch.args[0].value].written == 256 * 256 * 2
+
+
+@needs_aiter
+@pytest.mark.parametrize("name", LAYERS)
+def test_moe_and_attention(name):
+    """Several have races that only their waves' even pace hides."""
+    known = next((v for key, v in FINDINGS_IN_LAYERS.items() if re.search(key, name)), "")
+    result = LAYERS[name](name).run(lockstep=True)
+    assert result.mismatch == ""
+    assert {finding.kind for finding in result.findings} == set(known.split()), result.findings
+
+
+@needs_aiter
+def test_every_family_of_every_target_has_a_case():
+    folder = hsa_folder()
+    families = {path.relative_to(folder).parts[:2] for path in folder.glob("*/*/**/*.co")}
+    names = [*LAYERS, *(each.name for each in kernels())]
+    assert {tuple(name.split("/")[:2]) for name in names} == families

@@ -32,14 +32,14 @@ def case(kernel, problem):
     return pack(kernel, problem, _FAMILIES[kernel.family](kernel, problem, generator()))
 
 
-def _in_tiles(matrix, rows, columns):
+def in_tiles(matrix, rows, columns):
     """Tiles of `rows` by `columns` bytes, one after another along each band of rows."""
     data = np.ascontiguousarray(matrix).view(np.uint8)
     return data.reshape(len(data) // rows, rows, -1, columns).swapaxes(1, 2)
 
 
 def _b_operand(kernel, b):
-    return _in_tiles(b, 16, 16) if kernel.shuffles_b else b
+    return in_tiles(b, 16, 16) if kernel.shuffles_b else b
 
 
 def _product(problem, a, b, addend=0.0, *, zeroed=False, rows=None):
@@ -62,14 +62,14 @@ def _bf16gemm(kernel, problem, rng):
     return {"a": a, "b": _b_operand(kernel, b), "bias": bias, "d": d}
 
 
-def _factors(rng, *shape):
+def factors(rng, *shape):
     return rng.uniform(0.5, 2, shape).astype(np.float32)
 
 
 def _i8gemm(kernel, problem, rng):
     m, n, k = problem[:3]
     a, b, bias = random(rng, (m, k), "i8"), random(rng, (n, k), "i8"), random(rng, n, "f32")
-    a_scales, b_scales = _factors(rng, m, 1) / 256, _factors(rng, n, 1) / 256
+    a_scales, b_scales = factors(rng, m, 1) / 256, factors(rng, n, 1) / 256
     d = _product(problem, wide(a) * a_scales, wide(b) * b_scales, bias, zeroed=True)
     scales = {"a_scales": a_scales, "b_scales": b_scales}
     return {"a": a, "b": _b_operand(kernel, b), "bias": bias, "d": d, **scales}
@@ -79,7 +79,7 @@ def _fp8gemm_blockscale(kernel, problem, rng):
     m, n, k = problem[:3]
     kind = "fp8_fnuz" if kernel.arch == "gfx942" else "fp8"
     a, b, bias = random(rng, (m, k), kind), random(rng, (n, k), kind), random(rng, n, "f32")
-    a_scales, b_scales = _factors(rng, m, k // 128), _factors(rng, n // 128, k // 128)
+    a_scales, b_scales = factors(rng, m, k // 128), factors(rng, n // 128, k // 128)
     a_values = wide(a) * a_scales.repeat(128, 1)
     b_values = wide(b) * b_scales.repeat(128, 0).repeat(128, 1)
     d = _product(problem, a_values, b_values, bias, zeroed=True)
@@ -87,7 +87,7 @@ def _fp8gemm_blockscale(kernel, problem, rng):
     return {"a": a, "b": _b_operand(kernel, b), "bias": bias, "d": d, **scales}
 
 
-def _gfx950_scales(scales):
+def gfx950_scales(scales):
     """In 32 rows by 8 blocks, each lane finds the four scales it needs in one word."""
     rows, blocks = scales.shape
     whole = np.pad(scales, ((0, padded(rows, 256) - rows), (0, padded(blocks, 8) - blocks)))
@@ -98,7 +98,7 @@ def _f4gemm(kernel, problem, rng):
     a, a_scales, a_values = mx_operand(rng, problem.m, problem.k, "fp4")
     b, b_scales, b_values = mx_operand(rng, problem.n, problem.k, "fp4")
     d = _product(problem, a_values, b_values, zeroed=True, rows=padded(problem.m, 32))
-    scales = {"a_scales": _gfx950_scales(a_scales), "b_scales": _gfx950_scales(b_scales)}
+    scales = {"a_scales": gfx950_scales(a_scales), "b_scales": gfx950_scales(b_scales)}
     return {"a": a, "b": _b_operand(kernel, b), "d": d, **scales}
 
 
@@ -109,7 +109,7 @@ def _fp4_operand(kernel, rng, rows, k):
         return reference.pack_nibbles(elements), np.zeros((rows, k // 32), np.uint8), wide(elements)
     if kernel.row["intype"] == "mxfp4":
         return mx_operand(rng, rows, k, "fp4")
-    elements, scales = random(rng, (rows, k), "fp4"), _factors(rng, rows, k // 16)
+    elements, scales = random(rng, (rows, k), "fp4"), factors(rng, rows, k // 16)
     scales = scales.astype(TYPES["fp8"])
     return reference.pack_nibbles(elements), scales, wide(elements) * wide(scales).repeat(16, 1)
 
@@ -138,8 +138,8 @@ def _gfx1250_f4gemm(kernel, problem, rng):
     per_step = 8 if kernel.row["intype"] == "nvfp4" else 4
     return {
         **(narrow(d.expected) if narrow else {"d": d}),
-        **{"a": _in_tiles(a, 16, 16), "a_scales": _in_tiles(a_scales, 32, per_step)},
-        **{"b": _in_tiles(b, 16, 16), "b_scales": _in_tiles(b_scales, 32, per_step)},
+        **{"a": in_tiles(a, 16, 16), "a_scales": in_tiles(a_scales, 32, per_step)},
+        **{"b": in_tiles(b, 16, 16), "b_scales": in_tiles(b_scales, 32, per_step)},
     }
 
 
@@ -149,8 +149,8 @@ def _gfx1250_mxfp8fp4gemm(kernel, problem, rng):
     b, b_scales, b_values = mx_operand(rng, problem.n, problem.k, b_kind)
     return {
         "d": _product(problem, a_values, b_values),
-        **{"a": _in_tiles(a, 2, 128), "a_scales": _in_tiles(a_scales, 32, 4)},
-        **{"b": _in_tiles(b, 16, 16), "b_scales": _in_tiles(b_scales, 32, 4)},
+        **{"a": in_tiles(a, 2, 128), "a_scales": in_tiles(a_scales, 32, 4)},
+        **{"b": in_tiles(b, 16, 16), "b_scales": in_tiles(b_scales, 32, 4)},
     }
 
 

@@ -1,4 +1,4 @@
-"""How AITER launches its hand-written GEMMs: the kernels in a checkout, and their arguments.
+"""How AITER launches its hand-written kernels: the kernels in a checkout, and their arguments.
 
 Sizes are AITER's: D[m, n] = A[m, k] x B[n, k], all row-major. `pack` touches no data, so it serves
 any size; `aiter_cases` fills the buffers in.
@@ -7,11 +7,13 @@ any size; `aiter_cases` fills the buffers in.
 import csv
 import os
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from gemmsmith import emu
 from tests.support.case import Case
 from tests.support.compilers import Compiled
 from tests.support.reference import tiles
@@ -72,12 +74,39 @@ class Memory(NamedTuple):
     size: int
 
 
-def kernels():
-    """The GEMMs of the checkout (or its `hsa` folder) that the environment names, if any."""
+def hsa_folder():
+    """That of the checkout which the environment names, if any."""
     if not os.environ.get(VARIABLE):
-        return []
+        return None
     folder = Path(os.environ[VARIABLE])
-    folder = folder / "hsa" if (folder / "hsa").is_dir() else folder
+    return folder / "hsa" if (folder / "hsa").is_dir() else folder
+
+
+def launched(name, grid, threads, values, *, packed=False):
+    """A case of the code object `name`. Python's numbers are 32 bits wide, and buffers arrays.
+
+    Arguments take 16 bytes each, unless `packed`. As HIP does, it drops those that a launcher
+    passes beyond what the kernel declares.
+    """
+    data = (hsa_folder() / f"{name}.co").read_bytes()
+    types = {int: np.uint32, float: np.float32}
+    values = [types[type(each)](each) if type(each) in types else each for each in values]
+    sizes = [each.nbytes if isinstance(each, np.generic) else 8 for each in values]
+    offsets = list(accumulate(sizes if packed else [16] * len(values), initial=0))
+    declared = emu.load_code_object(data).kernel().kernarg_size
+    count = sum(at + size <= declared for at, size in zip(offsets, sizes, strict=False))
+    shape = (*grid, 1, 1)[:3], (threads, 1, 1)
+    return Case(name.partition("/")[0], Compiled(data), *shape, values[:count], offsets[:count])
+
+
+def fp8_of(name):
+    return "fp8_fnuz" if name.startswith("gfx942") else "fp8"
+
+
+def kernels():
+    """The checkout's GEMMs."""
+    if not (folder := hsa_folder()):
+        return []
     found = []
     for table in sorted(folder.glob("gfx*/*gemm*/*.csv")):
         for row in csv.DictReader(table.read_text().splitlines()):
