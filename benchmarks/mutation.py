@@ -198,6 +198,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options, tally = parser.parse_args(), Tally()
     chosen = {name: build for name, build in kernels().items() if re.search(options.pattern, name)}
+    shown = 0
     for name, build in chosen.items():
         kernel = build()
         try:
@@ -206,12 +207,13 @@ def main():
             print(f"skipped:  {name}: {str(error).splitlines()[0]}", flush=True)
             continue
         mutate(name, kernel, options.each, random.Random(f"{options.seed} {name}"), tally)
+        for way, kind, place in tally.survivors[shown:]:
+            print(f"survived {way}: {kind}: {place}", flush=True)
+        shown = len(tally.survivors)
     print(f"{tally.kernels} kernels")
     for kind in KINDS_OF_FINDING:
         caught = ", ".join(f"{tally.caught[way, kind]} {way}" for way in (RUN, PATHS))
         print(f"{kind:8} {tally.tried[kind]} mutants. Caught: {caught}")
-    for way, kind, place in tally.survivors:
-        print(f"survived {way}: {kind}: {place}")
     for reason, count in tally.waived.most_common():
         print(f"waived:   {count} no-ops {reason}")
 

@@ -20,8 +20,9 @@ from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.verify.cases import check_paths
 
 _NOT_RUN = (
-    "Note: nothing ran, so races, bounds, undefined values and deadlocks are unchecked, as are "
-    "waits\n    that guard only LDS or memory. Give --launch to check those."
+    "Note: nothing ran, so races, bounds, undefined values and deadlocks are unchecked. Waits "
+    "that\n    guard LDS were only searched for faults, and those that guard memory were not. Give "
+    "--launch\n    to check all that."
 )
 
 

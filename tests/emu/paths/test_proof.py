@@ -177,3 +177,15 @@ def test_registers_chosen_at_run_time_are_owned_up_to():
 def test_a_path_whose_branches_contradict_each_other_is_no_finding(skips_load, skips_wait, found):
     body = f"{skips_load}\ns_cbranch_scc1 on\n{LOAD.format(2)}on: {skips_wait}\n"
     assert kinds("gfx942", body + f"s_cbranch_scc1 use\nLOADS(0)\nuse: {USE}") == found
+
+
+def test_a_pointer_may_serve_every_lap_of_a_loop():
+    body = (
+        POINT.format("f") + "s_branch f\nf: " + EITHER.format("out") + "s_setpc_b64 s[20:21]\nout:"
+    )
+    assert kinds("gfx942", body) == []
+
+
+def test_a_move_to_a_register_that_m0_chooses_may_change_any_constant():
+    body = f"s_mov_b32 s12, 0\ns_movreld_b32 s4, s3\n{LOAD.format(2)}" + EITHER.format("on")
+    assert kinds("gfx942", body + "LOADS(0)\non: " + USE) == ["wait"]

@@ -18,6 +18,7 @@ _WHOLE_DWORD, _PRESERVE = 6, 2
 _LANE_MOVES = ("v_readlane_b32", "v_writelane_b32")
 _ZERO_FLAGS = {"src_vccz": VCC_PAIR, "src_execz": EXEC_PAIR}
 _MODE, _VSKIP_BIT = 1, 28
+_SELECTS_A_BYTE = ("_sr_fp8_", "_sr_bf8_", "_pk_fp4_")
 _WRITES_A_PART = re.compile(r"_mix(lo|hi)_|v_cvt\w*_(pk|sr)_(fp8|bf8|fp4)_")
 
 
@@ -95,8 +96,8 @@ def _shifted_result(t: Traits) -> int:
     if inst.variant == "sdwa":
         is_shifted = inst.takes("dst_sel") and inst.modifier("dst_sel") != _WHOLE_DWORD
     elif inst.encoding == "vop3":
-        byte_select = 4 if "_sr_fp8_" in t.name or "_sr_bf8_" in t.name else 0
-        is_shifted = bool(inst.modifier("op_sel") & (8 | byte_select)) or "_pk_fp4_" in t.name
+        byte_select = 4 if any(part in t.name for part in _SELECTS_A_BYTE) else 0
+        is_shifted = bool(inst.modifier("op_sel") & (8 | byte_select)) or "_sr_pk_fp4_" in t.name
     else:
         is_shifted = "_mixhi_" in t.name
     return t.writes & VECTORS if is_shifted else 0

@@ -1,7 +1,7 @@
 """What the branches that a path has taken say about its scalar registers.
 
 Hand-written code tests one value twice: it loads only if a count is not 1, and later waits only if
-that count is not 1. The path that loads and does not wait is then in the graph, but no wave takes it.
+that count is not 1. The graph then has a path that loads and does not wait, but no wave takes it.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from gemmsmith.emu.site import sgpr
 Values = tuple[tuple[int, int], ...]
 """Ascending runs of unsigned words, each from its first to past its last."""
 Subject = tuple[int, int, bool]
-"""A place twice, for its value. Two places, for their order (0 less, 1 equal), and if it is signed."""
+"""One place twice, for its value; or two, for their order (0 less, 1 equal) and if it is signed."""
 
 _COMPARE = re.compile(r"s_cmpk?_(eq|lg|lt|le|gt|ge)_([iu])32")
 _END, _SIGN = 1 << 32, 1 << 31
@@ -40,17 +40,16 @@ class Conditions:
         """Each successor that such a path may go on to, and what is known there."""
         after = self._copy()
         for _, shared in block.steps:
-            if writes := shared.op.writes & SCALARS:
-                after._forget(writes)
+            if shared.op.writes & SCALARS:
+                after._forget(shared.may_change)
                 after._scc = after._comparison(shared.op.inst) or after._scc
                 after._constants.execute(shared)
-        address, last = block.steps[-1]
-        name = last.traits.name
-        taken = last.op.inst.branch_target - last.op.inst.address + address
+        name = block.steps[-1][1].traits.name
         for each in block.successors:
-            if not name.startswith("s_cbranch_scc") or taken == address + 4:
+            taken = block.takes_branch_to(each)
+            if taken is None or "scc" not in name:
                 yield each, after
-            elif narrowed := after._given((each.address == taken) == name.endswith("1")):
+            elif narrowed := after._given(taken == name.endswith("1")):
                 yield each, narrowed
 
     def widened(self, other: Conditions) -> Conditions | None:

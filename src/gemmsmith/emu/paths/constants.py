@@ -6,18 +6,15 @@ The code is taken to lie at `IMAGE`, so a pointer into it is a pair of constants
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 import numpy as np
 
-from gemmsmith.emu.batch import Batch, Registers, members, scalar_bits
+from gemmsmith.emu.batch import Batch, Registers, scalar_bits
 from gemmsmith.emu.decode import NULL, File, Operand
-from gemmsmith.emu.paths.reading import SCALARS, Shared
+from gemmsmith.emu.paths.reading import SCALARS, Shared, places_in
 
 IMAGE = 0x7A5E_0000_0000
 _WORD = 0xFFFFFFFF
-
-_members = lru_cache(4096)(members)
 
 
 class Constants:
@@ -36,7 +33,7 @@ class Constants:
         """Keep what both agree on, and say whether anything was lost."""
         before = self.known
         self.known &= other.known
-        for place in _members(self.known):
+        for place in places_in(self.known):
             if self.values[place] != other.values[place]:
                 self.known ^= 1 << place
         return self.known != before
@@ -63,7 +60,7 @@ class Constants:
         values, known = self.values, self.known
         return [
             (place - 1, values[place - 1])
-            for place in _members(known & known << 1)
+            for place in places_in(known & known << 1)
             if values[place] == IMAGE >> 32
         ]
 
@@ -71,13 +68,13 @@ class Constants:
         """Follow an instruction that writes scalar places."""
         op = shared.op
         if shared.results is None or op.reads & ~self.known:
-            self.known &= ~op.writes
+            self.known &= ~shared.may_change
             return
-        inputs = tuple([self.values[place] for place in _members(op.reads)])
+        inputs = tuple([self.values[place] for place in places_in(op.reads)])
         outputs = shared.results.get(inputs) or shared.results.setdefault(
             inputs, _run(shared, inputs)
         )
-        self.values.update(zip(_members(op.writes), outputs, strict=True))
+        self.values.update(zip(places_in(op.writes), outputs, strict=True))
         self.known |= op.writes & SCALARS
 
 
@@ -85,7 +82,7 @@ def _run(shared: Shared, inputs: tuple[int, ...]) -> tuple[int, ...]:
     """The emulator's own step, on one wave."""
     op = shared.op
     registers = Registers(1, 0, op.wave_size)
-    registers.scalar[_members(op.reads), 0] = inputs
+    registers.scalar[places_in(op.reads), 0] = inputs
     with np.errstate(all="ignore"):
-        op.step(Batch(registers, np.arange(1)))
-    return tuple(registers.scalar[_members(op.writes), 0].tolist())
+        shared.step()(Batch(registers, np.arange(1)))
+    return tuple(registers.scalar[places_in(op.writes), 0].tolist())

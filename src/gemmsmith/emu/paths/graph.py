@@ -31,6 +31,7 @@ _MODE, _SCHEDULE_MODE = 1, 26
 _BANKS_SHIFT = 12
 _DEBUG_TRAP = 3
 _ADDRESS_MASK = (1 << 57) - 1
+_CONDITIONAL = ("s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec")
 _RESTORES = ("v_readlane_b32", "v_readfirstlane_b32")
 _RESTORED = 130  # a place past the real ones: the innermost call's link was read back from a lane
 
@@ -61,6 +62,13 @@ class Block:
     constants: Constants  # on entry
     successors: dict[Block, None] = field(default_factory=dict)
 
+    def takes_branch_to(self, successor: Block) -> bool | None:
+        """Whether going there takes a conditional branch. None if no condition decides it."""
+        address, last = self.steps[-1]
+        if not last.traits.name.startswith(_CONDITIONAL) or not last.op.inst.modifier("simm16"):
+            return None
+        return successor.address != address + 4
+
     def __lt__(self, other: Block) -> bool:
         """Code is mostly laid out in the order in which it runs."""
         return self.address < other.address
@@ -88,6 +96,7 @@ class Graph:
         self._found: dict[tuple[int, Context, tuple[tuple[int, int], ...]], Block] = {}
         self._contexts: Counter[int] = Counter()
         self._waiting: list[Block] = []
+        self._just_pointed: int | None = None  # the pair of this block's latest `s_getpc`
         self.loose: list[Loose] = []
         self._enter(kernel.entry, Context(), Constants())
         while self._waiting:
@@ -122,7 +131,7 @@ class Graph:
         return block
 
     def _leave(self, block: Block) -> None:
-        constants = block.constants.copy()
+        constants, self._just_pointed = block.constants.copy(), None
         for address, shared in block.steps:
             if shared.op.writes & SCALARS and not shared.steers:
                 self._execute(address, shared, constants, block.context)
@@ -153,6 +162,7 @@ class Graph:
         constants.execute(shared)
         if inst.name == "s_getpc_b64":
             constants.put(inst.operands["dst"], IMAGE + address + inst.size)
+            self._just_pointed = inst.operands["dst"].number
         elif loaded is not None:
             constants.put(inst.operands["dst"], IMAGE + loaded)
         elif context.calls and shared.op.writes & scalar_bits(context.calls[-1].link, 2):
@@ -171,7 +181,7 @@ class Graph:
         near = inst.branch_target - inst.address + address
         if name == "s_branch":
             yield near, context
-        elif name.startswith(("s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec")):
+        elif name.startswith(_CONDITIONAL):
             tested = sgpr(SCC) if "scc" in name else last.op.vcc if "vcc" in name else last.op.exec
             value, when = constants.get(tested), name.endswith(("1", "nz"))
             if value is None or bool(value) == when:
@@ -215,7 +225,7 @@ class Graph:
             target = following + (value ^ 1 << 63) - (1 << 63)
         elif value is not None:
             target = (value & _ADDRESS_MASK) - IMAGE
-        elif calls and _is_pair(source, calls[-1].link) and constants.get(sgpr(_RESTORED)):
+        elif calls and _pair_at(source) == calls[-1].link and constants.get(sgpr(_RESTORED)):
             target = calls[-1].returns_to
         else:
             self._give_up(address, last, "jumps to an address that only a launch can tell")
@@ -227,9 +237,10 @@ class Graph:
             constants.put(inst.operands["dst"], IMAGE + following)
             calls += (Call(inst.operands["dst"].number, following),)
         else:
-            # A spent pointer would keep apart paths that differ in nothing else.
-            constants.known &= ~last.op.reads
             calls = calls[:-1] if calls and calls[-1].returns_to == target else calls
+            # A return address, or a long branch's, is spent. It would only keep paths apart.
+            if calls != context.calls or _pair_at(source) == self._just_pointed:
+                constants.known &= ~last.op.reads
         if calls != context.calls:
             constants.known &= ~scalar_bits(_RESTORED)
         yield target, context._replace(calls=calls)
@@ -262,5 +273,6 @@ class Graph:
         self.loose.append(Loose("unchecked", address, shared, predicate))
 
 
-def _is_pair(operand: Operand | None, first: int) -> bool:
-    return operand is not None and operand[:3] == (File.SGPR, first, 2)
+def _pair_at(operand: Operand | None) -> int:
+    """The first of an operand's scalar places, or -1."""
+    return operand.number if operand and operand.file is File.SGPR else -1

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gemmsmith.collector import collector_paused
 from gemmsmith.emu.checks.counters import COUNTERS
+from gemmsmith.emu.checks.polls import polling_loads
 from gemmsmith.emu.core.report import MOST_OF_A_KIND, Finding
 from gemmsmith.emu.hazards import watchers_for
 from gemmsmith.emu.hazards.faults import Suspect, faults_of, starting_registers
@@ -18,6 +19,8 @@ from gemmsmith.emu.machine import Machine, oldest_stepping
 from gemmsmith.emu.paths.flow import flow
 from gemmsmith.emu.paths.graph import Block, Graph
 from gemmsmith.emu.paths.hazards import check_hazards
+from gemmsmith.emu.paths.lanes import Lanes, block_of
+from gemmsmith.emu.paths.lds import check_lds
 from gemmsmith.emu.paths.reading import Reader, Shared
 from gemmsmith.emu.paths.report import Findings
 from gemmsmith.emu.paths.waits import check_waits
@@ -63,8 +66,12 @@ def prove(
     for watcher in watchers_for(machine.processor, kernel.wave_size, replays=code.replays):
         check_hazards(graph, watcher, findings)
     _check_faults(code, kernel, machine, graph, findings)
+    notes = tuple(_notes(first, findings))  # with any, not even the threads' ids are certain
+    block = None if notes else block_of(kernel)
+    if block and _orders_lds_by_waits_alone(code, kernel, first):
+        check_lds(graph, Lanes(kernel, machine, block), COUNTERS[machine.generation], findings)
     reached = {address for block in graph.blocks for address, _ in block.steps}
-    return Proof(findings.listed(most), len(reached), tuple(_notes(first, findings)))
+    return Proof(findings.listed(most), len(reached), notes)
 
 
 def _may_point_to_lds(kernel: Kernel, instructions: Mapping[Shared, int]) -> bool:
@@ -73,6 +80,19 @@ def _may_point_to_lds(kernel: Kernel, instructions: Mapping[Shared, int]) -> boo
         (each.traits.name == "s_getreg_b32" and each.traits.hardware_register == _APERTURES)
         or any(operand.text.startswith("src_shared") for operand in each.op.inst.operands.values())
         for each in instructions
+    )
+
+
+def _orders_lds_by_waits_alone(
+    code: CodeObject, kernel: Kernel, instructions: Mapping[Shared, int]
+) -> bool:
+    """Whether it uses LDS, and passes no data by named barriers, barriers in LDS or flags."""
+    names = {each.traits.name for each in instructions}
+    return (
+        any(name.startswith("ds_") for name in names)
+        and not any("barrier_arrive" in name or name == "s_barrier_join" for name in names)
+        and not any(name.startswith("ds_") and "_rtn_" in name for name in names)
+        and not polling_loads(code, kernel.wave_size)
     )
 
 

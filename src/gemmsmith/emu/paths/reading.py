@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from gemmsmith.emu.batch import SCALAR_PLACES, SCC, scalar_bits
+from gemmsmith.emu.batch import SCALAR_PLACES, SCC, members, scalar_bits
 from gemmsmith.emu.checks.counters import COUNTERS, SETTLE_REPLAYS
 from gemmsmith.emu.decode import NULL, Instruction, decoder_for
 from gemmsmith.emu.hazards.traits import Traits
+from gemmsmith.emu.indexing import is_relative
 from gemmsmith.emu.loading.codeobject import CodeObject
 from gemmsmith.emu.op import Op, nothing
 from gemmsmith.emu.program import Program
@@ -21,12 +23,15 @@ from gemmsmith.errors import GemmsmithError
 SCALARS = scalar_bits(0, SCALAR_PLACES)
 MOST_REMEMBERED = 150_000
 
+places_in = lru_cache(1 << 14)(members)
+
 # How the names start of all that may change the path, or the mode that it is taken in.
 _STEERING = (
     "s_branch", "s_cbranch", "s_call", "s_setpc", "s_swappc", "s_add_pc", "s_rfe", "s_subvector",
     "s_endpgm", "s_code_end", "s_trap", "s_setreg", "s_setvskip",
 )  # fmt: skip
 _UNCOUNTED = ("image", "export", "interp")  # their counters are not in the tables
+_WRITES_ANYWHERE = ("s_movreld", "s_movrelsd")
 _LONGEST_WORDS = 5
 
 _Tree = dict[int, Any]
@@ -45,12 +50,26 @@ class Shared:
     banks: int | None  # that `s_set_vgpr_msb` chooses
     is_known: bool  # whether the tables say how it completes
     results: dict[tuple[int, ...], tuple[int, ...]] | None  # for `constants`, if it can fold it
+    is_pure: bool  # it computes registers from registers, lane by lane or across them
+    compile: Callable[[Instruction], Op]
+
+    @property
+    def may_change(self) -> int:
+        """The registers that it writes, or all that M0 may choose from."""
+        return SCALARS if self.traits.name.startswith(_WRITES_ANYWHERE) else self.op.writes
+
+    def step(self) -> Callable[[Any], None]:
+        """Few are ever executed, so their closures are not kept until one is."""
+        if self.op.step is nothing:
+            self.op.step = self.compile(self.op.inst).step
+        return self.op.step
 
 
 class _Library(dict[int, _Tree]):
     """One target's instructions, with a tree for each choice of register banks."""
 
-    size = 0
+    def __init__(self, program: Program) -> None:
+        self.program, self.size = program, 0
 
 
 _LIBRARIES: dict[tuple[str, int, bool], _Library] = {}
@@ -62,12 +81,13 @@ class Reader:
     def __init__(self, code: CodeObject, wave_size: int, stepping: str) -> None:
         self._code, self._wave_size = code, wave_size
         self._decoder = decoder_for(code.arch, wave_size)
-        self._program = Program(code, wave_size)
         self._counters = COUNTERS[code.machine.generation]
         self._words = np.frombuffer(code.image, "<u4", len(code.image) // 4)
         if sum(each.size for each in _LIBRARIES.values()) > MOST_REMEMBERED:
             _LIBRARIES.clear()
-        self._library = _LIBRARIES.setdefault((stepping, wave_size, code.ecc), _Library())
+        self._library = _LIBRARIES.setdefault(
+            (stepping, wave_size, code.ecc), _Library(Program(code, wave_size))
+        )
 
     def straight_line(
         self, start: int, stop: int, banks: int
@@ -112,18 +132,31 @@ class Reader:
 
     def _describe(self, inst: Instruction) -> Shared:
         traits, op = Traits(inst, self._wave_size), None
-        if inst.name != "s_setvskip":  # whose step depends on the code that follows
+        # One's step depends on the code that follows, and the other's registers on M0.
+        if inst.name != "s_setvskip" and not is_relative(inst):
             with suppress(GemmsmithError):
-                op = self._program.compile(inst)
-        folds = op is not None and _is_integer_arithmetic(op)
+                op = self._library.program.compile(inst)
+        is_pure = op is not None and _is_pure(op, traits)
+        folds = is_pure and traits.unit == "salu" and not inst.name.endswith(("_f16", "_f32"))
+        folds &= not inst.name.startswith("s_cvt")
         op = op or self._from_operands(traits)
-        if not folds:
-            op.step = nothing  # frees its closures
+        op.step = nothing
         banks = inst.modifier("simm16") & 0xFF if inst.name == "s_set_vgpr_msb" else None
         steers, is_known = inst.name.startswith(_STEERING), inst.encoding not in _UNCOUNTED
         counts = self._counts(inst) if traits.unit == "salu" else None
+        results: dict[tuple[int, ...], tuple[int, ...]] | None = {} if folds else None
+        words = inst.size // 4
         return Shared(
-            op, traits, inst.size // 4, counts, steers, banks, is_known, {} if folds else None
+            op,
+            traits,
+            words,
+            counts,
+            steers,
+            banks,
+            is_known,
+            results,
+            is_pure,
+            self._library.program.compile,
         )
 
     def _from_operands(self, t: Traits) -> Op:
@@ -152,13 +185,6 @@ class Reader:
         return {"xcnt": 0} if is_settling else None
 
 
-def _is_integer_arithmetic(op: Op) -> bool:
-    name = op.inst.name
-    return (
-        op.inst.encoding in ("sop1", "sop2", "sopc", "sopk")
-        and op.pure
-        and op.writes != 0
-        and not name.startswith(("s_get", "s_sendmsg", *_STEERING))
-        and "_f16" not in name
-        and "_f32" not in name
-    )
+def _is_pure(op: Op, t: Traits) -> bool:
+    is_arithmetic = t.unit in ("salu", "valu") and not t.is_matrix and op.pure and op.writes != 0
+    return is_arithmetic and not t.name.startswith(("s_get", "s_sendmsg", *_STEERING))

@@ -1,0 +1,58 @@
+"""Waits that guard LDS, with no launch. A run of the same code must agree."""
+
+import pytest
+
+from gemmsmith.emu.paths import prove
+from tests.support.snippets import build, run
+
+NEIGHBOUR = "v_xor_b32 v3, 256, v1\n"  # the same lane of another wave
+COPY = "s_lshl_b32 s4, s3, 8\ns_add_u32 m0, s4, {}\ns_nop 0\nglobal_load_lds_dword v1, s[10:11]\n"
+
+
+def assert_finds(arch, body, kinds):
+    code = build(arch, body, lds=8192)
+    found = prove(code, code.kernel()).findings
+    assert sorted({each.kind for each in found} - {"hazard"}) == kinds
+    assert run(code, 4096, 4096, waves=4).kinds == kinds
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100", "gfx1250"])
+@pytest.mark.parametrize(("offset", "kinds"), [(0, []), (2048, ["lds-race"])])
+def test_a_store_that_is_under_way_at_a_barrier(arch, offset, kinds):
+    body = "ds_write_b32 v1, v0\nds_write_b32 v1, v0 offset:2048\nLDS(1)\nBARRIER\n"
+    assert_finds(arch, NEIGHBOUR + body + f"ds_read_b32 v2, v3 offset:{offset}", kinds)
+
+
+@pytest.mark.parametrize(("wait", "kinds"), [("", ["lds-race"]), ("LDS(0)", [])])
+def test_a_load_that_is_under_way_when_the_next_lap_stores(wait, kinds):
+    body = f"""
+        s_mov_b32 s4, 3
+        again: ds_write_b32 v1, v0
+        LDS(0)
+        BARRIER
+        ds_read_b32 v2, v3
+        {wait}
+        BARRIER
+        s_sub_u32 s4, s4, 1
+        s_cmp_lg_u32 s4, 0
+        s_cbranch_scc1 again
+    """
+    assert_finds("gfx942", NEIGHBOUR + body, kinds)
+
+
+def test_a_wave_may_read_back_its_own_store():
+    assert_finds("gfx942", "ds_write_b32 v1, v0\nBARRIER\nds_read_b32 v2, v1", [])
+
+
+@pytest.mark.parametrize(
+    ("read", "kinds"),
+    [("v1", []), ("v3", []), ("v1 offset:2048", ["wait"]), ("v3 offset:2048", ["lds-race"])],
+)
+def test_a_copy_into_lds(read, kinds):
+    body = COPY.format(0) + COPY.format(2048) + f"LOADS(1)\nBARRIER\nds_read_b32 v2, {read}"
+    assert_finds("gfx942", NEIGHBOUR + body, kinds)
+
+
+def test_each_wave_takes_its_own_branch():
+    body = "ds_write_b32 v1, v0\ns_cmp_eq_u32 s3, {}\ns_cbranch_scc1 on\nLDS(0)\non: BARRIER\n"
+    assert_finds("gfx942", NEIGHBOUR + body.format(9) + "ds_read_b32 v2, v3", [])
