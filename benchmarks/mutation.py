@@ -109,6 +109,8 @@ def waiver(before, nop, after):
             return "before a carry or mask is read, where the manuals ask for none"
     if last.name.startswith("v_pk_") and str(nop) == "s_nop 0":
         return "after packed arithmetic, whose op_sel_hi LLVM takes for a shifted result"
+    if nop.name == "v_nop" and _is_past_a_second_product(before, after):
+        return "for a matrix instruction that another has followed, which AMD's StinkyTofu omits"
     if following.name == "global_prefetch_b8":
         return "in the opening that only the newest LLVM gives gfx1250 kernels"
     loaded = (referee.registers(i, ("dst",)) for i in before[-2:] if referee.queue_of(i, 9))
@@ -117,6 +119,22 @@ def waiver(before, nop, after):
     if referee.queue_of(last, 9) and referee.queue_of(following, 9):
         return "that end a clause of memory instructions, for replay after page faults"
     return ""
+
+
+def _is_past_a_second_product(before, after):
+    """Whether the next instruction clashes with a recent WMMA, but not with the latest."""
+    user = next(
+        (inst for inst in after if inst.name.startswith("v_") and inst.name != "v_nop"), None
+    )
+    products = [inst for inst in before[-16:] if "wmma_" in inst.name]
+    if len(products) < 2 or user is None or "wmma_" in user.name:
+        return False
+    written, used = referee.registers(user, ("dst",)), referee.registers(user)
+    clashes = [
+        written & referee.registers(each) or used & referee.registers(each, ("dst",))
+        for each in products
+    ]
+    return any(clashes) and not clashes[-1]
 
 
 def candidates(waves, is_nop, tally):

@@ -56,3 +56,36 @@ def test_a_copy_into_lds(read, kinds):
 def test_each_wave_takes_its_own_branch():
     body = "ds_write_b32 v1, v0\ns_cmp_eq_u32 s3, {}\ns_cbranch_scc1 on\nLDS(0)\non: BARRIER\n"
     assert_finds("gfx942", NEIGHBOUR + body.format(9) + "ds_read_b32 v2, v3", [])
+
+
+def test_lanes_that_an_argument_may_leave_on_are_taken_to_be_on():
+    body = """
+        v_cmp_ne_u32 vcc, s8, v0
+        s_and_saveexec_b64 s[4:5], vcc
+        v_lshlrev_b32 v4, 2, v0
+        ds_write_b32 v4, v0
+        s_or_b64 exec, exec, s[4:5]
+        BARRIER
+        ds_read_b32 v2, v3
+    """
+    assert_finds("gfx942", NEIGHBOUR + body, ["lds-race"])
+
+
+def test_a_result_for_some_lanes_says_nothing_of_the_others():
+    body = """
+        v_mov_b32 v3, v1
+        v_cmp_eq_u32 vcc, s8, v0
+        s_and_saveexec_b64 s[4:5], vcc
+        v_xor_b32 v3, 256, v1
+        s_or_b64 exec, exec, s[4:5]
+        ds_write_b32 v1, v0
+        BARRIER
+        ds_read_b32 v2, v3
+    """
+    assert_finds("gfx942", body, [])
+
+
+def test_the_code_after_a_long_loop_is_reached():
+    loop = "s_mov_b32 s4, 9\nagain: s_sub_u32 s4, s4, 1\ns_cmp_lg_u32 s4, 0\ns_cbranch_scc1 again\n"
+    body = "ds_write_b32 v1, v0\nBARRIER\nds_read_b32 v2, v3"
+    assert_finds("gfx942", NEIGHBOUR + loop + body, ["lds-race"])

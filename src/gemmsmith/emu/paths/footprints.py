@@ -1,4 +1,4 @@
-"""The bytes of LDS that an instruction is sure to touch, as sets with one bit a byte."""
+"""The bytes of LDS that an instruction touches, as sets with one bit a byte."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmsmith.emu.batch import scalar_bits, unpack_mask
-from gemmsmith.emu.decode import EXEC, M0
+from gemmsmith.emu.batch import unpack_mask
+from gemmsmith.emu.decode import M0
 from gemmsmith.emu.memory.transfer import action_of, size_of
 from gemmsmith.emu.op import Op
 from gemmsmith.emu.paths.lanes import Lanes
@@ -83,8 +83,7 @@ def footprint_of(op: Op, lanes: Lanes) -> Footprint | None:
         base, on = lanes.word(group, 1), lanes.word(group)
         return Footprint(shape, base, (on,), op) if base and on else None
     base = lanes.word(sgpr(M0) if shape.role == "m0" else op.operand(shape.role))
-    lanes_on = lanes.get(scalar_bits(EXEC, op.wave_size // 32))
-    return Footprint(shape, base, lanes_on, op) if base and lanes_on else None
+    return Footprint(shape, base, lanes.lanes_on, op) if base else None
 
 
 @lru_cache(1 << 10)

@@ -6,8 +6,8 @@ instruction run once for the same inputs, on every lap of a loop and in every ke
 
 from __future__ import annotations
 
+from copy import copy
 from functools import cache, lru_cache
-from math import prod
 
 import numpy as np
 
@@ -24,89 +24,123 @@ from gemmsmith.emu.state.dispatch import coordinates
 _WAVE_ID_SHIFT = 25  # in ttmp8
 
 
-def block_of(kernel: Kernel) -> tuple[int, int, int] | None:
-    """The workgroup that the metadata asks for or allows. Two waves where it sets no limit."""
-    if kernel.required_block:
-        x, y, z = kernel.required_block
-        return (x, y, z) if x * y * z <= LARGEST_WORKGROUP else None
-    if kernel.thread_id_axes > 1 or not kernel.largest_workgroup:
-        return None
+def workgroups(kernel: Kernel, machine: Machine) -> list[Lanes]:
+    """The workgroup that the metadata asks for or allows: two waves where it sets no limit.
+
+    If its shape is open, a second has other ids in y and z. Only what both meet is certain.
+    """
     is_limited = kernel.largest_workgroup < LARGEST_WORKGROUP
-    return (kernel.largest_workgroup if is_limited else 2 * kernel.wave_size, 1, 1)
+    width = kernel.largest_workgroup if is_limited else 2 * kernel.wave_size
+    x, y, z = kernel.required_block or (width, 1, 1)
+    if not 0 < x * y * z <= LARGEST_WORKGROUP:
+        return []
+    ids = coordinates(np.arange(x * y * z + -(x * y * z) % kernel.wave_size), (x, y, z))
+    is_open = kernel.thread_id_axes > 1 and not kernel.required_block
+    shifts = [(0, 0, 0), (0, 1, 1)] if is_open else [(0, 0, 0)]
+    return [Lanes(kernel, machine, ids + shift, x * y * z) for shift in shifts]
 
 
 class Lanes:
-    """The registers of one workgroup, as far as they are known on one path."""
+    """The registers of one workgroup, as far as they are known on one path.
 
-    __slots__ = ("_exec", "_full", "_mode", "known", "values", "waves")
+    Where EXEC depends on an argument, every lane that may be on is taken to be on. A result that
+    holds only for such lanes is forgotten once EXEC gains any.
+    """
 
-    def __init__(self, kernel: Kernel, machine: Machine, block: tuple[int, int, int]) -> None:
+    def __init__(self, kernel: Kernel, machine: Machine, ids: Array, threads: int) -> None:
         size, self._mode = kernel.wave_size, kernel.mode
-        self.waves = -(-prod(block) // size)
-        threads = np.arange(self.waves * size)
-        ids = coordinates(threads, block).T[: kernel.thread_id_axes]
+        self.waves = len(ids) // size
+        axes = ids.T[: kernel.thread_id_axes]
         if machine.packed_thread_ids:
-            ids = (ids << 10 * np.arange(len(ids))[:, None]).sum(axis=0, keepdims=True)
-        start: dict[int, Array] = dict(enumerate(ids, FIRST_VECTOR_BIT))
-        start |= enumerate(pack_mask((threads < prod(block)).reshape(-1, size)), EXEC)
+            axes = (axes << 10 * np.arange(len(axes))[:, None]).sum(axis=0, keepdims=True)
+        start: dict[int, Array] = dict(enumerate(axes, FIRST_VECTOR_BIT))
+        start |= enumerate(pack_mask((np.arange(len(ids)) < threads).reshape(-1, size)), EXEC)
         if machine.ids_in_ttmp:
             start[TTMP + 8] = np.arange(self.waves) << _WAVE_ID_SHIFT
-        self.values = {place: each.astype(np.uint32).tobytes() for place, each in start.items()}
-        self.known = sum(1 << place for place in start)
-        self._exec, self._full = scalar_bits(EXEC, size // 32), b"\xff" * 4 * self.waves
+        self._values = {place: each.astype(np.uint32).tobytes() for place, each in start.items()}
+        self._known = sum(1 << place for place in start)
+        self._passing = 0  # of those, the ones that hold only for the lanes now on
+        self._exec = scalar_bits(EXEC, size // 32)
+        self._all_on = self.lanes_on
+
+    @property
+    def lanes_on(self) -> tuple[bytes, ...]:
+        """The words of EXEC, with every lane that may be on."""
+        return self._stored(self._exec)
 
     def copy(self) -> Lanes:
-        other = object.__new__(Lanes)
-        other.values, other.known, other.waves = dict(self.values), self.known, self.waves
-        other._exec, other._full, other._mode = self._exec, self._full, self._mode
+        other = copy(self)
+        other._values = dict(self._values)
         return other
+
+    def keep_common(self, other: Lanes) -> None:
+        """Forget what the other does not agree on."""
+        same = (place for place, value in self._values.items() if other._values.get(place) == value)
+        self._known &= other._known & sum(1 << place for place in same)
 
     def get(self, places: int) -> tuple[bytes, ...] | None:
         """The values of a set of registers, if all are known."""
-        return (
-            None if places & ~self.known else tuple(map(self.values.__getitem__, places_in(places)))
-        )
+        return None if places & ~self._known else self._stored(places)
 
     def word(self, operand: Operand, word: int = 0) -> bytes | None:
         """One register of an operand."""
         first = operand.number if operand.file is File.SGPR else FIRST_VECTOR_BIT + row_of(operand)
-        return self.values[first + word] if self.known >> first + word & 1 else None
+        return self._values[first + word] if self._known >> first + word & 1 else None
 
     def execute(self, shared: Shared) -> None:
-        op = shared.op
-        needs = op.reads
-        if shared.is_pure and not needs & ~self.known:
-            if op.writes & ~SCALARS and not self._is_full(self._exec):
-                needs |= op.writes  # for the lanes that are off
-            if (inputs := self.get(needs)) is not None:
-                outputs = _run(shared, needs, inputs, self.waves, self._mode)
-                self.values.update(zip(places_in(op.writes), outputs, strict=True))
-                self.known |= op.writes
-                return
+        op, t = shared.op, shared.traits
         if op.writes & self._exec:
             self._change_exec(shared)
+            return
+        unknown = op.reads & ~self._known
+        if not shared.is_pure or unknown & ~self._exec:
+            self._known &= ~op.writes
+            return
+        is_across_lanes = "lane" in t.name or "mbcnt" in t.name or op.inst.variant.startswith("dpp")
+        if (unknown and op.writes & SCALARS) or (
+            is_across_lanes and (unknown or op.reads & self._passing)
+        ):
+            self._known &= ~op.writes
+        elif not t.is_valu or (not unknown and self.lanes_on == self._all_on):
+            self._compute(shared, op.reads)
+            self._passing &= ~op.writes
+        elif not unknown and not op.writes & ~SCALARS & (self._passing | ~self._known):
+            self._compute(shared, op.reads | op.writes & ~SCALARS)  # for the lanes that are off
         else:
-            self.known &= ~op.writes
+            self._compute(shared, op.reads)
+            self._passing |= op.writes & ~SCALARS
 
     def _change_exec(self, shared: Shared) -> None:
-        """Compilers save EXEC before a test whose result is unknown, and restore it with an OR."""
-        t, before = shared.traits, self.get(self._exec)
-        is_restored = (
-            t.name.startswith("s_or_")
-            and t.writes == self._exec
-            and any(t.role(role) and self._is_full(t.role(role)) for role in ("src0", "src1"))
+        op, t, before = shared.op, shared.traits, self.get(self._exec)
+        narrows = t.name.startswith(("v_cmpx", "s_and_saveexec")) or (
+            t.name.startswith(("s_and_b", "s_and_not1_b")) and t.role("src0") == self._exec
         )
-        self.known &= ~shared.op.writes
-        saved = t.role("dst") if "saveexec" in t.name else 0
-        if before and saved.bit_count() == len(before):
-            self.values.update(zip(places_in(saved), before, strict=True))
-            self.known |= saved
-        elif is_restored:
-            self.values.update(dict.fromkeys(places_in(self._exec), self._full))
-            self.known |= self._exec
+        if shared.is_pure and not op.reads & ~self._known:
+            self._compute(shared, op.reads)
+        else:
+            # Compilers save EXEC before a test whose result is unknown, and restore it with an OR.
+            is_restored = t.name.startswith("s_or_b") and any(
+                self.get(t.role(role)) == self._all_on for role in ("src0", "src1")
+            )
+            self._known &= ~op.writes
+            if not narrows:
+                self._store(self._exec, self._all_on, known=is_restored)
+            saved = t.role("dst") if "saveexec" in t.name else 0
+            if before and saved.bit_count() == len(before):
+                self._store(saved, before)
+        if not narrows:
+            self._known, self._passing = self._known & ~self._passing, 0
 
-    def _is_full(self, places: int) -> bool:
-        return set(self.get(places) or ()) == {self._full}
+    def _compute(self, shared: Shared, needs: int) -> None:
+        outputs = _run(shared, needs, self._stored(needs), self.waves, self._mode)
+        self._store(shared.op.writes, outputs)
+
+    def _stored(self, places: int) -> tuple[bytes, ...]:
+        return tuple(map(self._values.__getitem__, places_in(places)))
+
+    def _store(self, places: int, values: tuple[bytes, ...], *, known: bool = True) -> None:
+        self._values.update(zip(places_in(places), values, strict=True))
+        self._known |= places * known
 
 
 @lru_cache(1 << 15)

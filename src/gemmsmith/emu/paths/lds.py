@@ -17,6 +17,7 @@ import numpy as np
 from gemmsmith.emu.batch import SCC, scalar_bits
 from gemmsmith.emu.checks.counters import Counters
 from gemmsmith.emu.checks.queues import Entry, Queues
+from gemmsmith.emu.decode import Instruction
 from gemmsmith.emu.op import Op
 from gemmsmith.emu.paths.conditions import Conditions
 from gemmsmith.emu.paths.footprints import Footprint, footprint_of
@@ -24,8 +25,10 @@ from gemmsmith.emu.paths.graph import Block, Graph
 from gemmsmith.emu.paths.lanes import Lanes
 from gemmsmith.emu.paths.report import Findings
 
-MOST_VISITS = 3
+MOST_VISITS = 4
 _WORKGROUP_BARRIER = 0xFFFF
+
+_Found = dict[tuple[str, int], tuple[Instruction, str]]
 
 
 class _Access(NamedTuple):
@@ -42,6 +45,7 @@ class _Walk:
     def __init__(self, lanes: Lanes, counters: Counters, findings: Findings) -> None:
         self.lanes, self.queues, self.findings = lanes, _Queues(counters), findings
         self.waves = tuple(range(lanes.waves))
+        self.found: _Found = {}  # shared with its forks
         self.issued = 0
         self.under_way: dict[int, _Access] = {}  # by `issued`
         self.signalled: tuple[_Access, ...] = ()  # under way at the latest signal of the barrier
@@ -154,7 +158,7 @@ class _Walk:
         quoted = self.findings.quote(earlier.footprint.op.inst, earlier.address)
         byte = (common & -common).bit_length() - 1
         predicate = f"{verb} LDS byte {byte} while {quoted}{whose} may be {theirs} it. {mend}"
-        self.findings.add(kind, later.footprint.op.inst, later.address, predicate)
+        self.found.setdefault((kind, later.address), (later.footprint.op.inst, predicate))
 
 
 def _clashing(later: _Access, others: tuple[_Access, ...]) -> Iterator[_Access]:
@@ -188,15 +192,32 @@ class _Queues(Queues[_Walk]):
         pass
 
 
-def check_lds(graph: Graph, lanes: Lanes, counters: Counters, findings: Findings) -> None:
-    """Report the LDS accesses that some path lets meet for want of a wait."""
+def check_lds(
+    graph: Graph, workgroups: list[Lanes], counters: Counters, findings: Findings
+) -> None:
+    """Report the LDS accesses that meet for want of a wait, in each of the workgroups alike."""
+    found = _search(graph, workgroups[0], counters, findings) if workgroups else {}
+    for other in workgroups[1:] if found else ():
+        found = dict(found.items() & _search(graph, other, counters, findings).items())
+    for (kind, address), (inst, predicate) in found.items():
+        findings.add(kind, inst, address, predicate)
+
+
+def _search(graph: Graph, lanes: Lanes, counters: Counters, findings: Findings) -> _Found:
+    first = _Walk(lanes, counters, findings)
     visits: Counter[tuple[Block, tuple[int, ...]]] = Counter()
-    waiting = [(graph.blocks[0], Conditions(), _Walk(lanes, counters, findings))]
+    earlier: dict[Block, tuple[Conditions, Lanes]] = {}
+    waiting = [(graph.blocks[0], Conditions(), first)]
     while waiting:
         block, conditions, walk = waiting.pop()
         visits[block, walk.waves] += 1
-        if visits[block, walk.waves] > MOST_VISITS:
+        if (count := visits[block, walk.waves]) > MOST_VISITS:
             continue
+        if count == MOST_VISITS - 1:
+            earlier[block] = conditions, walk.lanes.copy()
+        elif count == MOST_VISITS:  # with its counter forgotten, a long loop can be left
+            conditions = conditions.widened(earlier[block][0]) or conditions
+            walk.lanes.keep_common(earlier[block][1])
         walk.through(block)
         # The lowest address is taken first, so a loop goes round before it is left.
         exits = sorted(conditions.leaving(block), key=lambda each: -each[0].address)
@@ -205,3 +226,4 @@ def check_lds(graph: Graph, lanes: Lanes, counters: Counters, findings: Findings
                 waiting.append(
                     (each, known, walk.fork(waves) if len(block.successors) > 1 else walk)
                 )
+    return first.found

@@ -19,7 +19,7 @@ from gemmsmith.emu.machine import Machine, oldest_stepping
 from gemmsmith.emu.paths.flow import flow
 from gemmsmith.emu.paths.graph import Block, Graph
 from gemmsmith.emu.paths.hazards import check_hazards
-from gemmsmith.emu.paths.lanes import Lanes, block_of
+from gemmsmith.emu.paths.lanes import workgroups
 from gemmsmith.emu.paths.lds import check_lds
 from gemmsmith.emu.paths.reading import Reader, Shared
 from gemmsmith.emu.paths.report import Findings
@@ -67,9 +67,8 @@ def prove(
         check_hazards(graph, watcher, findings)
     _check_faults(code, kernel, machine, graph, findings)
     notes = tuple(_notes(first, findings))  # with any, not even the threads' ids are certain
-    block = None if notes else block_of(kernel)
-    if block and _orders_lds_by_waits_alone(code, kernel, first):
-        check_lds(graph, Lanes(kernel, machine, block), COUNTERS[machine.generation], findings)
+    if not notes and _orders_lds_by_waits_alone(code, kernel, first):
+        check_lds(graph, workgroups(kernel, machine), COUNTERS[machine.generation], findings)
     reached = {address for block in graph.blocks for address, _ in block.steps}
     return Proof(findings.listed(most), len(reached), notes)
 
