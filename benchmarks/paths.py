@@ -24,7 +24,7 @@ from gemmsmith.errors import GemmsmithError
 from tests.support.catalogue import CATALOGUE
 
 SUFFIXES = (".co", ".hsaco", ".s")
-GENERATED = 400
+GENERATED = 100
 
 
 def files(folder):
@@ -42,7 +42,7 @@ def generated(number):
 def loaders_for(source):
     """A function that loads each code object, by name."""
     if source == "ours":
-        return {f"kernel {number:03}": partial(generated, number) for number in range(GENERATED)}
+        return {f"kernel {number:02}": partial(generated, number) for number in range(GENERATED)}
     if source == "compiled":
         return {name: lambda each=each: each.build().code() for name, each in CATALOGUE.items()}
     return files(source)

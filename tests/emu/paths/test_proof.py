@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gemmsmith.emu.paths import prove
-from tests.support.snippets import FAMILIES, build, source
+from tests.support.snippets import FAMILIES, build, run, source
 
 LOAD = "global_load_dword v{}, v1, s[10:11]\n"
 STORE = "global_store_dword v1, v0, s[8:9]\n"
@@ -189,3 +189,24 @@ def test_a_pointer_may_serve_every_lap_of_a_loop():
 def test_a_move_to_a_register_that_m0_chooses_may_change_any_constant():
     body = f"s_mov_b32 s12, 0\ns_movreld_b32 s4, s3\n{LOAD.format(2)}" + EITHER.format("on")
     assert kinds("gfx942", body + "LOADS(0)\non: " + USE) == ["wait"]
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "s_nop 0",
+        "s_branch on\non:",
+        "s_cbranch_execz on\non:",
+        "s_call_i64 s[4:5], on\non:",
+        "s_barrier_signal -1",
+        "s_getreg_b32 s4, hwreg(1)",
+        "s_set_vgpr_msb 0",
+        "s_sendmsg_rtn_b32 s4, sendmsg(MSG_RTN_GET_REALTIME)",
+        "s_load_b32 s4, s[10:11], 0",
+        "s_wait_idle",
+    ],
+)
+def test_a_run_agrees_on_what_settles_a_replay(between):
+    code = build("gfx1250", f"{REPLAY}{LOAD.format(2)}{between}\nv_mov_b32 v1, 0")
+    found = [each.kind for each in prove(code, code.kernel()).findings]
+    assert found == run(code, 1024, 1024).kinds

@@ -19,8 +19,9 @@ Field = tuple[tuple[int, int], ...]
 """The (lowest bit, width) of each part of a count in an instruction's immediate."""
 
 SETTLE_REPLAYS = (
-    "s_branch", "s_cbranch", "s_call", "s_setpc", "s_swappc", "s_add_pc", "s_barrier_signal",
-    "s_barrier_wait", "s_getreg", "s_setreg", "s_set_vgpr_msb", "s_sendmsg",
+    "s_branch", "s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec", "s_call", "s_setpc", "s_swappc",
+    "s_add_pc", "s_barrier_signal", "s_barrier_wait", "s_getreg", "s_setreg", "s_set_vgpr_msb",
+    "s_sendmsg",
 )  # fmt: skip
 """How the names start of what gfx1250 does not let pass a pending translation."""
 

@@ -35,10 +35,9 @@ def _shape(name: str) -> tuple[int, bool, str]:
 
 def _is_chain(earlier: Traits, later: Traits) -> bool:
     """Sums are forwarded only within one opcode, and `f8f6f4` is one for each size of inputs."""
-    return earlier.name == later.name and all(
-        earlier.inst.operands[role].width == later.inst.operands[role].width
-        for role in ("src0", "src1")
-    )
+    a, b = earlier.inst.operands, later.inst.operands
+    is_alike = a["src0"].width == b["src0"].width and a["src1"].width == b["src1"].width
+    return earlier.name == later.name and is_alike
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from gemmsmith.emu.batch import SCC, scalar_bits
 from gemmsmith.emu.decode import File, Instruction, Operand
 from gemmsmith.emu.paths.constants import Constants
 from gemmsmith.emu.paths.graph import Block
-from gemmsmith.emu.paths.reading import SCALARS
 from gemmsmith.emu.site import sgpr
 
 Values = tuple[tuple[int, int], ...]
@@ -38,12 +37,13 @@ class Conditions:
 
     def leaving(self, block: Block) -> Iterator[tuple[Block, Conditions]]:
         """Each successor that such a path may go on to, and what is known there."""
-        after = self._copy()
-        for _, shared in block.steps:
-            if shared.op.writes & SCALARS:
+        after = self._copy() if block.scalar_steps else self
+        for _, shared in block.scalar_steps:
+            if after._values or after._scc:
                 after._forget(shared.may_change)
+            if shared.op.inst.encoding in ("sopc", "sopk"):
                 after._scc = after._comparison(shared.op.inst) or after._scc
-                after._constants.execute(shared)
+            after._constants.execute(shared)
         name = block.steps[-1][1].traits.name
         for each in block.successors:
             taken = block.takes_branch_to(each)
@@ -79,7 +79,9 @@ class Conditions:
         return self._values.get(subject, _ANY) if value is None else ((value, value + 1),)
 
     def _forget(self, places: int) -> None:
-        for subject in [each for each in self._values if _places(each) & places]:
+        for subject in [
+            each for each in self._values if (places >> each[0] | places >> each[1]) & 1
+        ]:
             del self._values[subject]
         if self._scc and places & (_places(self._scc[0]) | scalar_bits(SCC)):
             self._scc = None

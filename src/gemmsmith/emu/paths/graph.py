@@ -61,6 +61,10 @@ class Block:
     last_banks: int
     constants: Constants  # on entry
     successors: dict[Block, None] = field(default_factory=dict)
+    scalar_steps: list[tuple[int, Shared]] = field(init=False)  # those that write scalar places
+
+    def __post_init__(self) -> None:
+        self.scalar_steps = [step for step in self.steps if step[1].op.writes & SCALARS]
 
     def takes_branch_to(self, successor: Block) -> bool | None:
         """Whether going there takes a conditional branch. None if no condition decides it."""
@@ -132,8 +136,8 @@ class Graph:
 
     def _leave(self, block: Block) -> None:
         constants, self._just_pointed = block.constants.copy(), None
-        for address, shared in block.steps:
-            if shared.op.writes & SCALARS and not shared.steers:
+        for address, shared in block.scalar_steps:
+            if not shared.steers:
                 self._execute(address, shared, constants, block.context)
         address, last = block.steps[-1]
         context = block.context._replace(banks=block.last_banks)

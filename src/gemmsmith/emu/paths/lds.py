@@ -206,6 +206,7 @@ def check_lds(
 def _search(graph: Graph, lanes: Lanes, counters: Counters, findings: Findings) -> _Found:
     first = _Walk(lanes, counters, findings)
     visits: Counter[tuple[Block, tuple[int, ...]]] = Counter()
+    loops = {top for block in graph.blocks for top in block.successors if not block < top}
     earlier: dict[Block, tuple[Conditions, Lanes]] = {}
     waiting = [(graph.blocks[0], Conditions(), first)]
     while waiting:
@@ -213,9 +214,9 @@ def _search(graph: Graph, lanes: Lanes, counters: Counters, findings: Findings) 
         visits[block, walk.waves] += 1
         if (count := visits[block, walk.waves]) > MOST_VISITS:
             continue
-        if count == MOST_VISITS - 1:
+        if block in loops and count == MOST_VISITS - 1:
             earlier[block] = conditions, walk.lanes.copy()
-        elif count == MOST_VISITS:  # with its counter forgotten, a long loop can be left
+        elif block in loops and count == MOST_VISITS:  # without its counter, a loop can be left
             conditions = conditions.widened(earlier[block][0]) or conditions
             walk.lanes.keep_common(earlier[block][1])
         walk.through(block)

@@ -133,7 +133,8 @@ class Reader:
     def _describe(self, inst: Instruction) -> Shared:
         traits, op = Traits(inst, self._wave_size), None
         # One's step depends on the code that follows, and the other's registers on M0.
-        if inst.name != "s_setvskip" and not is_relative(inst):
+        # A matrix instruction is slow to compile, and names all that it touches.
+        if inst.name != "s_setvskip" and not is_relative(inst) and not traits.is_matrix:
             with suppress(GemmsmithError):
                 op = self._library.program.compile(inst)
         is_pure = op is not None and _is_pure(op, traits)
