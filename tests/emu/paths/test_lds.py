@@ -89,3 +89,18 @@ def test_the_code_after_a_long_loop_is_reached():
     loop = "s_mov_b32 s4, 9\nagain: s_sub_u32 s4, s4, 1\ns_cmp_lg_u32 s4, 0\ns_cbranch_scc1 again\n"
     body = "ds_write_b32 v1, v0\nBARRIER\nds_read_b32 v2, v3"
     assert_finds("gfx942", NEIGHBOUR + loop + body, ["lds-race"])
+
+
+def test_two_tests_of_an_argument_may_contradict_each_other():
+    body = """
+        ds_write_b32 v1, v0
+        s_bitcmp1_b32 s8, 0
+        s_cbranch_scc1 on
+        LDS(0)
+        on: BARRIER
+        s_and_b32 s4, s8, 1
+        s_cbranch_scc1 out
+        ds_read_b32 v2, v3
+        out:
+    """
+    assert_finds("gfx942", NEIGHBOUR + body, [])

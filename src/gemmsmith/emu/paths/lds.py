@@ -32,6 +32,7 @@ _Found = dict[tuple[str, int], tuple[Instruction, str]]
 
 
 class _Access(NamedTuple):
+    issued: int  # its place in the walk
     address: int
     footprint: Footprint
     places: int  # the bytes of all waves
@@ -47,6 +48,7 @@ class _Walk:
         self.waves = tuple(range(lanes.waves))
         self.found: _Found = {}  # shared with its forks
         self.issued = 0
+        self._guesses: dict[object, int] = {}  # each open test, and `issued` when it was last made
         self.under_way: dict[int, _Access] = {}  # by `issued`
         self.signalled: tuple[_Access, ...] = ()  # under way at the latest signal of the barrier
         self.exposed: tuple[_Access, ...] = ()  # the same, once the barrier has let the waves on
@@ -83,10 +85,28 @@ class _Walk:
         wanted = taken == last.traits.name.endswith(("1", "nz"))
         return tuple(wave for wave in self.waves if is_set[wave] == wanted)
 
+    def guess(self, block: Block) -> None:
+        """Note a branch that may go either way. The copies of an unrolled loop's test are one."""
+        address, last = block.steps[-1]
+        if "exec" not in last.traits.name:
+            is_test = "scc" in last.traits.name
+            tests = [each for _, each in block.scalar_steps if each.op.writes >> SCC & 1]
+            self._guesses = self._guesses | {
+                tests[-1] if is_test and tests else address: self.issued
+            }
+
+    def _clashing(self, later: _Access, others: tuple[_Access, ...]) -> Iterator[_Access]:
+        """The latest first, and none from before two guesses, which may contradict each other."""
+        horizon = sorted([0, 0, *self._guesses.values()])[-2]
+        for each in reversed(others):
+            writes = each.footprint.shape.writes or later.footprint.shape.writes
+            if writes and each.issued > horizon and each.places & later.places:
+                yield each
+
     def _issue(self, op: Op, address: int) -> None:
         self.issued += 1
         if footprint := footprint_of(op, self.lanes):
-            access = _Access(address, footprint, footprint.in_all())
+            access = _Access(self.issued, address, footprint, footprint.in_all())
             writes, is_copy = footprint.shape.writes, footprint.shape.is_copy
             if access.places & self._exposed_writes or (
                 writes and access.places & self._exposed_reads
@@ -115,7 +135,7 @@ class _Walk:
                     self._exposed_reads |= each.places
 
     def _judge_across_barrier(self, later: _Access) -> None:
-        for earlier in _clashing(later, self.exposed):
+        for earlier in self._clashing(later, self.exposed):
             mine, theirs = later.footprint.by_wave(), earlier.footprint.by_wave()
             for wave, other in ((a, b) for a in self.waves for b in self.waves if a != b):
                 if common := mine[wave] & theirs[other]:
@@ -134,19 +154,18 @@ class _Walk:
         for each in copies:
             self._copied |= each.places
         queue = later.footprint.op.queue
-        for earlier in _clashing(
+        for earlier in self._clashing(
             later, tuple(each for each in copies if each.footprint.op.queue != queue)
         ):
             mine, theirs = later.footprint.by_wave(), earlier.footprint.by_wave()
             for common in filter(None, (mine[wave] & theirs[wave] for wave in self.waves)):
-                issued = next(key for key, each in self.under_way.items() if each is earlier)
                 self._report(
                     "wait",
                     later,
                     earlier,
                     common,
                     "",
-                    f"Put `{self.queues.mend(issued)}` before it.",
+                    f"Put `{self.queues.mend(earlier.issued)}` before it.",
                 )
                 return
 
@@ -159,15 +178,6 @@ class _Walk:
         byte = (common & -common).bit_length() - 1
         predicate = f"{verb} LDS byte {byte} while {quoted}{whose} may be {theirs} it. {mend}"
         self.found.setdefault((kind, later.address), (later.footprint.op.inst, predicate))
-
-
-def _clashing(later: _Access, others: tuple[_Access, ...]) -> Iterator[_Access]:
-    """The latest first."""
-    for each in reversed(others):
-        if (
-            each.footprint.shape.writes or later.footprint.shape.writes
-        ) and each.places & later.places:
-            yield each
 
 
 class _Queues(Queues[_Walk]):
@@ -222,9 +232,15 @@ def _search(graph: Graph, lanes: Lanes, counters: Counters, findings: Findings) 
         walk.through(block)
         # The lowest address is taken first, so a loop goes round before it is left.
         exits = sorted(conditions.leaving(block), key=lambda each: -each[0].address)
-        for each, known in exits:
-            if waves := walk.waves_going(block, each):
-                waiting.append(
-                    (each, known, walk.fork(waves) if len(block.successors) > 1 else walk)
-                )
+        ways = [
+            (each, known, waves)
+            for each, known in exits
+            if (waves := walk.waves_going(block, each))
+        ]
+        if len(ways) > 1 and ways[0][2] == ways[1][2]:
+            walk.guess(block)
+        waiting += [
+            (each, known, walk.fork(waves) if len(ways) > 1 or waves != walk.waves else walk)
+            for each, known, waves in ways
+        ]
     return first.found
