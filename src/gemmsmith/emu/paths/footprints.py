@@ -53,7 +53,8 @@ class Footprint(NamedTuple):
 def shape_of(op: Op) -> Shape | None:
     """None for what is no plain load, store or copy of LDS."""
     inst, action = op.inst, action_of(op)
-    offsets, loads = (inst.modifier("offset"),), action == "load"
+    offsets: tuple[int, ...] = (inst.modifier("offset"),)
+    loads = action == "load"
     if inst.encoding == "tensor":  # only its first byte is certain without the whole descriptor
         return Shape("group0", (0,), 1, loads, is_copy=True)
     if action == "atomic" or offsets[0] < 0 or "addtid" in inst.name or inst.modifier("gds"):

@@ -81,7 +81,7 @@ class _Walk:
         tested = last.op.reads & ~scalar_bits(SCC) or scalar_bits(SCC)
         if taken is None or (words := self.lanes.get(tested)) is None:
             return self.waves
-        is_set = np.array([np.frombuffer(each, np.uint32) for each in words]).any(axis=0)
+        is_set = np.bitwise_or.reduce([np.frombuffer(each, np.uint32) for each in words]) != 0
         wanted = taken == last.traits.name.endswith(("1", "nz"))
         return tuple(wave for wave in self.waves if is_set[wave] == wanted)
 
