@@ -65,6 +65,7 @@ class _Gather:
 
     def codes(self, words: Array) -> Array:
         """From [register, wave, lane] to [wave, *places.shape]."""
+        codes: Array
         if self._in_place:
             codes = np.ascontiguousarray(words.swapaxes(0, 1)).view(f"u{self.bits // 8}")
         else:

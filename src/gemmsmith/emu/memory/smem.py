@@ -96,7 +96,8 @@ def _receiver(op: Op, size: int, dtype: np.dtype[np.integer]) -> Callable[[Waves
             kept = checker.undefined.marks.scalar
 
             def mark(_: object) -> None:
-                kept[np.ix_(places, batch.waves)] = marks[: len(places)]
+                for place, words in zip(places, marks, strict=False):
+                    kept[place, batch.select] = words
 
             checker.undefined.mark_loaded(batch, mark, data.source)
 

@@ -182,11 +182,12 @@ class Vram:
     ) -> None:
         """An atomic on a buffer's last word may not change the bytes that follow the buffer."""
         past = past_the_end(pieces, region.buffer.size)
-        if len(at := np.flatnonzero(past.any(axis=1))[:1]):
+        last = past[:, -1]
+        if len(at := np.flatnonzero(last)[:1]):
             now = region.buffer.gather(pieces.places[at], pieces.size)
             if not np.array_equal(kept := np.where(past[at], old[at], now), now):
                 scatter(region.buffer.storage, pieces.places[at], kept)
-                self._report_stray(batch, region, pieces.keep(past.any(axis=1)), "atomic")
+                self._report_stray(batch, region, pieces.keep(last), "atomic")
 
     def _write(self, buffer: Buffer, pieces: Pieces, values: Bytes) -> None:
         located = self._allocate(buffer, pieces)
