@@ -17,14 +17,14 @@ pytestmark = pytest.mark.sweep
 KNOWN_FINDINGS = {
     r"gfx942/i8gemm/.*112x256": {"lds-race"},
     r"gfx950/f4gemm/.*_(160|192|224)x256": {"lds-race"},
-    r"gfx1250/f4gemm/.*noscale": {"bounds", "hazard", "wait"},
+    r"gfx1250/f4gemm/.*noscale": {"bounds", "wait"},
     r"gfx1250/": {"wait"},
 }
 
 LAYERS = aiter_moe.CASES | aiter_attention.CASES | aiter_decoding.CASES
 FINDINGS_IN_LAYERS = {
-    r"MXfp4|mla_v4": "hazard lds-race wait",
-    r"blockscale|noquantBf16|2stages|fmha_fwd_mxfp8|gfx1250/fmha_v3_bwd": "lds-race wait",
+    r"mla_v4": "hazard lds-race wait",
+    r"MXfp4|blockscale|noquantBf16|2stages|fmha_fwd_mxfp8|gfx1250/fmha_v3_bwd": "lds-race wait",
     r"topksoftmax|fmha_v3_fwd": "hazard",
     r"gfx950/fmha_v4_fwd": "hazard lds-race",
     r"fmha_fwd_bf16/": "bounds lds-race wait",
