@@ -32,7 +32,8 @@ def takes_another_path(events: Events, batch: Checked, rows: Indices, writes: Ar
     waves, mine = events.wave[writes], batch.cohort.wave_ids[batch.select][rows]
     apart: Array = waves >> RANK_BITS == mine >> RANK_BITS
     if not is_scalar(batch):
-        return apart & (waves != mine)
+        apart &= waves != mine
+        return apart
     for op in events.instructions(writes[apart]):
         if op.inst.encoding == "smem":
             apart &= ~events.from_instruction(writes, op)
@@ -42,7 +43,8 @@ def takes_another_path(events: Events, batch: Checked, rows: Indices, writes: Ar
 def unfinished(events: Events, batch: Checked, rows: Indices, writes: Array) -> Array:
     """Which of those a scalar load follows only in the order of issue."""
     heard = batch.clocks.seen[batch.waves[rows], events.wave[writes] & RANK_MASK]
-    return (events.issued[writes] <= heard) & (events.done[writes] > heard) & is_scalar(batch)
+    in_flight: Array = (events.issued[writes] <= heard) & (events.done[writes] > heard)
+    return in_flight if is_scalar(batch) else np.zeros_like(in_flight)
 
 
 def not_invalidated(events: Events, batch: Checked, rows: Indices, writes: Array) -> Array:
