@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from enum import IntEnum, auto
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +16,18 @@ from gemmsmith.emu.state.cohort import Waves
 from gemmsmith.timing import probe
 from gemmsmith.timing.path import Path, Runner, Touch, Writer
 
+_WIDEST_INDEX = 2  # registers
+
+
+class Detail(IntEnum):
+    """Which accesses a walk carries out. Each costs several times the one before."""
+
+    WORDS = auto()
+    """Those in which a wave names one word."""
+    INDICES = auto()
+    """Narrow loads too, which may give the rows to gather."""
+    DATA = auto()
+
 
 class _Leaders(NamedTuple):
     """The first wave of each rank in a batch."""
@@ -27,8 +40,8 @@ class _Leaders(NamedTuple):
 class Recorder:
     """Adds each access to its batch's path, and follows flags and counters between workgroups."""
 
-    def __init__(self, run: Run, with_data: bool) -> None:
-        self.with_data = with_data
+    def __init__(self, run: Run, detail: Detail) -> None:
+        self.detail = detail
         self.probe = probe.Probe()
         self.memory = probe.ProbedVram(run, self.probe)
         self.tickets: dict[Runner, int] = {}  # the first counter that an atomic gave each wave
@@ -39,7 +52,7 @@ class Recorder:
 
     def access(self, op: Op, batch: Waves, path: Path) -> bool:
         """Note a memory instruction's addresses, and say whether it was carried out."""
-        if op.inst.encoding == "ds" and op.steers and not self.with_data:
+        if op.inst.encoding == "ds" and op.steers and self.detail < Detail.DATA:
             # Workgroups use LDS alike, and iterations much alike: one look at one will do.
             if op not in path.lds_touches and "barrier" not in op.inst.name:
                 leaders = self._leaders_of(batch).batch
@@ -79,7 +92,7 @@ class Recorder:
         return self.probe.noted, True
 
     def _wanted(self, op: Op, path: Path, noted: probe.Noted) -> bool:
-        if self.with_data:
+        if self.detail is Detail.DATA:
             return True
         if op.reads & path.unknown:
             return False
@@ -88,7 +101,8 @@ class Recorder:
         if noted.action == "load" and not op.writes:  # a copy into LDS
             return False
         if not probe.names_one_word(noted.access):
-            return False
+            is_index = noted.action == "load" and op.writes.bit_count() <= _WIDEST_INDEX
+            return is_index and not noted.in_lds and self.detail is Detail.INDICES
         if noted.in_lds and noted.action != "store":
             words = set(probe.first_addresses(noted.access).tolist()) - {probe.NOWHERE}
             return words <= self._lds_words

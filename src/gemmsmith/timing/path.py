@@ -73,9 +73,7 @@ class Arrival(NamedTuple):
 class Path:
     ops: list[Op] = field(default_factory=list)
     touches: dict[int, Touch] = field(default_factory=dict)  # by position in `ops`
-    leaps: dict[int, Leap] = field(
-        default_factory=dict
-    )  # by the position of the iteration's last op
+    leaps: dict[int, Leap] = field(default_factory=dict)  # by the position of their last op
     lds_touches: dict[Op, Touch] = field(default_factory=dict)  # of each op's first execution
     arrivals: dict[int, list[Arrival]] = field(default_factory=dict)  # by the branch's target
     unknown: int = 0  # registers whose values were not worked out

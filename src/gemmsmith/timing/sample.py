@@ -27,6 +27,7 @@ from gemmsmith.emu.state.cohort import Cohort
 from gemmsmith.emu.state.dispatch import coordinates
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.timing import choice
+from gemmsmith.timing.accesses import Detail
 from gemmsmith.timing.footprint import Cache
 from gemmsmith.timing.occupancy import Occupancy, occupancy_of
 from gemmsmith.timing.path import Path, Runner, Touch
@@ -70,9 +71,9 @@ def sample(
     waves = -(-prod(launch.block) // kernel.wave_size)
     occupancy = occupancy_of(kernel, waves, kernel.lds_bytes + launch.lds, device)
     sampler = partial(_Sampler, code, launch, device, occupancy, known)
-    for with_data in (False, True):
+    for detail in Detail:
         with suppress(NeedsData, _Stuck):
-            return _smallest_sufficient(partial(sampler, with_data=with_data), shares_k)
+            return _smallest_sufficient(partial(sampler, detail=detail), shares_k)
     raise GemmsmithError(
         f"{code.name} cannot be timed: it waits for ever, at a barrier or for a flag that none of "
         f"up to {choice.MOST_HELPERS:,} other workgroups sets. Run `gemmsmith check` on the launch."
@@ -103,7 +104,7 @@ class _Sampler:
         occupancy: Occupancy,
         known: Known,
         *,
-        with_data: bool,
+        detail: Detail,
         tickets: bool,
     ) -> None:
         self.code, self.launch, self.device, self.occupancy = code, launch, device, occupancy
@@ -118,7 +119,7 @@ class _Sampler:
         self._choose = partial(choice.choose, self.grid, resident, device.constants.xcds, lanes)
         self.neighbours, self.spread, self.chosen = self._choose(tickets)
         self.has_everyone = len(self.spread) == self.count
-        self.walker = Walker(code, launch, with_data)
+        self.walker = Walker(code, launch, detail)
         self.streams: dict[tuple[Buffer | None, str], int] = {(None, "load"): 0}
         self.traces: dict[Runner, Traced] = {}
 
@@ -211,7 +212,7 @@ class _Sampler:
     def _working_share(self, longest_idle: int) -> float:
         """Some workgroups end at once. Start many, only to see how many outlive those."""
         chosen = choice.scattered(self.count, max(_CENSUS // self.size, 1))
-        census = Walker(self.code, self.launch, self.walker.with_data)
+        census = Walker(self.code, self.launch, self.walker.detail)
         try:
             cohort = census.start(self._extents(chosen))
             census.run(longest_idle + 1)

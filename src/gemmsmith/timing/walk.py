@@ -2,7 +2,7 @@
 
 What a matrix instruction or a wide load would produce is marked unknown, and so is all that is
 computed from it; none of that is executed. If an unknown value comes to steer a branch or an
-address, the caller starts again `with_data`. Waves that part at a branch are never joined, so each
+address, the caller starts again in more `Detail`. Waves that part at a branch are never joined, so each
 batch has one straight path.
 """
 
@@ -21,21 +21,15 @@ from gemmsmith.emu.state.cohort import Cohort, Waves, workgroup_bytes
 from gemmsmith.emu.state.dispatch import Dispatch, coordinates
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.timing import leap, probe
-from gemmsmith.timing.accesses import Recorder
+from gemmsmith.timing.accesses import Detail, Recorder
 from gemmsmith.timing.iterations import looks_at_a_flag, only_polls, steady_control
 from gemmsmith.timing.path import Arrival, Path
 
 LONGEST_PATH = 400_000
-_PERIODS = (
-    1,
-    2,
-    3,
-    4,
-)  # in iterations; buffers that take turns make a loop repeat only after several
-_EAGER_ITERATIONS, _ITERATIONS_BETWEEN_TRIES = (
-    10,
-    16,
-)  # a loop not steady at first is tried only now and then
+# In iterations. Buffers that take turns make a loop repeat only after several.
+_PERIODS = (1, 2, 3, 4)
+# A loop that is not steady at first is tried only now and then.
+_EAGER_ITERATIONS, _ITERATIONS_BETWEEN_TRIES = 10, 16
 _ITERATIONS_BEFORE_RESTING = 12
 _WITHOUT_EFFECT = ("s_wait", "s_nop", "s_delay_alu", "s_clause")
 
@@ -45,11 +39,11 @@ class NeedsData(Exception):
 
 
 class Walker:
-    def __init__(self, code: CodeObject, launch: Launch, with_data: bool) -> None:
-        self.with_data = with_data
-        self._never_run = () if with_data else MATRIX_NAMES
+    def __init__(self, code: CodeObject, launch: Launch, detail: Detail) -> None:
+        self.detail = detail
+        self._never_run = () if detail is Detail.DATA else MATRIX_NAMES
         self._run = Run(check=False, limits=Limits())
-        self.recorder = Recorder(self._run, with_data)
+        self.recorder = Recorder(self._run, detail)
         self.memory = self.recorder.memory
         self.dispatch = Dispatch(self._run, self.memory, code, launch, workgroups=[], label="")
         self._program = program_for(code, self.dispatch.kernel.wave_size)
@@ -210,9 +204,8 @@ class Walker:
         ):
             self._resting[batch] = self.memory.changes
         if count > 2 * _PERIODS[-1]:
-            iterations[-2 * _PERIODS[-1] - 1] = iterations[
-                0
-            ]  # frees a snapshot, and keeps the count
+            # This frees a snapshot, and keeps the count.
+            iterations[-2 * _PERIODS[-1] - 1] = iterations[0]
         iterations.append(Arrival(len(path.ops), batch.scalar.copy(), self._changes(batch)))
 
 
