@@ -142,13 +142,16 @@ def bench(
     else:
         file, work = Path(launch), next(iter(known), None)
         read = read_launch(file).launch
-        subjects = [_Launched(path, _code(path, arch, device), file, read, work) for path in paths]
+        subjects = [
+            _Launched(path, _code(path, arch, device, read.kernel), file, read, work)
+            for path in paths
+        ]
     if output is not None:
         require_room(Path(output), "size" if launch is None else "launch", append, warm)
     times: list[Measurement] = []
     agreements = []
     for subject in subjects:
-        program = Program(device, subject.code_object, str(subject.path))
+        program = Program(device, subject.code_object, str(subject.path), arch and device.arch)
         agreement = subject.compare(program) if check else Agreement([])
         agreements.append((subject.path, agreement))
         if not agreement.findings:
@@ -197,11 +200,12 @@ def _surveyed(gpu: Gpu, path: Path, check: bool, warm: bool) -> BenchResult:
     return BenchResult(gpu.name or gpu.arch, gpu.device, times, findings, compared, identical)
 
 
-def _code(path: Path, arch: str | None, gpu: Gpu) -> bytes:
+def _code(path: Path, arch: str | None, gpu: Gpu, name: str | None = None) -> bytes:
     if is_library(path):
         raise GemmsmithError(f"{path} is a library, and --launch is for one kernel. Leave it out.")
-    code_object = code_object_at(path, arch)
-    gpu.require_arch(emu.load_code_object(code_object, name=str(path)).arch, str(path))
+    code_object = code_object_at(path, arch, name=name, device=gpu.arch)
+    code = emu.load_code_object(code_object, name=str(path), arch=arch and target_of(arch).name)
+    gpu.require_arch(code.arch, str(path))
     return code_object
 
 

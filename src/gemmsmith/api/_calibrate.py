@@ -19,6 +19,7 @@ from gemmsmith.files import (
 )
 from gemmsmith.hip.measurements import Row, at_line, read_times
 from gemmsmith.hip.report import Report, read_report
+from gemmsmith.launch.files.file import kernel_in
 from gemmsmith.timing import fit
 
 _Path = str | PathLike[str]
@@ -108,11 +109,11 @@ def _read_measurements(path: Path, device: Device) -> list[fit.Measured]:
     rows = read_times(path)
     _require_count(path, len(rows))
     _require_one_gpu(path, rows, device)
-    opened = cache(lambda kernel: open_timed(kernel, None))
+    opened = cache(lambda kernel, name: open_timed(kernel, None, name, device))
     measured = []
     for row in rows:
         with at_line(path, row.line):
-            code, record = opened(row.kernel)
+            code, record = opened(row.kernel, kernel_in(row.launch))
             device.require_arch(code.arch, code.name)
             found = estimate_of(code, record, device, row.launch, row.size, row.warm)
         measured.append(fit.Measured(found.workloads, row.time_us, row.warm, found.kind))

@@ -23,7 +23,7 @@ from gemmsmith.files import (
     require_replaceable,
     write_files,
 )
-from gemmsmith.launch.files.file import read_launch
+from gemmsmith.launch.files.file import kernel_in, read_launch
 from gemmsmith.launch.work import grouped_size, sized_launches, work_of
 from gemmsmith.report.page import page
 from gemmsmith.spec.problem import Size, flops_of, parse_size
@@ -65,7 +65,7 @@ def profile(
         raise GemmsmithError(f"{kernel} is an MoE layer. Give it alone, or to api.profile_moe.")
     require_replaceable(html, PAGE)
     chosen = None if device is None else chosen_device(device)
-    code, record = open_timed(kernel, arch)
+    code, record = open_timed(kernel, arch, name or kernel_in(launch), chosen)
     chosen = chosen or modelled_device(arch or code.arch)
     chosen.require_arch(code.arch, code.name)
     result = estimate_of(code, record, chosen, launch, size, warm, name, group_sizes)
@@ -84,9 +84,12 @@ def chosen_device(device: DeviceLike) -> Device:
 
 
 def open_timed(
-    kernel: GemmKernel | emu.CodeObject | _Path, arch: str | None
+    kernel: GemmKernel | emu.CodeObject | _Path,
+    arch: str | None,
+    name: str | None = None,
+    device: Device | None = None,
 ) -> tuple[emu.CodeObject, KernelRecord | None]:
-    """The code to time, with its kernel.json if it has one."""
+    """The code to time, with its kernel.json if it has one. The rest choose in a bundle."""
     if isinstance(kernel, GemmKernel):
         return open_timed(emu.load_code_object(kernel.code_object), arch)[0], kernel.record
     if isinstance(kernel, emu.CodeObject):
@@ -95,7 +98,9 @@ def open_timed(
         return kernel, None
     path = Path(kernel)
     with locked(path, shared=True):
-        code = load_kernel(path, arch)
+        code = load_kernel(
+            path, arch, name=name, device=device.target.processor if device else None
+        )
         return code, read_record(path) if (path / "kernel.json").is_file() else None
 
 

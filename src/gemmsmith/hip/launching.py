@@ -20,9 +20,12 @@ _CHUNK = 64 << 20
 class Program:
     """A code object that has been read, found to suit the GPU, and loaded on it."""
 
-    def __init__(self, gpu: Gpu, code_object: bytes, name: str = "the kernel") -> None:
+    def __init__(
+        self, gpu: Gpu, code_object: bytes, name: str = "the kernel", arch: str | None = None
+    ) -> None:
+        """`arch` is for code that is built for a generic target."""
         self.gpu = gpu
-        self.code: CodeObject = load_code_object(code_object, name=name)
+        self.code: CodeObject = load_code_object(code_object, name=name, arch=arch)
         gpu.require_arch(self.code.arch, name)
         self.module = Module(gpu, code_object)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from importlib.resources import files
 
+from gemmsmith.emu.loading.names import source_name
 from gemmsmith.report import charts, lds, summary
 from gemmsmith.report.markup import Child, Markup, element
 from gemmsmith.timing.advice import STALL_NAMES
@@ -40,7 +41,7 @@ def _sections(estimate: Estimate, prefix: str) -> list[Markup]:
     facts, looped = summary.facts(estimate).items(), estimate.has_loop
     overview = element(
         "header",
-        element("h1", estimate.kernel),
+        element("h1", source_name(estimate.kernel)),
         element("p", estimate.code.name, class_="note"),
         element("p", summary.headline(estimate), class_="headline"),
         element("dl", *([element("dt", name), element("dd", text)] for name, text in facts)),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gemmsmith.emu.loading.names import source_name
 from gemmsmith.timing.advice import conflict_factor
 from gemmsmith.timing.estimate import Estimate, Stalled
 
@@ -80,7 +81,9 @@ def comparison(first: Estimate, second: Estimate) -> str:
 
 
 def as_text(estimate: Estimate) -> str:
-    title = "".join(filter(str.isprintable, f"{estimate.code.name}: {estimate.kernel}"))
+    title = "".join(
+        filter(str.isprintable, f"{estimate.code.name}: {source_name(estimate.kernel)}")
+    )
     lines = [title, headline(estimate)]
     lines += [f"  {heading:11}{line}" for heading, line in facts(estimate).items()]
     if stalls := estimate.stalls():
