@@ -25,7 +25,7 @@ from gemmsmith.devices import find_device
 from gemmsmith.timing import fit
 
 FITTED_ROWS = 48  # of a family, and at most half of it
-MOE_ROWS = 20  # of a family in all, since each takes seconds to trace
+MOE_ROWS = 32  # of a family in all, since each takes seconds to trace
 ATTEMPTS = 3
 PULL = 0.15  # a few families cannot tell the constants apart, so these stay near their start
 CLOSE = 1.1

@@ -18,18 +18,20 @@ _CDNA3 = {
     "fetch_ns": 12,
 }
 _CDNA5 = {
-    "barrier_cycles": 32,
-    "l1_rate": 256,
+    "barrier_cycles": 64,
     "l2_latency": 400,
-    "fabric_gbs": 20000,
+    "fabric_gbs": 30000,
+    "memory_efficiency": 0.8,
     "memory_ns": 200,
-    "shared_miss": 0.2,
+    "shared_miss": 0.4,
     "store_gbs": 5000,
+    "partial_lines": 0.5,
     "launch_us": 2,
-    "fetch_ns": 10,
-    "round_overlap": 0.5,
+    "fetch_ns": 3,
     "power_budget": 0.4,
-    "power_per_byte": 0.005,
+    "power_exponent": 0.3,
+    "power_per_byte": 0.02,
+    "power_of_narrow_matrix": 1,
 }
 _CDNA2 = {
     "window_bytes": 16384,

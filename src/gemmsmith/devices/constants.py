@@ -72,6 +72,7 @@ class Constants:
     loaded_l2_latency: float = 0.001
     channel_conflicts: float = 0.001
     round_drift: float = 0.001
+    partial_lines: float = 0.001
     shortest_us: float = 0.5
     power_of_narrow_matrix: float = 1
     power_of_vector: float = 0.5

@@ -11,12 +11,14 @@ import numpy as np
 from gemmsmith.emu.batch import Indices, members
 from gemmsmith.emu.core.access import Access
 from gemmsmith.emu.core.run import Run
+from gemmsmith.emu.decode import M0
 from gemmsmith.emu.op import Op
 from gemmsmith.emu.state.cohort import Waves
 from gemmsmith.timing import probe
 from gemmsmith.timing.path import Path, Runner, Touch, Writer
 
 _WIDEST_INDEX = 2  # registers
+_MULTICASTS = ("tensor_load", "cluster_load")
 
 
 class Detail(IntEnum):
@@ -142,8 +144,18 @@ class Recorder:
             buffer=None if nowhere else self.memory.buffer_at(address),
             writers=self._writers_of(batch, firsts) if loads and op.coherent else {},
             loaded=batch.scalar[members(op.writes)] if loads and op.queue == "scalar" else None,
+            receivers=_receivers(op, batch, rows),
         )
 
     def _writers_of(self, batch: Waves, addresses: Indices) -> dict[int, Writer]:
         read = zip(batch.waves.tolist(), addresses.tolist(), strict=True)
         return {wave: self._writers[address] for wave, address in read if address in self._writers}
+
+
+def _receivers(op: Op, batch: Waves, rows: Indices) -> list[int] | None:
+    """A descriptor's second group, or M0, begins with a bit for each workgroup of the cluster."""
+    if batch.cohort.dispatch.cluster_size == 1 or not op.inst.name.startswith(_MULTICASTS):
+        return None
+    group = op.inst.operands.get("group1")
+    masks = batch.scalar[group.number if group else M0, batch.waves[rows]] & 0xFFFF
+    return [max(mask.bit_count(), 1) for mask in masks.tolist()]

@@ -85,6 +85,10 @@ def traffic_of(workload: Workload, constants: Constants, warm: bool) -> Traffic:
     evicted = np.maximum(1 - constants.last_level_bytes / (2 * size + 1), 0)
     beyond = once + (far - once) * evicted / constants.xcds**0.5
     cold = beyond * max(1 - warm * constants.warm_bytes / max(once.sum(), 1), 0)
+    # A store that fills part of a line may cost what the whole line does.
+    stores = np.array([stream.action == "store" for stream in streams])
+    unwritten = demand.lines * workload.workgroups * constants.line_bytes - fresh
+    far += stores * constants.partial_lines * np.maximum(unwritten, 0)
     return Traffic(near, fresh, far, beyond, cold)
 
 
@@ -167,6 +171,9 @@ def _routes(
     for number, stream in enumerate(workload.streams):
         fresh = traffic.fresh[number] or 1
         far, cold = traffic.far[number] / fresh, traffic.cold[number] / fresh
+        if number and not traffic.fresh[number]:
+            # Only other workgroups use it, as where one gathers the parts of a split K.
+            far = 1
         latency = c.l2_latency
         if stream.action == "load":
             # Workgroups that share a line ask for it at much the same time, and all wait for it.

@@ -88,6 +88,7 @@ _REQUEST = np.dtype([("started", "f8"), ("done", "f8"), ("size", "f8")])
 _PENDING = np.dtype([("done", "f8"), ("reason", "i8")])
 
 _COUNTERS, _COUNTED = len(COUNTER_NAMES), 64
+_TENSOR = COUNTER_NAMES.index("tensorcnt")
 _REQUESTS = 1024
 _LDS_QUEUE = 64.0  # cycles of work that LDS accepts ahead
 _NEVER = np.inf
@@ -208,7 +209,8 @@ def simulate(
             elif kind == Kind.LDS:
                 done, why = _through_lds(memory, pair, step, issue, unit, now), Stall.LDS.value
             else:
-                done = _request(memory, requests, step, routes[step["stream"]], unit, now)
+                route, is_tensor = routes[step["stream"]], cost["counter"] == _TENSOR
+                done = _request(memory, requests, step, route, unit, now, is_tensor)
                 issue, why = max(issue, unit["memory_issue"]), Stall.MEMORY.value
                 if cost["through_lds"]:
                     memory["lds"] = max(memory["lds"], now) + step["size"] / unit["lds_rate"]
@@ -326,7 +328,13 @@ def _open(barrier: Array, waves: Array, ready: Array, first: int, size: int) -> 
 
 @_compiled
 def _request(
-    memory: Array, requests: Array, step: Array, route: Array, unit: Array, now: float
+    memory: Array,
+    requests: Array,
+    step: Array,
+    route: Array,
+    unit: Array,
+    now: float,
+    is_tensor: bool,
 ) -> float:
     """Send a vector memory instruction down the pipeline, and say when it completes."""
     start, size = max(now, memory["l1"]), step["near"]
@@ -339,7 +347,9 @@ def _request(
         start = max(start, oldest["done"])
         memory["in_flight"] -= oldest["size"]
         memory["oldest"] += 1
-    memory["l1"] = start + max(step["size"] / unit["l1_rate"], step["tags"] / unit["tag_rate"])
+    in_l1 = max(step["size"] / unit["l1_rate"], step["tags"] / unit["tag_rate"])
+    # The tensor data mover makes its own addresses, and is as fast as LDS.
+    memory["l1"] = start + (step["size"] / unit["lds_rate"] if is_tensor else in_l1)
     done = memory["l1"] + unit["l1_latency"]
     if size:
         memory["near"] = max(memory["near"], start) + size * route["near"]

@@ -26,7 +26,9 @@ FREE = (
 )
 """What is fitted unless the caller says otherwise."""
 
-_AT_MOST_ONE = ("memory_efficiency", "power_exponent", "round_overlap", "shared_miss")
+_AT_MOST_ONE = (
+    *("memory_efficiency", "power_exponent", "round_overlap", "shared_miss", "partial_lines"),
+)
 _NUDGE = 0.05
 _TYPICAL_ERROR = 0.08
 _PULL = 0.1  # the error in one measurement that weighs as much as a constant moved by a factor e

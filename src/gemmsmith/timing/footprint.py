@@ -70,6 +70,7 @@ class Lines(NamedTuple):
     tags: int  # look-ups in the cache
     near: int  # bytes between this cache and L2
     fresh: int  # bytes that the workgroup had not touched before
+    lines: int  # that it touches
 
 
 class _Pattern(NamedTuple):
@@ -101,7 +102,9 @@ class Cache:
         size = len(addresses) * max(piece, 4)
         if action != "load":
             near = sectors * SECTOR
-            return Lines(size, tags, near, near if action == "atomic" else active * piece)
+            return Lines(
+                size, tags, near, near if action == "atomic" else active * piece, len(lines)
+            )
         before, fresh = self._fills, 0
         for offset in lines:
             filled = self._filled_at.get(base + offset)
@@ -109,7 +112,7 @@ class Cache:
                 fresh += filled is None
                 self._filled_at[base + offset] = self._fills
                 self._fills += 1
-        return Lines(size, tags, (self._fills - before) * self.line, fresh * self.line)
+        return Lines(size, tags, (self._fills - before) * self.line, fresh * self.line, len(lines))
 
     def _pattern(self, access: Access) -> _Pattern:
         addresses, piece, on = access

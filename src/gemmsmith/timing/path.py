@@ -42,6 +42,7 @@ class Touch(NamedTuple):
     buffer: Buffer | None  # None for LDS, and where no lane takes part
     writers: dict[int, Writer]  # of the flag that each wave reads, if any
     loaded: Array | None  # by a scalar load: [register, wave of the cohort]
+    receivers: list[int] | None  # of a multicast: the workgroups that share each rank's load
 
     def of_rank(self, rank: int) -> Access:
         row = self.ranks.index(rank)

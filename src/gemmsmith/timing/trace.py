@@ -30,6 +30,7 @@ STEP = np.dtype(
         ("tags", "f4"),  # for LDS, its cycles with no conflict
         ("near", "f4"),
         ("fresh", "f4"),
+        ("lines", "f4"),
         ("stream", "i2"),
         ("after_vector", "u1"),  # how far back the result that it needs was started, or 0
         ("after_matrix", "u1"),
@@ -108,6 +109,7 @@ def trace_of(
     lds = _add_lds(paths, waves, number, Banks(target))
     _add_memory(paths, waves, cache, stream_of)
     average_over_lines(paths, first_wave, waves, cache)
+    _share_multicasts(paths, waves)
 
     paired: list[int] = []
     places, starts = [], [0]
@@ -180,9 +182,17 @@ def _add_memory(
         lines = cache.access(touch.of_rank(rank), action)
         found[rank].append((position, *lines, stream_of(touch)))
     for steps, rows in zip(waves, found, strict=True):
-        positions, *columns = np.array(rows, np.int64).reshape(-1, 6).T
+        positions, *columns = np.array(rows, np.int64).reshape(-1, len(Lines._fields) + 2).T
         for name, column in zip((*Lines._fields, "stream"), columns, strict=True):
             steps[name][positions] = column
+
+
+def _share_multicasts(paths: Sequence[Path], waves: list[Array]) -> None:
+    """L2 sends the bytes once to all the workgroups that asked for them."""
+    for rank, (path, steps) in enumerate(zip(paths, waves, strict=True)):
+        for position, touch in path.touches.items():
+            if touch.receivers:
+                steps["near"][position] /= touch.receivers[touch.ranks.index(rank)]
 
 
 def _copies(path: Path, kinds: Array, paired: list[int], fewest: int) -> list[int]:

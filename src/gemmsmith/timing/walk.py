@@ -2,8 +2,8 @@
 
 What a matrix instruction or a wide load would produce is marked unknown, and so is all that is
 computed from it; none of that is executed. If an unknown value comes to steer a branch or an
-address, the caller starts again in more `Detail`. Waves that part at a branch are never joined, so each
-batch has one straight path.
+address, the caller starts again in more `Detail`. Waves that part at a branch are never joined, so
+each batch has one straight path.
 """
 
 from __future__ import annotations

@@ -46,6 +46,7 @@ class Demand(NamedTuple):
     flops: float
     near: Array  # bytes, by stream
     fresh: Array
+    lines: Array  # counted again for each instruction
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +84,9 @@ class Workload:
         costs, steps = trace.costs, trace.steps
         weights = steps["weight"].astype(np.float64) * self.mean
         fill = np.array([stream.fill for stream in self.streams])
-        near, fresh = (
+        near, fresh, lines = (
             np.bincount(steps["stream"], steps[column] * weights, len(fill)) * fill
-            for column in ("near", "fresh")
+            for column in ("near", "fresh", "lines")
         )
         return Demand(
             matrix=trace.total("matrix") * self.mean,
@@ -97,4 +98,5 @@ class Workload:
             flops=(trace.total("flops", Kind.MATRIX) or trace.total("flops")) * self.mean,
             near=near,
             fresh=fresh,
+            lines=lines,
         )
