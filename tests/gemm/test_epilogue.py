@@ -5,7 +5,7 @@ import pytest
 
 from gemmsmith import api
 from gemmsmith.errors import GemmsmithError
-from tests.support.gemms import BF16, kernel, matmul, normal, rounded, whole
+from tests.support.gemms import BF16, findings_at, kernel, matmul, normal, rounded, whole
 
 M, N, K = 37, 70, 24
 A, B, C = whole(M, K) / 4, whole(K, N) / 4, whole(M, N)
@@ -169,3 +169,14 @@ def test_global_addressing_uses_no_descriptor_for_d():
 def test_inputs_must_fit_the_epilogue(options, call, message):
     with pytest.raises(GemmsmithError, match=message):
         api.matmul(fused(**options), A, B, **call)
+
+
+@pytest.mark.parametrize(
+    ("arch", "tile", "waves"),
+    [("gfx1250", "128x32", "1x2"), ("gfx1250", "224x32", "2x1"), ("gfx942", "48x32", "1x2")],
+)
+def test_stores_through_lds_go_along_m_and_no_unwritten_row_is_tested(arch, tile, waves):
+    fused = {"bias": "m", "scale_b": "vector", "bias_gradient": "d"}
+    built = kernel(arch, tile=tile, waves=waves, stores="lds", **fused)
+    assert "buffer_store" in built.assembly
+    assert findings_at(built, 2 * built.record.tile[0] + 19, 37, 40, 1, beta=2) == []

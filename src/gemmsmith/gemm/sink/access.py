@@ -18,6 +18,7 @@ from gemmsmith.lang.pairs import make_nans_plain
 from gemmsmith.lang.ragged import Vector, load_ragged, store_ragged
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.memory import in_bytes, line_address
+from gemmsmith.spec import formats
 from gemmsmith.spec.epilogue import Tensor
 from gemmsmith.spec.rows import Rows
 
@@ -43,6 +44,12 @@ class Access(ABC):
     def _registers(self, count: int) -> Value:
         return self.k.registers(-(-count * self.size // 4))
 
+    def _clear_if_tested(self, registers: Value) -> Value:
+        """A masked load leaves lanes as they were, and `make_nans_plain` looks at every lane."""
+        if convert.rounds_by_adding(formats.BF16, self.k.target):
+            self.k.move(registers.reg, 0)
+        return registers
+
 
 class Argument(Access):
     def __init__(self, lanes: Lanes, tensor: Tensor) -> None:
@@ -66,7 +73,7 @@ class AlongM(Access):
         super().__init__(lanes, tensor)
         run = lanes.layout.run
         start = vector_start(self.job, tensor) + lanes.row * self.size
-        self._runs = [self._registers(run) for _ in lanes.layout.rows[::run]]
+        self._runs = [self._clear_if_tested(self._registers(run)) for _ in lanes.layout.rows[::run]]
         vectors = [
             Vector(Global(start) + m * self.size, data, (lanes.rows_left - m) * self.size)
             for m, data in zip(lanes.layout.rows[::run], self._runs, strict=True)
@@ -164,7 +171,8 @@ class Matrix(Access):
                     own_column = lanes.column + (column + result.n)
                     left = (lanes.rows_left - result.m) * self.size
                     exists = own_column < self.job.spans["b"].rows
-                    vectors.append(Vector(place(own_column, result.m), data, left, exists))
+                    own = data if store else self._clear_if_tested(data)
+                    vectors.append(Vector(place(own_column, result.m), own, left, exists))
                 move = store_ragged if store else load_ragged
                 move(self.k, vectors, self.run * self.size, self.size)
 
@@ -195,8 +203,10 @@ class Dense(Matrix):
         """Each lane's first place, and the bytes from one column to the next."""
         lanes, pitch = self.lanes, in_bytes(self._leading, self.form)
         buffer = Buffer(self._start, self.job.spans["b"].rows * pitch)
-        offset = lanes.if_owner(lanes.column * pitch + lanes.row * self.size, LARGEST)
-        return buffer.at(offset), pitch
+        offset = lanes.column * pitch + lanes.row * self.size
+        if lanes.layout.wave_rows:
+            return buffer.at(offset.where(lanes.rows_left > 0, LARGEST)), pitch
+        return buffer.at(lanes.if_owner(offset, LARGEST)), pitch
 
     def _transfer(self, column: Value, runs: list[tuple[Result, Value]], *, store: bool) -> None:
         k, lanes = self.k, self.lanes

@@ -56,6 +56,11 @@ class ColumnLayout:
     def store_bytes(self) -> int:
         return self.run * self.out.bits // 8
 
+    @property
+    def lanes_are_all_or_nothing(self) -> bool:
+        """Whether each lane's rows are all its wave's, or none is."""
+        return not self.wave_rows or (len(self.rows) == self.run and self.wave_rows % self.run == 0)
+
     @cached_property
     def rows(self) -> list[int]:
         return sorted({result.m for result in self.results})

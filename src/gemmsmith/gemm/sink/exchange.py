@@ -3,13 +3,13 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, product
 from operator import mul
 
 from gemmsmith.gemm.sink.columns import STORE_BYTES, ColumnLayout, Result
 from gemmsmith.index.layout import Layout
 from gemmsmith.lang import Kernel, Kind, Lds, Value
-from gemmsmith.lang.tile.feed.forecast import Column
+from gemmsmith.lang.tile.feed.forecast import CACHE_LINE, Column
 from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.mac.base import Accumulators
 from gemmsmith.lang.tile.tiling import SLICE, M, N, Tiling
@@ -60,7 +60,10 @@ def add_slices(
 
 @dataclass(frozen=True)
 class Remap:
-    """A column rearranged within its wave, so that each lane has a full store of neighbours."""
+    """A column rearranged within its wave, so that a store covers as much of a line as it can.
+
+    Each lane has a full store of neighbours, and the lanes go along M before they go along N.
+    """
 
     tiling: Tiling
     before: ColumnLayout
@@ -70,29 +73,37 @@ class Remap:
     def _run(self) -> int:
         return 8 * STORE_BYTES // self.before.out.bits
 
-    @cached_property
-    def _lanes(self) -> Layout:
-        columns = self.tiling.b.fragment.rows
-        return Layout.of((self.tiling.result_lanes.size // columns, M, self._run), (columns, N, 1))
-
-    @property
-    def _reach(self) -> int:
-        """Rows that the lanes of a wave cover at once."""
-        return self._lanes.extent(M) + self._run - 1
-
     @property
     def _rows(self) -> int:
-        return -(-self.tiling.a.wave_extent // self._reach) * self._reach
+        """The wave's, in whole runs."""
+        return -(-self.tiling.a.wave_extent // self._run) * self._run
+
+    @cached_property
+    def _along_m(self) -> int:
+        """Lanes. If the rows are no whole lines, one store takes them all with lanes to spare."""
+        runs, lanes = self._rows // self._run, self.tiling.result_lanes.size
+        dividing = runs & -runs
+        wanted = dividing if dividing * STORE_BYTES >= CACHE_LINE else 1 << (runs - 1).bit_length()
+        return min(max(wanted, lanes // self.tiling.b.fragment.rows), lanes)
+
+    @cached_property
+    def _lanes(self) -> Layout:
+        along_n = self.tiling.result_lanes.size // self._along_m
+        return Layout.of((self._along_m, M, self._run), (along_n, N, 1))
 
     @cached_property
     def after(self) -> ColumnLayout:
-        rows = [start + m for start in range(0, self._rows, self._reach) for m in range(self._run)]
-        wave_rows = self.tiling.a.wave_extent
+        reach, wave_rows = self._along_m * self._run, self.tiling.a.wave_extent
+        places = product(
+            range(0, self.tiling.b.fragment.rows, self._lanes.size // self._along_m),
+            range(0, self._rows, reach),
+            range(self._run),
+        )
         return ColumnLayout(
             self._lanes.then(self.tiling.wave_starts),
-            tuple(Result(0, m, index) for index, m in enumerate(rows)),
+            tuple(Result(n, start + m, index) for index, (n, start, m) in enumerate(places)),
             self.before.out,
-            wave_rows if wave_rows != self._rows else None,
+            wave_rows if wave_rows % reach else None,
         )
 
     @property
@@ -110,12 +121,12 @@ class Remap:
     def apply(self, k: Kernel, values: Value, scratch: Lds) -> Value:
         """A wave's LDS accesses keep their order, so this needs no barrier."""
 
-        def place(lanes: Layout, align: int) -> Lds:
-            offset = lanes(k.lane, N) * self._pitch + lanes(k.lane, M) * self.number_bytes
+        def place(lanes: Layout, row: Value | int, align: int) -> Lds:
+            offset = lanes(k.lane, N) * self._pitch + row * self.number_bytes
             return scratch.at(offset + k.wave * self._wave_bytes, align)
 
-        run = self.before.run
-        source = place(self.tiling.result_lanes, min(16, run * self.number_bytes))
+        run, own = self.before.run, self.tiling.result_lanes
+        source = place(own, own(k.lane, M), min(16, run * self.number_bytes))
         runs = values.split(run * self.number_bytes // 4)
         # Of the lanes that share a place, only the first has partial sums from the workspace.
         slice_number = self.tiling.result_lanes(k.lane, SLICE)
@@ -127,5 +138,8 @@ class Remap:
         for result, into in zip(
             self.after.results[:: self._run], remapped.split(size // 4), strict=True
         ):
-            (place(self._lanes, 16) + result.m * self.number_bytes).load(size, into=into)
+            # Lanes past the wave's rows repeat its last, since nothing was written for them.
+            row, last = as_value(k, self._lanes(k.lane, M)), self._rows - self._run - result.m
+            first = place(self._lanes, row.min(last) if row.high > last else row, 16)
+            (first + result.n * self._pitch + result.m * self.number_bytes).load(size, into=into)
         return remapped

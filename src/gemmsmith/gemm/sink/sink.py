@@ -143,7 +143,7 @@ class Sink:
             k.fetch(parameter.name)
         if self.partials and self.prepares_early:
             k.arguments |= {name: k.fetch(name) for name in ("partials", "flags")}
-        described = self.descriptors and not self.layout.wave_rows
+        described = self.descriptors and self.layout.lanes_are_all_or_nothing
         tile = (tiling.a.extent, tiling.b.extent) if described else None
         with remarked(k, "Each lane's place in the tile"):
             lanes = Lanes(job, tiling, self.layout)
