@@ -84,17 +84,18 @@ def test_the_holder_of_a_lock_runs_before_those_that_spin_on_it():
         WAIT
         global_atomic_swap v3, v3, s[10:11]
     """
-    names, groups = [], 70
+    seen, groups = [], 70
     ran = run(
         build("gfx942", body),
         4,
         4,
         groups=groups,
         check=False,
-        observer=lambda each: names.append(each.instruction.name),
+        observer=seen.append,
     )
     assert ran.result().tolist() == [groups]
-    assert names.count("global_atomic_cmpswap_b32") <= 2 * groups
+    tries = sum(len(each.waves) for each in seen if "cmpswap" in each.instruction.name)
+    assert tries <= 3 * groups
 
 
 def test_a_chain_of_waits_needs_its_workgroups_resident():

@@ -45,6 +45,7 @@ class Issuing(Batch):
         self.cohort = cohort
         self.schedule_mode = 0
         self.polled = False  # whether this iteration of a loop has slept or looked at a flag
+        self.wants_lock = False  # whether its last atomic was a swap of one word, and in vain
         self.suspect = 0  # registers that may hold undefined bits
         self.completions: list[Completion] = []  # for when the current instruction completes
         self.flat_reached = (True, False)  # whether a flat access went to memory, and to LDS

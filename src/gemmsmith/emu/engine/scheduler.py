@@ -108,9 +108,19 @@ class Scheduler:
                     ready.append(batch.split(is_open))
                     self._release(ready[-1])
         if not ready and self._polling:
-            self._polling.clear()
+            self._wake_pollers()
             return self._ready()
         return ready
+
+    def _wake_pollers(self) -> None:
+        """Once a wave has ended, one workgroup is enough to try a lock that all of them want."""
+        batch, *others = self._polling
+        if not (self._polls or others) and batch.wants_lock and batch in self.cohort.batches:
+            groups = self.cohort.group[batch.waves]
+            if not (first := groups == groups[0]).all():
+                batch.split(first)
+                return
+        self._polling.clear()
 
     def _joined(self, batches: list[Waves]) -> list[Waves]:
         """Batches at one address, joined where they can be."""

@@ -174,7 +174,9 @@ class Vram:
             self.changes += changed
             if region.buffer.host:
                 region.buffer.host()
-            batch.polled |= bool(batch.op.writes)
+            is_lock = "swap" in batch.op.inst.name and not np.ptp(pieces.places)
+            batch.wants_lock = is_lock and not changed
+            batch.polled |= bool(batch.op.writes) and not (is_lock and changed)
         return Data(no_data(access) if found is None else found)
 
     def _undo_past_the_end(
