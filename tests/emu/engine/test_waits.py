@@ -179,3 +179,10 @@ def test_a_full_matrix_pipeline_stands_for_a_wait(later, kinds):
     product = "v_wmma_f32_16x16x32_bf16 v[8:15], v[{0}:{1}], v[{0}:{1}], 0\n"
     body = product.format(16, 23) + product.format(24, 31) * later + "ds_load_b32 v16, v1"
     assert check("gfx1250", EXPERT + body).kinds == kinds
+
+
+@pytest.mark.parametrize(("filled", "kinds"), [(4, []), (5, ["wait"])])
+def test_a_load_over_an_address_settles_the_replays_up_to_it(filled, kinds):
+    body = f"v_mov_b32 v4, v1\n{REPLAY}{LOAD.format(2)}global_load_dword v3, v4, s[10:11]\n"
+    body += f"global_load_u8 v{filled}, v0, s[10:11]\nv_mov_b32 v1, 0"
+    assert check("gfx1250", body).kinds == kinds

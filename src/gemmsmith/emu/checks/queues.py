@@ -6,6 +6,8 @@ vector memory on gfx12. The manuals hardly describe two modes, which follow `SII
 - With bit 25 of gfx1250's `MODE` set, a memory instruction's sources may not be overwritten until
   `s_wait_xcnt`, its completion, a branch, a barrier, a message, `s_getreg`, `s_setreg` or a bank
   switch. Until then no atomic may follow a load or store, since a page fault would repeat it.
+  Vector addresses are translated in order, so a vector load may overwrite such a source, and that
+  access and those before it then count as translated.
 - In expert scheduling mode, a memory instruction needs `va_vdst` before it touches an ALU result
   or overwrites an ALU source, and any write needs `vm_vsrc` before it replaces a memory
   instruction's source. All ALU pipelines count as one queue, as they do in Triton's output. On
@@ -143,7 +145,8 @@ class Queues(ABC, Generic[W]):
         for queue, entries in self.queues.items():
             if found := self._latest_clash(op, queue, entries):
                 place, entry, clash = found
-                self._report_clash(op, issuer, queue, place, entry, clash)
+                if queue.name != "vector replay" or op.queue in ("", "lds"):
+                    self._report_clash(op, issuer, queue, place, entry, clash)
                 self._complete(queue, place + 1, issuer)
 
     def _latest_clash(
@@ -161,9 +164,8 @@ class Queues(ABC, Generic[W]):
             clash = entry.registers & (op.writes | op.reads & entry.op.writes) if op.queue else 0
             return in_common_halves(op, entry.op, clash)
         if queue.counter == "xcnt" and op.queue not in ("", "lds"):
-            # Addresses are translated in order, and the other kind of access drains the counter.
-            both_scalar = op.queue == "scalar" and not queue.ordered
-            return entry.registers & op.writes if both_scalar else 0
+            is_same_kind = (op.queue == "scalar") != queue.ordered  # the other drains the counter
+            return entry.registers & op.writes if is_same_kind else 0
         if queue.counter in _SOURCE_COUNTERS:
             return in_common_halves(op, entry.op, entry.registers & op.writes)
         same_queue = self.counters.queues.get(op.queue) is queue and op.inst.encoding != "flat"
