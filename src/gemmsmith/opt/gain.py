@@ -64,10 +64,14 @@ class Baseline:
         lifted = lifted_line(program, own) if is_short else None
         self.rest = Part("the code", rest, None, lifted, _size(own))
 
-    def losses(self, blocks: set[int]) -> list[tuple[Part, Verdict]]:
-        """The parts among `blocks` whose changes should not stand, once passes have run."""
-        found = [(each, self._of_loop(each)) for each in self.loops if each.blocks & blocks]
-        if self.rest.blocks & blocks:
+    def losses(self, blocks: set[int], *, is_rebuilt: bool) -> list[tuple[Part, Verdict]]:
+        """The parts among `blocks` whose changes should not stand, once passes have run.
+
+        A main loop that `is_rebuilt` has been judged already, and is worth the code around it.
+        """
+        loops = self.loops[is_rebuilt:]
+        found = [(each, self._of_loop(each)) for each in loops if each.blocks & blocks]
+        if self.rest.blocks & blocks and not is_rebuilt:
             found.append((self.rest, self._of_rest(Verdict.FASTER in (x for _, x in found))))
         return [each for each in found if each[1] in (Verdict.SLOWER, Verdict.NO_FASTER)]
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from gemmsmith.asm.listing import Listing
 from gemmsmith.opt.gain import Baseline, Verdict
+from gemmsmith.opt.trials import best_passes
 from gemmsmith.passes import pipeline
 from gemmsmith.passes.lacking import blocks_lacking
 from gemmsmith.passes.lowering.branches import OutOfReach
@@ -36,14 +37,20 @@ class Guard:
         if self.verifier:
             jobs = [self.verifier.reached(job) for job in jobs]
         self._spans = {place: job.blocks for place, job in zip(places, jobs, strict=True)}
-        while (lesser := self._attempt(listing, dict(zip(places, jobs, strict=True)))) != jobs:
+        while True:
+            by_place = dict(zip(places, jobs, strict=True))
+            if self.for_speed:
+                chosen = best_passes(self.read, by_place)
+                by_place = {at: job._replace(passes=chosen[at]) for at, job in by_place.items()}
+            jobs = list(by_place.values())
+            if (lesser := self._attempt(listing, by_place)) == jobs:
+                return listing, jobs
             listing = self.read()
             listing.warnings, listing.has_far_branches = list(self._warnings), has_far_branches
             jobs = [
                 job._replace(program=listing.programs[place])
                 for place, job in zip(places, lesser, strict=True)
             ]
-        return listing, jobs
 
     def _attempt(self, listing: Listing, by_place: dict[int, Job]) -> list[Job]:
         """Returns the same jobs if their result stands."""
@@ -80,7 +87,7 @@ class Guard:
     def _gaining(self, place: int, job: Job, baseline: Baseline) -> Job:
         lost = [
             (part, verdict)
-            for part, verdict in baseline.losses(job.blocks)
+            for part, verdict in baseline.losses(job.blocks, is_rebuilt=_rebuilds(job))
             if part.ends or not self._lacking[place] & part.blocks
         ]
         slowed = any(x is Verdict.SLOWER and baseline.is_reordered(part) for part, x in lost)
@@ -94,6 +101,8 @@ class Guard:
     def _on_launch(self, place: int, job: Job, verifier: Verifier) -> Job:
         if not verifier.is_slower() or self._lacking[place] & job.blocks:
             return job
+        if _rebuilds(job):
+            return job._replace(passes=[each for each in job.passes if not each.rebuilds])
         self._warn(job, "the code", "slower on this launch by the timing model")
         return job.without(job.blocks)
 
@@ -112,6 +121,10 @@ class Guard:
         )
 
 
+def _rebuilds(job: Job) -> bool:
+    return any(each.rebuilds for each in job.passes)
+
+
 def _in_order(job: Job) -> Job:
-    passes = [each for each in job.passes if not each.reorders]
+    passes = [each for each in job.passes if each.rebuilds or not each.reorders]
     return job._replace(passes=passes) if len(passes) < len(job.passes) else job

@@ -7,6 +7,7 @@ otherwise only as far as the changes make necessary.
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import NamedTuple
 
 from gemmsmith.asm.descriptor import declared_counts
@@ -35,11 +36,14 @@ from gemmsmith.passes.optimising.entry import enter_expert_mode, open_with_prefe
 from gemmsmith.passes.optimising.fences import restore_fences
 from gemmsmith.passes.optimising.fold import fold_constants
 from gemmsmith.passes.optimising.hoist import hoist_loads
+from gemmsmith.passes.optimising.margins import has_margins, keep_margins
 from gemmsmith.passes.optimising.merge import merge_accesses
 from gemmsmith.passes.optimising.moves import remove_moves
 from gemmsmith.passes.optimising.prefetch import prefetch_code
 from gemmsmith.passes.optimising.reuse import mark_reuse
+from gemmsmith.passes.optimising.rotate import rotate_loop
 from gemmsmith.passes.optimising.schedule import schedule
+from gemmsmith.passes.optimising.sink_stores import sink_stores
 from gemmsmith.passes.optimising.spacers import remove_spacers
 from gemmsmith.passes.region import open_region
 
@@ -52,8 +56,16 @@ class Pass(NamedTuple):
     suits: Callable[[Target], bool] = lambda target: True
     reorders: bool = False
     needs_whole_kernel: bool = False
+    rebuilds: bool = False
+    """It adds work to save more, so `-O` tries the kernel with it and without."""
     is_usual: bool = True
     """`-O` leaves out a pass whose gain the timing model cannot see."""
+
+
+def _on_demand(module: str, function: str) -> Callable[[Program], None]:
+    """For a pass that brings NumPy, which a round trip should not wait for."""
+    name = f"gemmsmith.passes.optimising.{module}"
+    return lambda program: getattr(import_module(name), function)(program)
 
 
 def _has_banks(target: Target) -> bool:
@@ -73,6 +85,27 @@ _ALL = (
     Pass("moves", "Remove redundant moves, and copies that users can do without", remove_moves),
     Pass("dead-code", "Remove what cannot run, and results that nothing uses", remove_dead_code),
     Pass("merge", "Merge adjacent memory accesses", merge_accesses),
+    Pass(
+        "swizzle",
+        "Permute LDS addresses to rid the main loop of bank conflicts",
+        _on_demand("swizzle", "swizzle_lds"),
+        reorders=True,
+        rebuilds=True,
+    ),
+    Pass(
+        "rotate",
+        "Issue the main loop's loads an iteration ahead, into spare registers",
+        rotate_loop,
+        reorders=True,
+        rebuilds=True,
+    ),
+    Pass(
+        "overlap",
+        "Start the main loop's copies to LDS before waiting for earlier ones",
+        _on_demand("overlap", "overlap_copies"),
+        reorders=True,
+        rebuilds=True,
+    ),
     Pass("barriers", "Remove a barrier that the next one makes needless", merge_barriers),
     Pass("hoist", "Issue the main loop's loads before its barriers", hoist_loads, reorders=True),
     Pass("schedule", "Reorder to hide latency behind matrix instructions", schedule, reorders=True),
@@ -113,6 +146,14 @@ _ALL = (
         is_usual=False,
     ),
     Pass(
+        "sink-stores",
+        "Move stores past vector arithmetic, in expert mode (gfx12 on, not in -O)",
+        sink_stores,
+        _from(Generation.GFX12),
+        reorders=True,
+        is_usual=False,
+    ),
+    Pass(
         "entry",
         "Open a kernel with a prefetch, ahead of any clause (gfx1250)",
         open_with_prefetch,
@@ -122,6 +163,12 @@ _ALL = (
     Pass("waits", "Derive waits afresh, as few and as late as is safe"),
     Pass("hazards", "Derive hazard no-ops and ALU dependency waits afresh"),
     Pass("banks", "Place the fewest bank switches (gfx1250)", suits=_has_banks),
+    Pass(
+        "margins",
+        "Add StinkyTofu's stricter spacing to a kernel without it (gfx1250, not in -O)",
+        suits=_has_banks,
+        is_usual=False,
+    ),
     Pass("clauses", "Mark runs of loads with s_clause (gfx10 on)", suits=_from(Generation.GFX10)),
     Pass("delays", "Place s_delay_alu where it pays (gfx11 on)", suits=_from(Generation.GFX11)),
     Pass("branches", "Lengthen branches that no longer reach"),
@@ -231,6 +278,7 @@ def _changed(program: Program, before: Snapshot) -> list[Block]:
 
 def _derive(program: Program, afresh: Collection[str], trusted: bool, before: Snapshot) -> None:
     hints = {each.mnemonic for code in before.values() for each in code} & {CLAUSE, DELAY}
+    margins = "margins" in afresh or has_margins(program)
     if "hazards" in afresh:
         remove_spacers(program)
     if declared_counts(program):  # Only a kernel can be given more registers.
@@ -241,6 +289,8 @@ def _derive(program: Program, afresh: Collection[str], trusted: bool, before: Sn
     insert_tensor_gaps(program)
     if "banks" in afresh or _changed(program, before):
         switch_banks(program)
+    if margins:
+        keep_margins(program)
     for name, hint, place in (("clauses", CLAUSE, place_clauses), ("delays", DELAY, place_delays)):
         if name in afresh:
             place(program)

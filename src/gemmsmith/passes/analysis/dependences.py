@@ -25,7 +25,7 @@ LONGEST_STRETCH = 768
 _LDS, _GLOBAL, _SCALAR, _MATRIX = (MODE.mask << place for place in range(1, 5))
 _ALL_MEMORY = _LDS | _GLOBAL | _SCALAR
 _READ_ORDERS = {Unit.LDS: _LDS, Unit.VMEM: _GLOBAL, Unit.SMEM: _SCALAR}
-_DERIVED = frozenset({SWITCH, "s_delay_alu", "s_clause", *NOPS})
+DERIVED = frozenset({SWITCH, "s_delay_alu", "s_clause", *NOPS})
 _FIXED_UNITS = (Unit.BRANCH, Unit.BARRIER)
 
 
@@ -69,7 +69,7 @@ class Dependences:
             if fixed or spacer:
                 yield slice(start, place), nodes
                 start, nodes = place + 1, []
-            elif instruction.mnemonic not in _DERIVED:
+            elif instruction.mnemonic not in DERIVED:
                 nodes.append(self._node(instruction, found))
                 if len(nodes) == LONGEST_STRETCH:
                     yield slice(start, place + 1), nodes

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gemmsmith.asm.descriptor import preloaded
 from gemmsmith.ir.effects import Effects, effects, lane_mask
 from gemmsmith.ir.flow import Graph
-from gemmsmith.ir.program import Operand, Program
+from gemmsmith.ir.program import Instruction, Operand, Program
 from gemmsmith.ir.registers import EXEC, MODE, SCALARS, SCC, TTMP, VCC, VECTORS, File, Reg
 from gemmsmith.isa.targets import Generation, Target
 from gemmsmith.isa.traits import Tag
@@ -71,6 +71,30 @@ def barriers_are_uniform(graph: Graph) -> bool:
         apart = wider
 
 
+def masked_instructions(graph: Graph) -> set[Instruction]:
+    """Those that may run with some of the wave's own lanes off."""
+    target, lanes = graph.program.target, lane_mask(graph.program.target).mask
+    code = [[effects(each, target) for each in block.instructions] for block in graph.blocks]
+    masked: set[Instruction] = set()
+
+    def transfer(at: int, known: _Known) -> _Known:
+        for found in code[at]:
+            if lanes & ~known.whole:
+                masked.add(found.instruction)
+            if found.write_mask & SCALARS:
+                known = _after(found, known, target, together=False)
+        return known
+
+    if any(found.write_mask & lanes for block in code for found in block):
+        graph.forward(_at_entry(graph.program), transfer, _join)
+    return masked
+
+
+def _join(_: int, states: list[_Known], former: _Known | None) -> _Known:
+    columns = zip(*states, *[former] if former else [], strict=True)
+    return _Known(*(reduce(and_, column) for column in columns))
+
+
 def _post_dominators(graph: Graph) -> list[int]:
     """For each block, as bits, those that every path from it to the end passes."""
     count = len(graph.blocks)
@@ -110,11 +134,7 @@ def _parting_branches(graph: Graph, code: list[list[Effects]], apart: set[int]) 
                 known = _after(found, known, target, together=at not in apart)
         return known
 
-    def join(_: int, states: list[_Known], former: _Known | None) -> _Known:
-        columns = zip(*states, *[former] if former else [], strict=True)
-        return _Known(*(reduce(and_, column) for column in columns))
-
-    graph.forward(_at_entry(graph.program), transfer, join)
+    graph.forward(_at_entry(graph.program), transfer, _join)
     return parting
 
 

@@ -5,7 +5,7 @@ The later one stays, since it also hands over whatever the waits between the two
 
 from gemmsmith.ir.effects import effects
 from gemmsmith.ir.flow import Graph
-from gemmsmith.ir.program import Block, Instruction, Program
+from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.isa.targets import Target
 from gemmsmith.isa.traits import Tag
 from gemmsmith.passes.analysis.traffic import access_kinds
@@ -17,7 +17,7 @@ def merge_barriers(program: Program) -> None:
         each
         for block in program.blocks
         if not block.frozen
-        for each in _idle_barriers(block, program.target)
+        for each in idle_barriers(block.instructions, program.target)
     }
     # Waves that pass different barriers count them, to run out of step on purpose.
     if idle and barriers_are_uniform(Graph(program)):
@@ -25,12 +25,12 @@ def merge_barriers(program: Program) -> None:
             block.instructions = [each for each in block.instructions if each not in idle]
 
 
-def _idle_barriers(block: Block, target: Target) -> list[Instruction]:
+def idle_barriers(code: list[Instruction], target: Target) -> list[Instruction]:
     idle: list[Instruction] = []
     passed: list[Instruction] = []
     """The last barrier, in its one or two parts, if no access has followed it."""
     signal: list[Instruction] = []
-    for instruction in block.instructions:
+    for instruction in code:
         found = effects(instruction, target)
         if instruction.mnemonic == "s_barrier_signal":
             signal = [instruction]

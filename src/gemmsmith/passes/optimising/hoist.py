@@ -24,7 +24,7 @@ from gemmsmith.isa.units import Unit
 from gemmsmith.passes.analysis.census import main_loop
 from gemmsmith.passes.analysis.spacers import NOPS
 from gemmsmith.passes.analysis.traffic import Kind, access_kinds
-from gemmsmith.passes.analysis.uniformity import barriers_are_uniform
+from gemmsmith.passes.analysis.uniformity import barriers_are_uniform, masked_instructions
 
 MOST_CARRIED = 12
 """Instructions of address arithmetic that move with one load."""
@@ -58,6 +58,13 @@ def hoist_loads(program: Program) -> None:
                 found = effects(instruction, target)
                 if found.unit is Unit.VMEM and access_kinds(found) == Kind.READ:
                     _hoist(block.instructions, place, target)
+
+
+def may_cross_barriers(graph: Graph, at: int) -> bool:
+    """Whether a block's global loads may, and it runs with all lanes on so that they can move."""
+    if at not in (_before_any_write(graph) or ()) or not barriers_are_uniform(graph):
+        return False
+    return masked_instructions(graph).isdisjoint(graph.blocks[at].instructions)
 
 
 def _is_invalidation(found: Effects) -> bool:
