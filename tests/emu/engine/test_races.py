@@ -680,3 +680,38 @@ def test_lockstep_gives_the_result_that_a_race_has_when_waves_keep_pace():
     for lockstep, value in ((False, 7), (True, 0)):
         assert run(code, 4, waves=2, check=False, lockstep=lockstep).result()[0] == value
         assert run(code, 4, waves=2, lockstep=lockstep).kinds == ["lds-race"]
+
+
+@pytest.mark.parametrize(("barrier", "expected"), [("BARRIER", []), ("", ["global-race"])])
+def test_a_repeated_store_must_follow_what_the_first_replaced(barrier, expected):
+    """Wave 0 of the second workgroup takes the flag, and both its waves store one value."""
+    body = f"""
+        v_and_b32 v1, 255, v1
+        v_mov_b32 v2, 0
+        s_cmp_eq_u32 s2, 0
+        s_cbranch_scc0 second
+        s_cmp_eq_u32 s3, 0
+        s_cbranch_scc0 done
+        global_store_dword v1, v2, s[8:9] sc1
+        WAIT
+        v_mov_b32 v3, 1
+        global_store_dword v2, v3, s[10:11] sc1
+        s_endpgm
+        second:
+        s_cmp_eq_u32 s3, 0
+        s_cbranch_scc0 other
+        poll:
+        global_load_dword v3, v2, s[10:11] sc1
+        WAIT
+        v_cmp_eq_u32 vcc, 0, v3
+        s_cbranch_vccnz poll
+        {barrier}
+        store:
+        global_store_dword v1, v1, s[8:9] sc1
+        done:
+        s_endpgm
+        other:
+        {barrier}
+        s_branch store
+    """
+    assert kinds_in_any_order(build("gfx942", body), 256, 4, waves=2, groups=2) == expected

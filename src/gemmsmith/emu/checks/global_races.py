@@ -56,7 +56,7 @@ class BufferRaces:
     """The records of one buffer: each cell's last store, and every load and atomic.
 
     A store stands for those before it, which it is ordered after or is reported with. Only one
-    that repeats another wave's is neither, so that one is kept too.
+    that repeats another wave's is neither, so that one is kept too, as is what it replaced.
     """
 
     def __init__(
@@ -70,6 +70,7 @@ class BufferRaces:
         self._replicas = replicas
         self._buffer, self._name, self._events, self._spend = buffer, name, events, spend
         self._shadow: Shadow | None = None
+        self._replaced: Shadow | None = None  # by the same cells: the last store of another wave
         self._histories: dict[_Sort, History] = {}
         self._flags: dict[int, Flag] = {}
 
@@ -105,7 +106,9 @@ class BufferRaces:
             # Recorded first, since this very instruction's other waves may clash with it.
             self._history(_Sort(kind, pieces.size, op.queue)).add(pieces, first)
         reported = False
-        for pairs in self._visitors(kind, pieces, None if kind & FLAG else data):
+        # Behind a lock, a store would otherwise be paired with the loads of all earlier holders.
+        is_handed_over = batch.clocks.knowledge and not kind & FLAG
+        for pairs in self._visitors(kind, pieces, data if is_handed_over else None):
             reported = reported or self._judge(batch, kind, pairs)
             replicas = self._replicas if kind == WRITE else None
             if replicas and replicas.note_store(self._events, batch, pairs.rows, pairs.theirs):
@@ -133,7 +136,14 @@ class BufferRaces:
                 held = self._buffer.gather(pieces.places, pieces.size).reshape(values.shape)
                 repeats &= (held[at] == values[at]).all(axis=1)
                 self._keep_repeated(batch, kind, shadow.cell, stores.keep(repeats))
+                again = stores._replace(theirs=self._replaced_at(cells[at])).keep(repeats)
+                self._judge(batch, kind, again.keep(again.theirs != 0))
             self._judge(batch, kind, stores.keep(~repeats))
+            mine = batch.cohort.wave_ids[batch.select][stores.rows]
+            if (is_new := ~repeats & (self._events.wave[stores.theirs] != mine)).any():
+                self._replaced = self._replaced or PagedShadow(self._spend)
+                places = self._places_in(self._replaced, cells[at[is_new]])
+                self._replaced.writer[places] = stores.theirs[is_new]
         shadow.writer[cells] = events
         if len(at := np.flatnonzero((winners := shadow.writer.take(cells)) != events)):
             ties = _Pairs(winners[at], rows[at], _offsets(pieces, len(cells), at))
@@ -142,6 +152,16 @@ class BufferRaces:
                 batch, kind, shadow.cell, ties._replace(theirs=events[at]).keep(repeats)
             )
             self._judge(batch, kind, ties.keep(~repeats))
+
+    def _replaced_at(self, cells: Indices) -> Array:
+        if self._replaced is None:
+            return np.zeros(len(cells), np.int32)
+        places = self._places_in(self._replaced, cells)
+        return self._replaced.writer.take(places)
+
+    def _places_in(self, other: Shadow, cells: Indices) -> Indices:
+        assert self._shadow
+        return other.cells(Pieces(cells * self._shadow.cell, self._shadow.cell, 1, None))[0]
 
     def _may_repeat(self, batch: Checked, kind: int, stores: _Pairs) -> Array:
         """With one instruction, a workgroup's waves may store one value and a launch's a flag."""
@@ -196,17 +216,17 @@ class BufferRaces:
             if sort.store is None and conflicts(kind)[sort.kind]:
                 for at, theirs, offsets in history.overlapping(pieces):
                     pairs = _Pairs(theirs, pieces.rows[at], offsets)
-                    if data is not None and self._shadow and self._flags:
+                    if data is not None and self._shadow:
                         settled = self._last_stores(pieces, data) if settled is None else settled
                         pairs = pairs.keep(theirs > settled[at])
                     yield pairs
 
     def _last_stores(self, pieces: Pieces, data: Bytes) -> Array:
-        """For each piece, the oldest of its cells' last stores. One that it may repeat is none."""
+        """For each piece, the oldest of its cells' last stores that it does not repeat."""
         shadow, cells, _ = self._cells(pieces)
         held = self._buffer.gather(pieces.places, pieces.size).reshape(-1, shadow.cell)
         differs = (held != data.reshape(held.shape)).any(axis=1)
-        stores: Array = shadow.writer.take(cells) * differs
+        stores = np.where(differs, shadow.writer.take(cells), self._replaced_at(cells))
         return np.asarray(stores.reshape(len(pieces.places), -1).min(axis=1))
 
     def _stores(self, pieces: Pieces, rows: Indices, writers: Array) -> _Pairs | None:
