@@ -100,10 +100,10 @@ def test_a_kernel_that_fails_its_check_is_not_written(run, tmp_path, monkeypatch
 
 
 def test_with_every_candidate_rejected_the_status_is_2(run, tmp_path):
-    status, out, err = run(config(problem={"DataType": "c"}, DepthU=[8, 16]), "--json")
+    status, out, err = run(config(problem={"DataType": "I64"}, DepthU=[8, 16]), "--json")
     assert (status, json.loads(out)["rejected"][0]["count"]) == (2, 2)
     assert "every candidate was rejected" in err
-    assert "complexSingle" in err
+    assert "int64" in err
     assert not (tmp_path / "out").exists()
 
 

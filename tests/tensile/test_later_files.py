@@ -128,3 +128,15 @@ def test_a_later_file_gets_a_later_abi(tmp_path):
     request, tally = only_request(tmp_path, document, "gfx942", abi="tensile")
     assert {("abi", "tensile-7.0"), ("stream_k", "true")} <= set(request.settings)
     assert not tally.rejected
+
+
+def test_a_complex_logic_file_is_read_back_as_the_same_kernel(tmp_path):
+    problem = {"DataType": "c", "TransposeA": True, "ComplexConjugateA": True}
+    document = config(problem, MatrixInstruction=[[16, 16, 4, 1, 1, 1, 2, 2, 1]], DepthU=[8])
+    request, _ = only_request(tmp_path, document, "gfx942")
+    assert (request.type, request.layout[0], request.tile) == ("c32", "C", "64x64x8")
+    api.build(write(tmp_path, document), tmp_path / "out", arch="gfx942", workers=1, check=False)
+    (path,) = (tmp_path / "out" / "logic").iterdir()
+    (contest,), _ = planned(path, "gfx942")
+    assert "MacroTile0: 32" in path.read_text()
+    assert list(contest.requests.values()) == [request]

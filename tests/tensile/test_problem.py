@@ -127,7 +127,8 @@ def test_a_benchmark_s_arguments_pick_the_bias():
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [
-        ({"DataType": "z"}, "no complexDouble"),
+        ({"DataType": "I64"}, "no int64"),
+        ({"DataType": "z", "UseBias": 1}, "complex kernel has no epilogue"),
         ({"Sparse": 2, "GroupedGemm": True}, "B is compressed only"),
         ({"B2BGemm": True}, "B2BGemm"),
         ({"Fp16AltImpl": True}, "Fp16AltImpl"),

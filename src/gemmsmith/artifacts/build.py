@@ -26,7 +26,7 @@ def build(plan: Plan, programs: list[Program]) -> GemmKernel:
 
 
 def record_for(plan: Plan, program: Program) -> KernelRecord:
-    problem, epilogue, host = plan.problem, plan.sink.epilogue, _host(plan)
+    problem, epilogue, host = plan.problem.stated, plan.sink.epilogue, _host(plan)
     vgprs, agprs, sgprs = register_counts(program)
     registers = f"{vgprs} vector, {f'{agprs} accumulator, ' if agprs else ''}{sgprs} scalar"
     instructions = sum(len(block.instructions) for block in program.blocks)
@@ -37,7 +37,7 @@ def record_for(plan: Plan, program: Program) -> KernelRecord:
             **dict(fields_of(problem)),
             "work": _work(plan),
             "epilogue": Epilogue(epilogue.tensors, epilogue.stages),
-            "tile": plan.tile,
+            "tile": plan.abi.stated_tile(plan),
             "threads": plan.tiling.threads,
             "grid_width": SIZE_LIMIT if host else GRID_WIDTH,
             "arguments": [vars(parameter) for parameter in plan.abi.parameters(plan)],

@@ -27,8 +27,9 @@ def gemm(
         str,
         typer.Option(
             "--type",
-            help="Of A and B: f64 f32 xf32 f16 bf16 fp8 bf8 i8 mxfp8 mxbf8 mxfp6 mxbf6 mxfp4. "
-            "Of quantised weights, which are A, also: int4 int8 nvfp4 q8_0 q4_0 q4_k q6_k.",
+            help="Of A and B: f64 f32 xf32 f16 bf16 fp8 bf8 i8 mxfp8 mxbf8 mxfp6 mxbf6 mxfp4, "
+            "and the complex c32 c64. Of quantised weights, which are A, also: int4 int8 nvfp4 "
+            "q8_0 q4_0 q4_k q6_k.",
         ),
     ] = "bf16",
     type_b: Annotated[str | None, typer.Option(help="Of B, if it differs.")] = None,

@@ -12,8 +12,8 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.describe import preamble
 from gemmsmith.gemm.divisions import EXTENTS
 from gemmsmith.gemm.kernel import finishing_kernel, gemm
-from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.planner import DoesNotFitError, Planner
+from gemmsmith.gemm.plan import DoesNotFitError, Plan
+from gemmsmith.gemm.planner import Planner
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.ir.program import Program
 from gemmsmith.ir.registers import File

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from gemmsmith.devices import Device
+from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.sink.sink import Sink
 from gemmsmith.gemm.sink.totals import InputTotals
@@ -21,10 +22,14 @@ from gemmsmith.lang.tile.feed.packed import PackedFeed
 from gemmsmith.lang.tile.feed.scales import SideFeed
 from gemmsmith.lang.tile.mac.base import Mac
 from gemmsmith.lang.tile.tiling import ROW, K, Tiling
-from gemmsmith.spec.problem import Problem
+from gemmsmith.spec.problem import Problem, Size
 
 _SPARE_REGISTERS = 4
 """The thread's number, and what alignment wastes."""
+
+
+class DoesNotFitError(GemmsmithError):
+    """The reason alone. `generate` adds the way out."""
 
 
 class Abi(ABC):
@@ -40,6 +45,14 @@ class Abi(ABC):
     def adopt(self, plan: "Plan") -> "Plan":
         """The plan, changed for what this host usually passes."""
         return plan
+
+    def planned(self, size: Size) -> Size:
+        """Of the product that is planned, for a call of this size."""
+        return size
+
+    def stated_tile(self, plan: "Plan") -> tuple[int, int, int]:
+        """In a caller's elements."""
+        return plan.tile
 
     @abstractmethod
     def parameters(self, plan: "Plan") -> list[Parameter]: ...
@@ -126,7 +139,7 @@ class Plan:
 
     @property
     def name(self) -> str:
-        problem = self.problem
+        problem = self.problem.stated
         types = dict.fromkeys(map(str, problem.formats))
         option, order = problem.order
         layout = order.lower() if option == "layout" else option

@@ -10,7 +10,7 @@ from gemmsmith.gemm.abi.kinds import choose_abi
 from gemmsmith.gemm.abi.own import OWN
 from gemmsmith.gemm.divisions import Divisions, why_none
 from gemmsmith.gemm.macs import choose_macs
-from gemmsmith.gemm.plan import Abi, Plan
+from gemmsmith.gemm.plan import Abi, DoesNotFitError, Plan
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, room_for
 from gemmsmith.gemm.ranking.needs import Forecaster
 from gemmsmith.gemm.ranking.order import Choice, Ranking, block_ks
@@ -42,10 +42,6 @@ _FEW_PAIRS = 2
 """A step with so few multiplies is shorter than LDS's latency, and reads several steps ahead."""
 
 
-class DoesNotFitError(GemmsmithError):
-    """The reason alone. `generate` adds the way out."""
-
-
 @dataclass(frozen=True)
 class Planner:
     problem: Problem
@@ -68,7 +64,8 @@ class Planner:
         abi, problem, epilogue, settings = choose_abi(
             self.problem, self.epilogue, self.target, self.settings
         )
-        return replace(self, abi=abi, problem=problem, epilogue=epilogue, settings=settings)
+        size = abi.planned(self.size)
+        return Planner(problem, epilogue, self.device, size, settings, self.warm, abi)
 
     @cached_property
     def macs(self) -> list[Mac]:

@@ -17,6 +17,7 @@ from gemmsmith.spec.formats import Format
 from gemmsmith.spec.function import Function
 from gemmsmith.spec.fusion import epilogue_of
 from gemmsmith.spec.operand import Operand
+from gemmsmith.spec.parts import complex_epilogue
 from gemmsmith.spec.problem import USUAL_LAYOUT, Problem, Size
 
 
@@ -109,7 +110,10 @@ class Request:
         )
         if function is not None:
             fusion = replace(fusion, function=Function(function, find_format))
-        epilogue = epilogue_of(fusion, problem.out, problem.scalars)
+        if problem.out.part:
+            epilogue = complex_epilogue(problem, fusion)
+        else:
+            epilogue = epilogue_of(fusion, problem.out, problem.scalars)
         return Planner(problem, epilogue, device, size, settings, warm)
 
 

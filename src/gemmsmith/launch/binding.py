@@ -15,7 +15,7 @@ from gemmsmith.launch.rows import Matrix, placed
 from gemmsmith.launch.storage import Storage, Strided, Transposed
 from gemmsmith.spec.epilogue import Tensor
 from gemmsmith.spec.operand import Operand
-from gemmsmith.spec.problem import Size
+from gemmsmith.spec.problem import SIZE_LIMIT, Size
 from gemmsmith.spec.rows import GROUP_SIZES, Extents
 
 Workspace = Mapping[str, Buffer] | int | None
@@ -76,6 +76,11 @@ class Binding:
         matrix = Matrix(name, operand.format.bits, self._batches(name, name), lines, length)
         multiple = getattr(self.record.multiples, f"ld{name}")
         self._place(matrix._replace(by_rows=operand.k_contiguous, multiple=multiple))
+        if operand.format.part and (stored := self.storage[name].blank(name).size) > SIZE_LIMIT:
+            raise GemmsmithError(
+                f"{name.upper()} spans {stored:,} bytes, and a complex input at most "
+                f"{SIZE_LIMIT:,}. Divide the call."
+            )
 
     def _tensor(self, tensor: Tensor) -> None:
         name, bits, size = tensor.name, tensor.format.bits, self.size

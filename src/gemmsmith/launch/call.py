@@ -85,11 +85,10 @@ class Call:
             name = tensor.name
             if name in self.arranged.arrays:
                 given = self.arranged.arrays[name]
-                if name != "c" or self.values["beta"] != 0:
+                if name != "c" or self.arranged.factor("beta"):
                     require_held(given, tensor.format, "C" if name == "c" else name)
                 rounded = numbers.round_to(given, tensor.format, keep_infinity=True)
-                with np.errstate(invalid="ignore"):
-                    self.exact[name] = rounded.astype(np.float64)
+                self.exact[name] = numbers.widened(rounded)
                 self._place(name, rounded)
             elif name in epilogue.outputs and tensor.shape == "mn":
                 self._place(name, None)
@@ -102,8 +101,8 @@ class Call:
 
     def launches(self, *, nulls: bool = True) -> list[Launch]:
         """With `nulls`, what alpha or beta of zero leaves out is null: reading it is a finding."""
-        unread = {"c"} if self.values["beta"] == 0 else set()
-        if self.values["alpha"] == 0:
+        unread = set() if self.arranged.factor("beta") else {"c"}
+        if not self.arranged.factor("alpha"):
             unread |= {"a", "b", *(each.argument for each in self.record.packed)}
             unread |= self.problem.scale_matrices.keys()
         given: dict[str, Buffer | float | None] = {**self.buffers, **self.workspace}

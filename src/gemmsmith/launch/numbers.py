@@ -46,9 +46,19 @@ def round_to(values: Array, form: Format, *, keep_infinity: bool = False) -> Arr
         return values.astype(dtype)
 
 
+def widened(elements: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return elements.astype(np.complex128 if np.iscomplexobj(elements) else np.float64)
+
+
+def code_type(size: int) -> str:
+    """For elements of so many bytes: an unsigned integer, where NumPy has one so wide."""
+    return f"<u{size}" if size <= 8 else f"V{size}"
+
+
 def codes_of(elements: Array) -> Array:
-    """Each element's bits, as an unsigned integer."""
-    return elements.view(f"<u{elements.itemsize}")
+    """Each element's bits."""
+    return elements.view(code_type(elements.itemsize))
 
 
 def pack_bits(codes: Array, bits: int) -> NDArray[np.uint8]:
@@ -77,8 +87,7 @@ def round_input(values: Array, operand: Operand, scales: Array | None) -> Rounde
             raise GemmsmithError(f"this kernel's {name} has no scales. Leave them out.")
         require_held(values, form, name)
         elements = round_to(values, form, keep_infinity=True)
-        with np.errstate(invalid="ignore"):
-            return Rounded(elements, None, elements.astype(np.float64))
+        return Rounded(elements, None, widened(elements))
     require_held(values, F64, name)
     block = operand.scales.shape
     with np.errstate(all="ignore"):

@@ -17,6 +17,7 @@ from gemmsmith.launch.ranges import require_held
 from gemmsmith.launch.rows import folded
 from gemmsmith.spec.activations import PARAMETERS
 from gemmsmith.spec.epilogue import Choice, Tensor
+from gemmsmith.spec.parts import FACTORS
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 from gemmsmith.spec.rows import GROUP_SIZES, STRIDED, Extents
 
@@ -31,8 +32,8 @@ class Operands:
     a: ArrayLike | QuantisedMatrix
     b: ArrayLike
     c: ArrayLike | None = None
-    alpha: float = 1.0
-    beta: float = 0.0
+    alpha: complex = 1.0
+    beta: complex = 0.0
     leading: Mapping[str, int] = field(default_factory=dict)
     scales: Mapping[str, ArrayLike] = field(default_factory=dict)
     """Of A and B, shaped as their matrix is, with one value for each block."""
@@ -41,7 +42,7 @@ class Operands:
     increments: Mapping[str, int] = field(default_factory=dict)
 
 
-def real_array(name: str, given: Any, dimensions: range) -> Array:
+def real_array(name: str, given: Any, dimensions: range, *, or_complex: bool = False) -> Array:
     if isinstance(given, str):
         raise GemmsmithError(f"{name} is {given!r}. Give a number, an array or a .npy file.")
     if np.ma.is_masked(given):
@@ -50,11 +51,12 @@ def real_array(name: str, given: Any, dimensions: range) -> Array:
         array = np.asarray(given)
     except (ValueError, TypeError, RuntimeError) as error:  # Ragged lists, or a GPU's tensor.
         raise GemmsmithError(f"{name} is no array: {error} Give a NumPy array.") from error
-    if array.ndim not in dimensions or array.dtype.kind in "cSUOMm" or array.dtype.type is np.void:
+    refused = "SUOMm" if or_complex else "cSUOMm"
+    if array.ndim not in dimensions or array.dtype.kind in refused or array.dtype.type is np.void:
         axes = " or ".join(map(str, dimensions)) if len(dimensions) < 3 else "at most 2"
         raise GemmsmithError(
             f"{name} is a {array.dtype} array of shape {array.shape}. "
-            f"Give real numbers, with {axes} axes."
+            f"Give {'' if or_complex else 'real '}numbers, with {axes} axes."
         )
     return array
 
@@ -96,13 +98,17 @@ class Arranged:
     def __init__(self, record: KernelRecord, operands: Operands) -> None:
         self.record, self.problem = record, record.problem
         given = {"alpha": operands.alpha, "beta": operands.beta, **operands.inputs}
+        self._is_complex = bool(self.problem.out.part)
+        for name, imaginary in FACTORS.items() if self._is_complex else ():
+            number = real_array(name, given[name], range(2), or_complex=True)
+            given = {imaginary: number.imag} | given | {name: number.real}
         if operands.c is not None:
             given["c"] = operands.c
         self.extents: Extents = {}
         arrays = {}
         for side, matrix in (("a", operands.a), ("b", operands.b)):
             rows = self.problem.rows_of(side)
-            arrays[side] = real_array(side.upper(), matrix, rows.axes)
+            arrays[side] = real_array(side.upper(), matrix, rows.axes, or_complex=self._is_complex)
             self.extents = rows.measured(arrays[side].shape, self.extents)
         self.arrays = {side: self._matrix(side, array) for side, array in arrays.items()}
         (_, self._m, k), (_, self._n, b_rows) = self.arrays["a"].shape, self.arrays["b"].shape
@@ -118,7 +124,7 @@ class Arranged:
             self._activation(given)
         for tensor, value in self._completed(given).items():
             self._take(tensor, value)
-        if self.values["beta"] != 0 and "c" not in self.arrays:
+        if self.factor("beta") and "c" not in self.arrays:
             raise GemmsmithError(f"beta is {operands.beta}, and there is no C. Give it with --c.")
         size = Size(self._m, self._n, k, self._batch())
         if max(size) >= SIZE_LIMIT:
@@ -131,7 +137,12 @@ class Arranged:
 
     def _matrix(self, name: str, given: Any) -> Array:
         rows = self.problem.rows_of(name)
-        return folded(rows, name, real_array(name.upper(), given, rows.axes), self.extents)
+        array = real_array(name.upper(), given, rows.axes, or_complex=self._is_complex)
+        return folded(rows, name, array, self.extents)
+
+    def factor(self, name: str) -> complex:
+        """Alpha or beta."""
+        return complex(self.values[name], self.values.get(FACTORS[name], 0))
 
     def _groups(self, given: dict[str, Any]) -> Array:
         if len(self.arrays["a"]) == 1:

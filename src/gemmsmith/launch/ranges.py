@@ -14,6 +14,8 @@ def require_held(values: NDArray[Any], form: Format, name: str, way_out: str = "
     """Each value is one of the format's, or for a float lies nearer to one than to overflow."""
     if values.dtype.name == form.dtype:
         return
+    if form.part:
+        return require_held(np.stack((values.real, values.imag)), form.part, name, way_out)
     with np.errstate(all="ignore"):
         wide = values if values.dtype == np.longdouble else values.astype(np.float64)
         if form.is_integer:

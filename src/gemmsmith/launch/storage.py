@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 
 from gemmsmith.emu import Buffer
-from gemmsmith.launch.numbers import Array, pack_bits
+from gemmsmith.launch.numbers import Array, code_type, pack_bits
 
 POISON = 0xFF
 """Fills the gaps between lines, and outputs before a run. Repeated, it is a NaN of most formats."""
@@ -77,7 +77,9 @@ class Strided(Storage):
 
     def _elements(self, spans: Array) -> Array:
         content = spans[:, : self._line_bytes]
-        return content if self.bits % 8 else content.view(f"<u{self.bits // 8}")[:, :: self.step]
+        return (
+            content if self.bits % 8 else content.view(code_type(self.bits // 8))[:, :: self.step]
+        )
 
     def buffer(self, codes: Array | None, name: str) -> Buffer:
         spans = self._poisoned()
@@ -104,7 +106,7 @@ class Strided(Storage):
                 span[:size] = buffer.read(line * self._pitch, size)
         elements = self._elements(spans)
         codes = elements.copy().reshape(self.batch, self.lines, self.length)
-        elements[...] = np.iinfo(elements.dtype).max
+        elements[...] = np.full(elements.itemsize, POISON, np.uint8).view(elements.dtype)
         return codes, bool((spans == POISON).all())
 
 

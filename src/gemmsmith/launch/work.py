@@ -11,6 +11,7 @@ from gemmsmith.emu.launch import placed_arguments
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.work.counts import INTEGERS
 from gemmsmith.launch.binding import blank_launches
+from gemmsmith.spec.parts import FACTORS
 from gemmsmith.spec.problem import Size, flops_of
 from gemmsmith.timing.workload import NOTHING_KNOWN, Known
 
@@ -65,10 +66,11 @@ def work_of(record: KernelRecord, kernel: Kernel, launch: Launch) -> Work | None
     if not numbers.keys() >= {"m", "n", "k"}:
         return None
     size, alpha, table = Size(**numbers), given.get("alpha"), given.get("group_sizes")
-    if isinstance(alpha, bytes) and not any(alpha):
+    if isinstance(alpha, bytes) and not any(alpha) and not _is_set(given, FACTORS["alpha"]):
         return Work(size, 0, NOTHING_KNOWN)  # A and B are not read
     if not isinstance(table, Buffer) or not size.batch:
-        return Work(size, flops_of(size, record.batching), NOTHING_KNOWN)
+        products = 4 if record.problem.out.part else 1
+        return Work(size, products * flops_of(size, record.batching), NOTHING_KNOWN)
 
     listed = table.read(0, min(table.size // 4, size.batch) * 4).view(_COUNT)
     counts = np.diff(np.minimum(listed.cumsum(dtype=np.int64), size.n), prepend=0)

@@ -11,7 +11,7 @@ from gemmsmith.spec import formats
 from gemmsmith.spec.contraction import EinsumRows, parse_contraction
 from gemmsmith.spec.formats import Format
 from gemmsmith.spec.operand import DENSE, SCALES_128, SPARSE, Operand, Result
-from gemmsmith.spec.problem import LAYOUTS, USUAL_LAYOUT, Problem
+from gemmsmith.spec.problem import CONJUGATING, LAYOUTS, USUAL_LAYOUT, Problem
 from gemmsmith.spec.rows import BATCHINGS, Rows
 from gemmsmith.spec.schemes import group_number, group_of, scale_type_of, scheme_of
 
@@ -54,6 +54,7 @@ class ProblemFields(BaseModel):
                 packing=SPARSE if self.sparse and name == "a" else DENSE,
                 shuffled=name in shuffled,
                 scales=SCALES_128[side] if self.block_scales else None,
+                conjugated=self.layout[side] in CONJUGATING,
             )
             for side, name in enumerate("ab")
         )
@@ -88,12 +89,13 @@ class ProblemFields(BaseModel):
         return a, b
 
     def _addressing(self) -> tuple[tuple[Rows, ...], tuple[bool, ...]]:
-        if self.layout not in LAYOUTS:
+        plain = "".join(CONJUGATING.get(letter, letter) for letter in self.layout)
+        if plain not in LAYOUTS:
             raise unknown_name("layout", self.layout, LAYOUTS)
         if self.batching not in BATCHINGS:
             raise unknown_name("batching", self.batching, BATCHINGS)
         if self.einsum is None:
-            return BATCHINGS[self.batching], (self.layout[0] == "T", self.layout[1] == "N")
+            return BATCHINGS[self.batching], (plain[0] == "T", plain[1] == "N")
         rows = parse_contraction(self.einsum).rows
         if self.batching != EinsumRows.batching:
             raise GemmsmithError("an einsum has its own batch indices. Leave out batching.")

@@ -40,13 +40,15 @@ class Format:
     signed: bool = True
     is_code: bool = False
     """An element means nothing without the rest of its scheme, in `spec.schemes`."""
+    part: "Format | None" = None
+    """A complex number is two of these, the real one first."""
 
     def __str__(self) -> str:
         return self.name
 
     @property
     def stored(self) -> "Format":
-        return FORMATS[self.name.partition(_AS)[0]]
+        return FORMATS[self.name.partition(_AS)[0]] if self.rounded_to else self
 
     @property
     def multiplied(self) -> "Format":
@@ -78,6 +80,8 @@ class Format:
 
     @property
     def largest(self) -> float:
+        if self.part:
+            return self.part.largest
         if self.bias is None:
             return float(2**self.mantissa - 1)
         top = (1 << self.bits - self.signed) - 1
@@ -94,7 +98,7 @@ class Format:
 
     def holds(self, other: "Format") -> bool:
         """Whether every value of `other` is exactly a value of this format."""
-        if self in (other, XF32) or self.scaled:
+        if self in (other, XF32) or self.scaled or self.part or other.part:
             return self == other
         if other.scaled:
             # Scales span the f32 exponent range, so only a format with that range can take them.
@@ -170,6 +174,14 @@ FORMATS = {
         Q6_K,
     )
 }
+COMPLEX = {
+    each.name: each
+    for each in (
+        replace(F32, name="c32", bits=64, dtype="complex64", part=F32),
+        replace(F64, name="c64", bits=128, dtype="complex128", part=F64),
+    )
+}
+"""Named by the width of a part. Only a plain GEMM takes them."""
 
 
 def find_format(name: str, *, fnuz: bool = False) -> Format:
@@ -178,7 +190,7 @@ def find_format(name: str, *, fnuz: bool = False) -> Format:
     `f32_as_bf16` is stored as f32 and multiplied as bf16.
     """
     own = {"fp8": FP8_FNUZ, "bf8": BF8_FNUZ} if fnuz else {"fp8": FP8, "bf8": BF8}
-    known = FORMATS | own
+    known = FORMATS | COMPLEX | own
     stored, is_rounded, multiplied = name.strip().lower().partition(_AS)
     if stored not in known or (is_rounded and multiplied not in known):
         raise unknown_name("type", name, known)

@@ -84,6 +84,7 @@ class Operand:
     repacked: bool = False
     """Quantised weights in the one layout that all of a target's kernels read. One buffer holds
     their codes, all of the above, and an f32 scale for each row."""
+    conjugated: bool = False
 
     def __post_init__(self) -> None:
         if self.format.scaled and self.scales is None:

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.spec.formats import F32, F64, I32, Format
 from gemmsmith.spec.operand import DENSE, MX_SCALES, SCALES_128, SPARSE, Operand, Result
-from gemmsmith.spec.rows import BATCHINGS, Rows
+from gemmsmith.spec.rows import BATCHINGS, STRIDED, Rows
 from gemmsmith.spec.schemes import ACTIVATIONS
 
 LAYOUTS = ("NN", "NT", "TN", "TT")
 USUAL_LAYOUT = "TN"
+CONJUGATING = {"C": "T", "R": "N"}
+"""The letters of a complex layout that also conjugate, each with the one that does not."""
 SIZE_LIMIT = 2**31
 """Sizes, leading dimensions and the number of tiles in a launch stay below this."""
 
@@ -59,7 +61,7 @@ class Problem:
     """Overrides `scalars`: i32 output can be scaled in f32, and rounded."""
 
     def __post_init__(self) -> None:
-        for check in (_weights, _types, _packings, _scales, _rows):
+        for check in (_complex, _weights, _types, _packings, _scales, _rows):
             if reason := next(check(self), None):
                 raise GemmsmithError(reason)
 
@@ -93,7 +95,15 @@ class Problem:
         """As BLAS has it. What is gathered has none, and goes by the usual one."""
         if self.a.rows.is_gathered:
             return USUAL_LAYOUT
-        return "NT"[self.a.k_contiguous] + "TN"[self.b.k_contiguous]
+        plain = "NT"[self.a.k_contiguous], "TN"[self.b.k_contiguous]
+        conjugating = {letter: other for other, letter in CONJUGATING.items()}
+        sides = zip(plain, self.operands, strict=True)
+        return "".join(conjugating[letter] if x.conjugated else letter for letter, x in sides)
+
+    @property
+    def stated(self) -> "Problem":
+        """What a caller sees. It differs for the real product that stands for a complex one."""
+        return self.result.rows.stands_for or self
 
     @property
     def order(self) -> tuple[str, str]:
@@ -121,7 +131,7 @@ class Problem:
     def accumulator_type(self) -> Format:
         if all(form.is_integer for form in self.formats):
             return I32
-        return F64 if F64 in self.formats else F32
+        return F64 if F64 in (*self.formats, self.out.part) else F32
 
     @property
     def scalars(self) -> Format:
@@ -130,7 +140,21 @@ class Problem:
 
 
 def _usual_scalars(problem: Problem) -> Format:
-    return problem.accumulator_type if problem.out in (F64, I32) else F32
+    return problem.accumulator_type if problem.out in (F64, I32) or problem.out.part else F32
+
+
+def _complex(problem: Problem) -> Iterator[str]:
+    types = (*problem.formats, problem.out)
+    form = next((each for each in types if each.part), None)
+    if form is None:
+        if any(each.conjugated for each in problem.operands):
+            yield f"layout {problem.layout} conjugates, and the types are real. Use T or N."
+    elif set(types) != {form}:
+        yield f"A, B and D are all {form} or all real. Use --type {form} alone."
+    elif not problem.is_plain or any(each.shuffled for each in problem.operands):
+        yield f"{form} matrices are dense, as they are. Leave out --sparse, scales and shuffling."
+    elif problem.result.rows != STRIDED:
+        yield f"{form} matrices have batches a stride apart. Leave out --einsum and batching."
 
 
 def _weights(problem: Problem) -> Iterator[str]:
@@ -160,7 +184,7 @@ def _types(problem: Problem) -> Iterator[str]:
         yield f"{out} is an input type only. Use --out-type {out.stored}."
     if out.is_integer and not summed.is_integer:
         yield f"{out} output needs i8 inputs, not {a} and {b}. Use --out-type f32."
-    if (out == F64) != (summed == F64):
+    if ((out.part or out) == F64) != (summed == F64):
         yield (
             f"{a} products are summed in {summed}, which is not converted to {out}. "
             f"Use --out-type {'f64' if summed == F64 else 'f32'}."

@@ -6,7 +6,7 @@ A row is one M of A, or one N of B or the result. A kind says here what a kernel
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 Extents = Mapping[str, int]
 """The length of each index that a kind has beside M, N, K and the batch."""
@@ -27,6 +27,11 @@ class Rows:
     @property
     def has_batches(self) -> bool:
         return True
+
+    @property
+    def stands_for(self) -> Any:
+        """The problem that a caller sees, if this matrix is of another that computes it."""
+        return None
 
     def arguments(self, name: str) -> dict[str, str]:
         """The type of each kernel argument that the matrix `name` has beside its pointer."""

@@ -78,9 +78,7 @@ class _Group:
         for options in product(*(axis.items() for axis in self.axes)) if self.forks else ():
             values = dict(pair for option, _ in options for pair in option)
             found[requested_by(values, wave_size)] += prod(count for _, count in options)
-        if self.problem.sparse == 2:
-            return Counter({asked.transposed(): count for asked, count in found.items()})
-        return found
+        return Counter({asked.for_kernel(self.problem): count for asked, count in found.items()})
 
 
 def read_config(document: Node, arch: str | Device | None) -> Source:

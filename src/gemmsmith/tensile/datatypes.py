@@ -45,8 +45,8 @@ _FNUZ_NUMBERS = range(11, 15)
 _ROWS = (
     (0, "S", "single", "f32"),
     (1, "D", "double", "f64"),
-    (2, "C", "complexSingle"),
-    (3, "Z", "complexDouble"),
+    (2, "C", "complexSingle", "c32"),
+    (3, "Z", "complexDouble", "c64"),
     (4, "H", "half", "f16"),
     (5, "4xi8", "int8x4", "i8"),
     (6, "I", "int32", "i32"),

@@ -15,8 +15,7 @@ from gemmsmith.devices import Device, target_of
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.candidates import pinned
 from gemmsmith.gemm.divisions import MAX_EXTENT
-from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.planner import DoesNotFitError
+from gemmsmith.gemm.plan import DoesNotFitError, Plan
 from gemmsmith.gemm.request import Request, as_text
 from gemmsmith.gemm.work.kinds import SplitK
 from gemmsmith.lang.kernel import MAX_THREADS
@@ -60,12 +59,13 @@ def impossibility(asked: SolutionRequest, problem: ProblemType, arch: str | Devi
     threads = prod(asked.waves) * lanes
     if threads * (asked.k_waves or 1) > MAX_THREADS:
         return f"WorkGroup: a workgroup has at most {MAX_THREADS:,} threads"
-    words = prod(asked.tile) * (2 if problem.compute.letters == "D" else 1)
+    words = prod(asked.tile) * (2 if problem.compute.letters in ("D", "Z") else 1)
     if threads and words > threads * (target.vgprs + target.agprs):
         return f"MacroTile: its accumulators alone exceed a wave's registers on {target.name}"
     bits = 0.0
     for side, name in enumerate("ab"):
-        narrowest = find_format(problem.input(name)).multiplied.bits
+        form = find_format(problem.input(name))
+        narrowest = (form.part or form.multiplied).bits
         kept = 0.5 if problem.sparse and not side else 1
         bits += asked.tile[side] * narrowest * kept * (asked.feeds[side] != "direct")
     if bits * (asked.block_k or 0) > 8 * target.lds_bytes:

@@ -117,7 +117,7 @@ def read_logic(document: Node, arch: str | Device | None) -> Source:
         entries = defaults | node.entries()
         solution = read_solution(entries)
         asked = requested_by(solution.values, wave_size)
-        solution_requests.append(asked.transposed() if problem.sparse == 2 else asked)
+        solution_requests.append(asked.for_kernel(problem))
         named |= entries.keys() & PARAMETERS.keys()
         unknown = {each.key: each for each in solution.unknown} | unknown
     if not solution_requests:

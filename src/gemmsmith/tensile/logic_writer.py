@@ -66,6 +66,8 @@ def solution_for(plan: Plan, problem: ProblemType, release: Release = EARLIEST) 
     }
     if problem.sparse == 2:
         solution, feeds = transposed(solution), feeds[::-1]
+    if problem.is_complex:
+        solution = _of_whole_elements(solution)
     if release.tensile < 5:
         return solution
     to_lds, moved = (
@@ -78,6 +80,17 @@ def solution_for(plan: Plan, problem: ProblemType, release: Release = EARLIEST) 
         **({"TDMInst": moved} if moved else {}),
         "StreamK": 3 if isinstance(work, StreamK) else 0,
     }
+
+
+def _of_whole_elements(solution: dict[str, Any]) -> dict[str, Any]:
+    """A complex plan counts parts. Half an odd number of fragments is rounded up."""
+    key = "MIWaveTile" if solution["MatrixInstruction"] else "ThreadTile"
+    halves = [-(-count // 2) for count in solution[key]]
+    sides = zip(("MacroTile0", "MacroTile1"), solution[key], halves, strict=True)
+    halved = solution | {name: solution[name] // count * half for name, count, half in sides}
+    if instruction := solution["MatrixInstruction"]:
+        halved["MatrixInstruction"] = [*instruction[:5], *halves, *instruction[7:]]
+    return halved | {key: halves}
 
 
 def _by_fragments(plan: Plan, problem: ProblemType) -> dict[str, Any]:
@@ -99,6 +112,7 @@ def _instruction(plan: Plan, problem: ProblemType) -> MatrixOp:
     """Tensile's instruction for the problem, which can have other inputs than the plan's."""
     shape, target = plan.mac.atom, plan.target
     wanted = XF32 if plan.problem.a.format == XF32 else find_format(problem.multiplied.format())
+    wanted = wanted.part or wanted
 
     def likeness(op: MatrixOp) -> tuple[bool, ...]:
         same_type = op.inputs[0].bits == wanted.bits and (op.inputs[0] == XF32) == (wanted == XF32)
@@ -138,8 +152,6 @@ def logic_text(
         "IndicesFree": free,
         "IndicesBatch": list(batch),
         "IndicesSummation": list(summed),
-        "ComplexConjugateA": False,
-        "ComplexConjugateB": False,
     }
     document = [
         {"MinimumRequiredVersion": _VERSIONS[release.tensile]},

@@ -8,8 +8,7 @@ from gemmsmith.artifacts.folder import GemmKernel
 from gemmsmith.collector import collector_paused
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.generate import generate
-from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.planner import DoesNotFitError
+from gemmsmith.gemm.plan import DoesNotFitError, Plan
 from gemmsmith.gemm.request import Request
 from gemmsmith.ir.program import Program
 from gemmsmith.spec.problem import Size

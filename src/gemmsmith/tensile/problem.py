@@ -88,6 +88,8 @@ class ProblemType:
     wide_sums: bool = _flag("HighPrecisionAccumulate")
     transpose_a: bool = _flag("TransposeA")
     transpose_b: bool = _flag("TransposeB", True)
+    conjugate_a: bool = _flag("ComplexConjugateA")
+    conjugate_b: bool = _flag("ComplexConjugateB")
     batched: bool = _flag("Batched")
     strided_batched: bool = _flag("StridedBatched", True)
     grouped: bool = _flag("GroupedGemm")
@@ -157,7 +159,15 @@ class ProblemType:
 
     @property
     def layout(self) -> str:
-        return "NT"[self.transpose_a] + "NT"[self.transpose_b]
+        a, b = (
+            "RC" if each and self.is_complex else "NT"
+            for each in (self.conjugate_a, self.conjugate_b)
+        )
+        return a[self.transpose_a] + b[self.transpose_b]
+
+    @property
+    def is_complex(self) -> bool:
+        return self.multiplied in (TYPES["C"], TYPES["Z"])
 
     def stored(self, side: str) -> str:
         """The name of the format that `a` or `b` has in memory."""
@@ -230,6 +240,7 @@ class ProblemType:
             "".join(INDEX_LETTERS[index] for index in indices)
             for indices in (range(self.count_d), self.indices_a, self.indices_b)
         )
+        a, b = a + "C" * (self.layout[0] in "RC"), b + "C" * (self.layout[1] in "RC")
         is_alike = self.a == self.b == self.multiplied
         stored = "" if is_alike else f"{self.a}{self.b}_"
         return f"C{d}_A{a}_B{b}_{stored}{self.multiplied}{self.dest}{self.compute}"
@@ -280,7 +291,7 @@ DERIVED_KEYS = (
 """Tensile writes these into logic files, and works them out afresh when it reads one."""
 
 IDLE_KEYS = (
-    *("AllowNoFreeDims", "ComplexConjugateA", "ComplexConjugateB", "ConvolutionConfig"),
+    *("AllowNoFreeDims", "ConvolutionConfig"),
     *("Fp16AltImplRound", "Fp8NoPackUpConversion", "MirrorDimsMetadata"),
     *("SilentHighPrecisionAccumulate", "TileAwareSelection", "MirrorDimsMXSA", "MirrorDimsMXSB"),
     *("SetConstStrideGate", "ScaleZeroPointA", "Int4EncodingA", "MXScaleFormat"),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gemmsmith.lang.tile.mac.vector import LANES_ALONG_M
 from gemmsmith.tensile.notes import Verdict
 from gemmsmith.tensile.parameters import ALGORITHMS, PARAMETERS
+from gemmsmith.tensile.problem import ProblemType
 
 VECTOR_UNIT = 0
 """In place of an instruction's side."""
@@ -44,8 +45,12 @@ class SolutionRequest(NamedTuple):
     addressing: str | None = None
     rejection: str | None = None
 
-    def transposed(self) -> "SolutionRequest":
-        """For a kernel that computes D's transpose."""
+    def for_kernel(self, problem: ProblemType) -> "SolutionRequest":
+        """A complex kernel's tile counts parts, and one with a sparse B computes D's transpose."""
+        if problem.is_complex:
+            return self._replace(tile=self.tile and (2 * self.tile[0], 2 * self.tile[1]))
+        if problem.sparse != 2:
+            return self
         tile, waves = (pair and (pair[1], pair[0]) for pair in (self.tile, self.waves))
         return self._replace(tile=tile, waves=waves, feeds=self.feeds[::-1])
 

@@ -68,6 +68,14 @@ _REFUSALS: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
         lambda p: p.sparse == 2 and (p.grouped or p.gradient or p.operation != "GEMM"),
         "Sparse: B is compressed only in a GEMM without groups or gradients. Use Sparse: 1",
     ),
+    (
+        lambda p: p.is_complex and (p.operation != "GEMM" or p.strides_ab or p.strides_cd),
+        "DataType: a complex kernel is a GEMM without initial strides. Reshape the problem",
+    ),
+    (
+        lambda p: p.is_complex and (p.bias or p.activated),
+        "UseBias, Activation: a complex kernel has no epilogue. Leave them out",
+    ),
     (lambda p: p.back_to_back, "B2BGemm: a kernel computes one product. Build one for each"),
     (
         lambda p: p.f16_as_bf16,
@@ -236,7 +244,7 @@ def _widened(
 ) -> Iterator[Note]:
     """Arithmetic may be more precise than was asked, and never less."""
     form = find_format(asked.format())
-    if form == scalars:
+    if scalars in (form, form.part):
         return
     # A whole number that f32 would round is far outside the range of i8.
     if not (scalars.holds(form) or (form.is_integer and problem.dest == TYPES["I8"])):

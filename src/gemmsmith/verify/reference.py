@@ -16,6 +16,7 @@ from gemmsmith.spec.formats import F16, F32, I32, XF32, Format
 from gemmsmith.spec.formula import Formula
 from gemmsmith.spec.schemes import is_exact
 from gemmsmith.verify import intervals
+from gemmsmith.verify.complex import complex_mismatches
 from gemmsmith.verify.intervals import Interval, exactly
 
 _XF32_ERROR = 2.0**-9
@@ -186,6 +187,9 @@ def _neighbours(x: Interval, form: Format) -> Interval:
 
 def mismatches(call: Call, *, exact_sums: bool = False) -> list[Finding]:
     """`exact_sums` promises inputs so simple that no sum of products is rounded."""
+    if call.problem.out.part:
+        with np.errstate(all="ignore"):
+            return complex_mismatches(call, exact_sums=exact_sums)
     findings = []
     with np.errstate(all="ignore"):
         for name, bounds in _Reference(call, exact_sums).outputs().items():

@@ -14,11 +14,14 @@ from gemmsmith.launch.numbers import Array
 from gemmsmith.launch.operands import Operands
 from gemmsmith.spec.epilogue import Tensor
 from gemmsmith.spec.formats import Format
+from gemmsmith.spec.parts import FACTORS
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 from gemmsmith.spec.rows import GROUP_SIZES
 from gemmsmith.verify.weights import sampled_weights
 
 NULL = "null"
+_WIDEST_COMPLEX_GAP = 1 << 15
+"""A complex input has offsets of 32 bits."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class _Sampler:
         self.grouped = self.problem.result.rows.is_grouped
 
     def whole(self, shape: tuple[int, ...], form: Format) -> Array:
+        if form.part:
+            return self.whole(shape, form.part) + 1j * self.whole(shape, form.part)
         most = int(min(2 << form.mantissa, 8, form.largest))
         return self.random.integers(-most, most + 1, shape).astype(np.float64)
 
@@ -112,6 +117,8 @@ class _Sampler:
             multiple = getattr(record.multiples, f"ld{name}", 1)
             # No two are alike, so that using one for another shows.
             wide = min(max(length + self.case.gap * (1 + 2 * number), 1), SIZE_LIMIT - multiple)
+            if problem.out.part and name in "ab":
+                wide = min(wide, length + _WIDEST_COMPLEX_GAP)
             leading[name] = wide + -wide % multiple
         return leading
 
@@ -132,6 +139,8 @@ def operands_for(record: KernelRecord, case: Case) -> Operands:
     a = sampled_weights(random, problem.a, shape) if problem.a.repacked else matrices["a"]
     inputs = {tensor.name: sampler.tensor(tensor) for tensor in record.epilogue.inputs}
     del inputs["alpha"], inputs["beta"]
+    if problem.out.part:
+        inputs |= {FACTORS["alpha"]: 3 * case.alpha, FACTORS["beta"]: -2 * case.beta}
     inputs |= {name: None if value == NULL else value for name, value in case.chosen}
     c = inputs.pop("c")
     if sampler.grouped:

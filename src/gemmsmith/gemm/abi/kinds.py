@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gemmsmith.errors import unknown_name
+from gemmsmith.gemm.abi.complex import ComplexAbi, settings_for
 from gemmsmith.gemm.abi.fitting import activations_in, signature_for
 from gemmsmith.gemm.abi.own import OWN
 from gemmsmith.gemm.abi.releases import RELEASES, Release
@@ -13,7 +14,8 @@ from gemmsmith.gemm.plan import Abi
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.isa.targets import Target
 from gemmsmith.spec.epilogue import Epilogue
-from gemmsmith.spec.fusion import Fused
+from gemmsmith.spec.fusion import Fused, Fusion, epilogue_of
+from gemmsmith.spec.parts import in_parts
 from gemmsmith.spec.problem import Problem
 
 _EVERY = tuple(RELEASES.values())
@@ -30,6 +32,9 @@ def choose_abi(
     problem: Problem, asked: Epilogue, target: Target, settings: Settings
 ) -> tuple[Abi, Problem, Epilogue, Settings]:
     """The ABI that the settings name, and the rest as its host can launch it."""
+    if part := problem.out.part:
+        real = epilogue_of(Fusion(), part, part)
+        return ComplexAbi(), in_parts(problem), real, settings_for(settings)
     if settings.abi in (None, ABIS[0]):
         return OWN, problem, asked, settings
     if settings.abi not in _TENSILE:

@@ -53,7 +53,7 @@ class FeedKind:
 
     def obstacle(self, target: Target, source: Operand, fragment: FragmentLayout) -> str | None:
         if self.gathers != source.rows.is_gathered:
-            return "an einsum, and only an einsum, is gathered"
+            return "an einsum or a complex input is gathered, and nothing else is"
         if self.dequantises != source.repacked:
             return "quantised weights, and only those, are repacked"
         if self.needs and self.needs not in target.features:
