@@ -146,6 +146,7 @@ def test_a_configuration_is_spelt_for_its_release(abi, letters, count):
     assert len(config["MatrixInstruction"]) == count
 
 
+@pytest.mark.sweep
 def test_sparse_b_is_the_transposed_product():
     m, n, k = 20, 40, 152
     settings = {"strided": True, "bias": "n"}
