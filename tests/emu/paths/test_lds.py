@@ -104,3 +104,15 @@ def test_two_tests_of_an_argument_may_contradict_each_other():
         out:
     """
     assert_finds("gfx942", NEIGHBOUR + body, [])
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "v_dual_mov_b32 v4, v1 :: v_dual_mov_b32 v5, s8",
+        "s_cmp_lg_u64 s[8:9], 0\ns_cselect_b32 vcc_lo, -1, 0\nv_cndmask_b32 v4, 0x7fffffff, v1",
+    ],
+)
+def test_an_address_may_share_an_instruction_with_what_is_unknown(address):
+    body = f"{address}\nds_write_b32 v4, v0\nBARRIER\nds_read_b32 v2, v3"
+    assert_finds("gfx1250", NEIGHBOUR + body, ["lds-race"])

@@ -7,12 +7,14 @@ instruction run once for the same inputs, on every lap of a loop and in every ke
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import replace
 from functools import cache, lru_cache
 
 import numpy as np
 
 from gemmsmith.emu.batch import FIRST_VECTOR_BIT, Array, Batch, Registers, pack_mask, scalar_bits
 from gemmsmith.emu.decode import EXEC, TTMP, File, Operand
+from gemmsmith.emu.hazards.traits import Traits
 from gemmsmith.emu.loading.kernel import LARGEST_WORKGROUP, Kernel
 from gemmsmith.emu.machine import Machine
 from gemmsmith.emu.naming import value_of
@@ -21,6 +23,7 @@ from gemmsmith.emu.paths.reading import SCALARS, Shared, places_in
 from gemmsmith.emu.site import row_of
 from gemmsmith.emu.state.dispatch import coordinates
 
+_LANE_OFF = 0x7FFFFFFF
 _WAVE_ID_SHIFT = 25  # in ttmp8
 
 
@@ -92,23 +95,22 @@ class Lanes:
         if op.writes & self._exec:
             self._change_exec(shared)
             return
-        unknown = op.reads & ~self._known
-        if not shared.is_pure or unknown & ~self._exec:
-            self._known &= ~op.writes
-            return
-        is_across_lanes = "lane" in t.name or "mbcnt" in t.name or op.inst.variant.startswith("dpp")
-        if (unknown and op.writes & SCALARS) or (
-            is_across_lanes and (unknown or op.reads & self._passing)
-        ):
-            self._known &= ~op.writes
-        elif not t.is_valu or (not unknown and self.lanes_on == self._all_on):
-            self._compute(shared, op.reads)
-            self._passing &= ~op.writes
-        elif not unknown and not op.writes & ~SCALARS & (self._passing | ~self._known):
-            self._compute(shared, op.reads | op.writes & ~SCALARS)  # for the lanes that are off
-        else:
-            self._compute(shared, op.reads)
-            self._passing |= op.writes & ~SCALARS
+        missing = op.reads & ~self._known
+        wanted = op.writes if shared.is_pure else 0
+        if wanted and missing & ~self._exec:
+            may_be_partial = op.inst.second or t.mask_reads
+            wanted = _decided(shared, missing) if may_be_partial else 0
+        if wanted and (missing or op.reads & self._passing):
+            is_across_lanes = "lane" in t.name or "mbcnt" in t.name or "dpp" in op.inst.variant
+            wanted = 0 if is_across_lanes or (missing and wanted & SCALARS) else wanted
+        if wanted:
+            vectors, is_sure = wanted & ~SCALARS, not missing & self._exec
+            is_whole = is_sure and self.lanes_on == self._all_on
+            keeps_others = is_sure and not is_whole and not vectors & (self._passing | ~self._known)
+            self._compute(shared, op.reads & (self._known | self._exec) | vectors * keeps_others)
+            self._passing &= ~vectors
+            self._passing |= 0 if is_whole or keeps_others else vectors
+        self._known &= ~op.writes | wanted
 
     def _change_exec(self, shared: Shared) -> None:
         op, t, before = shared.op, shared.traits, self.get(self._exec)
@@ -143,6 +145,25 @@ class Lanes:
         self._known |= places * known
 
 
+def _decided(shared: Shared, missing: int) -> int:
+    """The results that do not depend on the missing registers."""
+    return sum(writes for reads, writes in _parts(shared) if not reads & missing)
+
+
+@lru_cache(1 << 14)
+def _parts(shared: Shared) -> list[tuple[int, int]]:
+    """What each half of a dual-issue pair reads and writes.
+
+    A choice between an address and the one that switches a lane off leaves the lane on.
+    """
+    inst, parts = shared.op.inst, []
+    for half in filter(None, (replace(inst, second=None), inst.second)):
+        t, first = Traits(half, shared.op.wave_size), half.operands.get("src0")
+        switches = t.name.startswith("v_cndmask") and first and first.value == _LANE_OFF
+        parts.append((t.values_read if switches else t.reads, t.writes))
+    return parts
+
+
 @lru_cache(1 << 15)
 def _run(
     shared: Shared, needs: int, inputs: tuple[bytes, ...], waves: int, mode: int
@@ -150,6 +171,7 @@ def _run(
     """The emulator's own step."""
     op = shared.op
     registers = _scratch(waves, vector_rows(op.machine), op.wave_size)
+    registers.scalar[:] = 0xFFFFFFFF  # a mask that is not known
     for place, value in zip(places_in(needs), inputs, strict=True):
         value_of(registers, place).reshape(-1)[:] = np.frombuffer(value, np.uint32)
     with np.errstate(all="ignore"):
