@@ -126,7 +126,7 @@ def _is_past_a_second_product(before, after):
     user = next(
         (inst for inst in after if inst.name.startswith("v_") and inst.name != "v_nop"), None
     )
-    products = [inst for inst in before[-16:] if "wmma_" in inst.name]
+    products = [inst for inst in before[-48:] if "wmma_" in inst.name]
     if len(products) < 2 or user is None or "wmma_" in user.name:
         return False
     written, used = referee.registers(user, ("dst",)), referee.registers(user)

@@ -114,3 +114,18 @@ def test_with_no_launch_every_path_is_checked_and_the_rest_is_named(compiled, tm
     assert {each.kind for each in api.check(tmp_path / "k.s").findings} == {"wait"}
     with pytest.raises(GemmsmithError, match="with no launch nothing runs"):
         api.check(compiled / "swap.co", seed=1)
+
+
+def test_each_kernel_of_a_file_is_checked_or_the_one_that_is_named(tmp_path):
+    good = snippets.source("gfx942", "", bare=True).partition(".amdgpu_metadata")[0]
+    bad = good.replace("test", "bad").replace("s_endpgm", "s_setpc_b64 s[8:9]")
+    (tmp_path / "k.s").write_text(good + bad)
+    result = api.check(tmp_path / "k.s")
+    (finding,) = result.findings
+    assert (finding.kind, sorted(result.kernels), result.draft) == (
+        "unchecked",
+        ["bad", "test"],
+        None,
+    )
+    assert "through bad" in finding.message
+    assert api.check(tmp_path / "k.s", name="test").findings == []

@@ -128,7 +128,7 @@ def _check_file(
     met = {(each.kind, each.address) for each in findings}
     findings += [each for each in result.findings if (each.kind, each.address) not in met]
     covered = coverage(code, [kernel])
-    notes = [*foreign.notes, *([covered.note(code)] if covered.missed else [])]
+    notes = [*result.notes, *foreign.notes, *([covered.note(code)] if covered.missed else [])]
     checked = [str(case) for case in foreign.cases()]
     return replace(result, checked=checked, findings=findings, notes=tuple(notes), coverage=covered)
 

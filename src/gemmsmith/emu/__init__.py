@@ -8,6 +8,7 @@ Imports point down this table only, and each level adds to the batch of the one 
 | Part | Job | Its batch |
 |---|---|---|
 | `runner`, `reach` | Running launches, and what they left unchecked | |
+| `paths` | Waits and hazards on every path, with no launch | |
 | `engine` | Who runs when | |
 | `program` | From an address to a closure | |
 | `memory`, `scalar`, `indexing` | Instructions that reach beyond the registers | |

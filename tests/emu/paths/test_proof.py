@@ -210,3 +210,18 @@ def test_a_run_agrees_on_what_settles_a_replay(between):
     code = build("gfx1250", f"{REPLAY}{LOAD.format(2)}{between}\nv_mov_b32 v1, 0")
     found = [each.kind for each in prove(code, code.kernel()).findings]
     assert found == run(code, 1024, 1024).kinds
+
+
+def test_a_call_through_the_loaders_table():
+    body = f"""
+        s_getpc_b64 s[20:21]
+        s_add_u32 s20, s20, f@gotpcrel32@lo+4
+        s_addc_u32 s21, s21, f@gotpcrel32@hi+12
+        s_load_dwordx2 s[20:21], s[20:21], 0
+        LDS(0)
+        s_swappc_b64 s[30:31], s[20:21]
+        {USE}s_endpgm
+        .globl f
+        f: {LOAD.format(2)}s_setpc_b64 s[30:31]
+    """
+    assert kinds("gfx942", body) == ["wait"]
