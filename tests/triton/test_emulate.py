@@ -104,7 +104,8 @@ def test_the_last_half_of_an_odd_tensor_may_be_reached_by_its_word(device):
         raised[(1,)](x, out, 2, num_warps=1)
         with pytest.raises(KernelFault, match="bounds"):
             raised[(1,)](x, out, 3, num_warps=1)
-    assert (out, whole.tolist()) == (2, [1, 1, 2, 1])
+        summed[(2,)](torch.ones(128).half(), out, True)
+    assert (out, whole.tolist()) == (130, [1, 1, 2, 1])
 
 
 @triton.jit

@@ -19,7 +19,7 @@ from gemmsmith.emu.core.access import Access, Data, Pieces, Update, no_data
 from gemmsmith.emu.core.report import Halt
 from gemmsmith.emu.core.run import Run
 from gemmsmith.emu.spaces.updates import apply_in_turn, require_aligned
-from gemmsmith.emu.spaces.widening import overhang, past_the_end
+from gemmsmith.emu.spaces.widening import overhang, past_the_end, unusable
 from gemmsmith.errors import GemmsmithError
 
 _GAP = 1 << 34
@@ -122,8 +122,7 @@ class Vram:
                 undefined = pieces.spread(
                     ~region.defined.gather(pieces.places, pieces.size), batch.count
                 )
-            is_scalar = batch.op.inst.encoding == "smem"
-            if is_scalar and (past := past_the_end(pieces, region.buffer.size)).any():
+            if (past := unusable(batch, pieces, region.buffer.size)) is not None:
                 marks = pieces.spread(past * np.uint8(255), batch.count)
                 undefined = marks if undefined is None else marks | undefined
                 source = f"past the end of {region.name}"

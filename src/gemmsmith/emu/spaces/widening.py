@@ -35,6 +35,13 @@ def past_the_end(pieces: Pieces, end: int) -> Flags:
     return pieces.places[:, None] + np.arange(pieces.size) >= end
 
 
+def unusable(batch: Issuing, pieces: Pieces, end: int) -> Flags | None:
+    """The bytes that a load gets from past the end, unless a swap is to put them back."""
+    if batch.op.inst.encoding != "smem" or not (past := past_the_end(pieces, end)).any():
+        return None
+    return None if pieces.size == 4 and _swap_follows(batch) else past
+
+
 def _swap_follows(batch: Issuing) -> bool:
     code, address = batch.cohort.code, batch.op.next
     decoder = decoder_for(code.arch, batch.lanes)
