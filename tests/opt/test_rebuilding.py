@@ -183,3 +183,18 @@ def test_a_thin_triton_gemm_gains_and_verifies(arch):
         for each in (case.assembly, result.assembly)
     )
     assert after < 0.9 * before
+
+
+def test_swizzle_leaves_a_masked_lane_masked():
+    mask = "v_mov_b32 v10, 0x7fffffff\nv_cmp_lt_u32 vcc, 3, v0\n"
+    mask += "s_nop 1\nv_cndmask_b32 v9, v10, v9, vcc"
+    source = STAGED.replace("\nloop:", f"\n{mask}\nloop:")
+    changed = api.opt(source=source, passes=["swizzle"]).assembly
+    assert "loop_body:" in changed
+    assert run(changed, 2, 2) == (run(source, 2, 2)[0], [])
+
+
+def test_vector_registers_may_pass_the_offset_of_accumulators_that_nothing_names():
+    source = STAGED.replace("accum_offset 16", "accum_offset 4")
+    printed = api.opt(source=source).assembly
+    assert llvm.assemble(printed, "gfx950") == llvm.assemble(source, "gfx950")

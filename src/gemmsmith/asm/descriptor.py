@@ -112,6 +112,20 @@ def declared_counts(program: Program) -> RegisterCounts | None:
     return RegisterCounts(total, total if target.agprs else 0, scalars)
 
 
+def needed_counts(program: Program, declared: RegisterCounts) -> RegisterCounts:
+    """The declared counts, raised as far as the code needs."""
+    used = used_counts(program)
+    if declared.agprs and not used.agprs and Feature.UNIFIED_REGISTERS in program.target.features:
+        # With no accumulator named, vector registers may run on past the accumulators' offset.
+        fits = used.vgprs <= declared.allocated(program.target)
+        return (
+            declared.at_least(used._replace(vgprs=0))
+            if fits
+            else used.at_least(declared._replace(agprs=0))
+        )
+    return declared.at_least(used)
+
+
 def declare_counts(program: Program, counts: RegisterCounts) -> None:
     """Write the counts that differ from a parsed kernel's into its descriptor and metadata."""
     old, target = declared_counts(program), program.target

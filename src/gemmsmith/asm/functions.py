@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import takewhile
 
-from gemmsmith.asm.descriptor import declare_counts, declared_counts, used_counts
+from gemmsmith.asm.descriptor import declare_counts, declared_counts, needed_counts
 from gemmsmith.asm.expressions import NAME
 from gemmsmith.asm.listing import Listing, Note
 from gemmsmith.errors import GemmsmithError
@@ -142,7 +142,7 @@ def raise_counts(listing: Listing, program: Program) -> None:
     declared = declared_counts(program)
     if declared is None:
         return
-    needed = declared.at_least(used_counts(program))
+    needed = needed_counts(program, declared)
     if needed != declared:
         kinds = ("vector", "accumulator", "scalar")
         for kind, old, new in zip(kinds, declared, needed, strict=True):

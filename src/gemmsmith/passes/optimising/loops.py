@@ -4,7 +4,7 @@ from gemmsmith.asm.descriptor import (
     RegisterCounts,
     declare_counts,
     declared_counts,
-    used_counts,
+    needed_counts,
     waves_per_simd,
 )
 from gemmsmith.ir.effects import effects
@@ -76,4 +76,4 @@ def room(program: Program, vectors: int = 0) -> RegisterCounts:
 
 def declare_used(program: Program) -> None:
     if declared := declared_counts(program):
-        declare_counts(program, declared.at_least(used_counts(program)))
+        declare_counts(program, needed_counts(program, declared))

@@ -32,6 +32,8 @@ CHUNK = 16
 LEAST_SAVING = 0.15
 """Of the loop's LDS cycles."""
 _LARGEST_OFFSET, _LARGEST_PAIRED = 0xFFFF, 0xFF
+_SWITCHED_OFF = 0x7FFFFFFF
+"""The address of a lane that a compiler has masked. It stays, so the checker still knows it."""
 _CYCLES_OF_A_REGISTER = 2
 """What one more address is taken to cost an iteration, in LDS cycles of a wave."""
 
@@ -44,7 +46,8 @@ class _Swizzle(NamedTuple):
     """The value of the source bits at which nothing moves."""
 
     def __call__(self, addresses: Value) -> Value:
-        return addresses ^ ((addresses >> self.source ^ self.flip) & self.mask) << self.place
+        change = ((addresses >> self.source ^ self.flip) & self.mask) << self.place
+        return addresses ^ np.minimum(change, addresses ^ _SWITCHED_OFF)
 
     @property
     def mask(self) -> int:
@@ -274,12 +277,15 @@ def _worked_out(address: _Address, swizzle: _Swizzle, target: Target) -> list[In
         assert address.leader.register is not None
         return [Instruction("v_xor_b32", (result, address.difference, address.leader.register))]
     add = "v_add_u32" if target.generation is Generation.GFX9 else "v_add_nc_u32"
+    flip = ("v_xor_b32", (base, _SWITCHED_OFF, base))
+    spare_masked = [flip, ("v_min_u32", (result, result, base)), flip]
     # The old register holds the sum for a moment, since XOR needs it twice.
     steps: list[tuple[str, tuple[Operand, ...]]] = [
         (add, (base, address.offset, base)),
         ("v_lshrrev_b32", (result, swizzle.source - swizzle.place, base)),
         *[("v_xor_b32", (result, swizzle.flip << swizzle.place, result))] * bool(swizzle.flip),
         ("v_and_b32", (result, swizzle.mask << swizzle.place, result)),
+        *spare_masked * bool((address.values >= NOWHERE).any()),
         ("v_xor_b32", (result, result, base)),
         (add, (base, -address.offset, base)),
     ]
