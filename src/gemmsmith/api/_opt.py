@@ -10,17 +10,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gemmsmith.api.readable import assembly_from
 from gemmsmith.artifacts.edits import assembly_in
 from gemmsmith.artifacts.folder import is_unedited
 from gemmsmith.asm import llvm
 from gemmsmith.asm.diff import unified_diff
 from gemmsmith.asm.listing import Listing, Printed, join_lines
-from gemmsmith.asm.macros import LARGEST_FILE
 from gemmsmith.asm.parser import parse
 from gemmsmith.asm.validate import validate
 from gemmsmith.collector import collector_paused
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.files import Kind, guarding_inputs, read_text, require_replaceable, write_files
+from gemmsmith.files import Kind, guarding_inputs, require_replaceable, write_files
 from gemmsmith.ir.flow import Graph
 from gemmsmith.ir.program import Program
 from gemmsmith.opt.guard import Guard
@@ -65,6 +65,7 @@ def opt(
     file: str | PathLike[str] | None = None,
     *,
     source: str | None = None,
+    name: str | None = None,
     arch: str | None = None,
     wave: int | None = None,
     passes: Sequence[str] = (),
@@ -82,16 +83,18 @@ def opt(
     With neither it is a round trip. Passes touch only the code between the labels. `verify` is a
     launch on which both versions must leave the same bits, with no new finding, and code
     that it does not run is left as it is. An `output` that ends in `.co` or `.hsaco` gets
-    a code object.
+    a code object. A compiled file is disassembled first, and `name` takes one kernel out of it.
     """
     if (file is None) == (source is None):
         raise GemmsmithError("give either an assembly file or its text as `source`.")
+    if name is not None and source is not None:
+        raise GemmsmithError("`name` takes a kernel out of a compiled file. Leave it out.")
     if passes and optimise:
         raise GemmsmithError("-O is a list of passes itself. Give either --passes or -O.")
     chosen = pipeline.find_passes(passes.split(",") if isinstance(passes, str) else passes)
     path = Path(file or "kernel.s")
     path = assembly_in(path, arch) if path.is_dir() else path
-    source = read_text(path, LARGEST_FILE) if source is None else source
+    source = assembly_from(path, arch, name, verify, output) if source is None else source
     require_replaceable(output, _OPTIMISED)
     whole = from_label is None and to_label is None
 

@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 
 
 def opt(
-    file: Annotated[Path | None, typer.Argument(help="An assembly file.")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="Assembly, a code object, or a bundle, object or library from hipcc."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--kernel", help="The kernel to take out of a compiled file.")
+    ] = None,
     arch: common.Arch = None,
     wave: Annotated[
         int | None, typer.Option(help="32 or 64, for a file that does not say.")
@@ -65,6 +71,7 @@ def opt(
     with common.progress("Optimising"):
         result = api.opt(
             file,
+            name=name,
             arch=arch,
             wave=wave,
             passes=[name for names in passes or () for name in names.split(",")],

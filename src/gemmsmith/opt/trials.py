@@ -111,5 +111,6 @@ def _score(old: tuple[float, ...], new: tuple[float, ...] | None) -> float:
     if new is None:
         return 1
     ratios = [b / a for a, b in zip(old, new, strict=True)]
-    hits, misses = ratios[::2], ratios[1::2]
-    return fmean(ratios) if max(misses) <= 1 + NOISE and max(hits) <= 1 + LOSS_ON_HITS else 1
+    hits, (alone, among_others) = ratios[::2], ratios[1::2]
+    loses = alone > 1 or among_others > 1 + NOISE or max(hits) > 1 + LOSS_ON_HITS
+    return 1 if loses else fmean(ratios)

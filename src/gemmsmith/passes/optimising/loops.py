@@ -16,6 +16,8 @@ from gemmsmith.passes.analysis.dependences import DERIVED
 from gemmsmith.passes.analysis.spacers import NOPS, is_deliberate
 
 LONGEST_LOOP = 4096
+ENOUGH_WAVES = 8
+"""On a SIMD. More hide little, so their registers are to spare."""
 
 
 def simple_loop(graph: Graph) -> int | None:
@@ -65,7 +67,7 @@ def room(program: Program, vectors: int = 0) -> RegisterCounts:
     counts, target = declared_counts(program), program.target
     assert counts is not None
     counts = counts.at_least(RegisterCounts(vectors, 0, 0))
-    waves = waves_per_simd(counts, target)
+    waves = min(waves_per_simd(counts, target), ENOUGH_WAVES)
     while counts.vgprs < target.vgprs:
         more = counts._replace(vgprs=counts.vgprs + 1)
         if waves_per_simd(more, target) < waves:
