@@ -31,11 +31,15 @@ def test_a_store_pays_for_whole_lines_where_the_device_says_so(shift, far):
     assert timed(body, "gfx1250", waves=1, device=device).timed.traffic.far.sum() == far
 
 
-def test_a_gather_is_traced_without_the_data(monkeypatch):
-    details, start = [], Walker.start
-    monkeypatch.setattr(
-        Walker, "start", lambda own, at: details.append(own.detail) or start(own, at)
-    )
+@pytest.fixture
+def details(monkeypatch):
+    """Of each walk."""
+    seen, start = [], Walker.start
+    monkeypatch.setattr(Walker, "start", lambda own, at: seen.append(own.detail) or start(own, at))
+    return seen
+
+
+def test_a_gather_is_traced_without_the_data(details):
     body = """
         global_load_dword v4, v1, s[8:9]
         WAIT
@@ -45,3 +49,17 @@ def test_a_gather_is_traced_without_the_data(monkeypatch):
     workload = timed(body, waves=1, buffers=(rows, HUGE)).sampled.workload
     assert workload.demand.near.sum() == 256 + 64 * 128
     assert details == [Detail.WORDS, Detail.INDICES]
+
+
+def test_a_branch_for_nan_needs_no_data(details):
+    body = """
+        global_load_dwordx4 v[4:7], v1, s[8:9]
+        WAIT
+        v_cmp_u_f32 vcc, v4, v5
+        s_cbranch_vccz done
+        global_store_dword v1, v4, s[10:11]
+        done:
+    """
+    streams = timed(body, waves=1).sampled.workload.streams
+    assert "store" not in [each.action for each in streams]
+    assert details == [Detail.WORDS]

@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from gemmsmith.emu import CodeObject, Extent, Launch, Limits
-from gemmsmith.emu.batch import Diverge, Flags
+from gemmsmith.emu.batch import Diverge, Flags, members
 from gemmsmith.emu.core.report import Halt
 from gemmsmith.emu.core.run import Run
 from gemmsmith.emu.decode import MATRIX_NAMES
@@ -31,6 +31,7 @@ _PERIODS = (1, 2, 3, 4)
 # A loop that is not steady at first is tried only now and then.
 _EAGER_ITERATIONS, _ITERATIONS_BETWEEN_TRIES = 10, 16
 _ITERATIONS_BEFORE_RESTING = 12
+_TEST_FOR_NAN = "v_cmp_u_f"  # data is taken to hold none
 _WITHOUT_EFFECT = ("s_wait", "s_nop", "s_delay_alu", "s_clause")
 
 
@@ -170,7 +171,8 @@ class Walker:
         if op.queue:
             known = self.recorder.access(op, batch, path)
         elif (op.pure and op.reads & path.unknown) or op.inst.name.startswith(self._never_run):
-            known = False
+            if known := op.inst.name.startswith(_TEST_FOR_NAN):
+                batch.scalar[np.ix_(members(op.writes), batch.waves)] = 0
         elif op.inst.name.startswith(_WITHOUT_EFFECT):
             return
         else:
