@@ -97,3 +97,17 @@ def test_vector_registers_past_the_accumulators_offset_take_no_more_room():
     data = snippets.code_object("gfx942", "v_mov_b32 v89, 0", next_free_vgpr=96, accum_offset=64)
     result = api.opt(source=text_of(data))
     assert ".amdhsa_next_free_vgpr 96" in result.assembly and result.warnings == []
+
+
+def test_tensilelites_long_branch_gets_its_label_back():
+    body = """
+        s_getpc_b64 s[4:5]
+        s_add_i32 s6, far, 4
+        s_add_u32 s4, s4, s6
+        s_addc_u32 s5, s5, 0
+        s_setpc_b64 s[4:5]
+        .fill 40, 4, 0xbf920002
+        far:
+    """
+    text = text_of(snippets.code_object("gfx942", body))
+    assert "s_add_i32 s6, far, 4" in text and "far:\n    s_endpgm" in text
