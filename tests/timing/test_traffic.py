@@ -8,7 +8,7 @@ from gemmsmith.timing.accesses import Detail
 from gemmsmith.timing.estimate import estimate
 from gemmsmith.timing.walk import Walker
 from tests.support import snippets
-from tests.support.timed import HUGE, timed
+from tests.support.timed import HUGE, looped, timed
 
 
 @pytest.mark.parametrize(("mask", "cluster", "near"), [(0, 4, 512), (0xF, 4, 128), (0xF, 1, 512)])
@@ -60,6 +60,7 @@ def test_a_branch_for_nan_needs_no_data(details):
         global_store_dword v1, v4, s[10:11]
         done:
     """
-    streams = timed(body, waves=1).sampled.workload.streams
-    assert "store" not in [each.action for each in streams]
+    workload = timed(looped(body, 100_000), waves=1).sampled.workload
+    assert "store" not in [each.action for each in workload.streams]
+    assert len(workload.typical.steps) < 1000
     assert details == [Detail.WORDS]

@@ -31,6 +31,8 @@ from gemmsmith.emu.state.cohort import Waves
 from gemmsmith.timing.path import Arrival, Leap, Path
 
 LONGEST_LOOP = 1 << 27
+TEST_FOR_NAN = "v_cmp_u_f"
+"""Data that was not worked out is taken to hold none."""
 _FIRST_CHUNK = 128
 _SCALAR_COLUMNS, _VECTOR_COLUMNS = 1 << 15, 1 << 10
 _INDIRECT = ("s_setpc", "s_swappc", "s_add_pc")
@@ -55,10 +57,16 @@ class Loaded(NamedTuple):
     values: Array  # [place, wave of the cohort]
 
 
+class Cleared(NamedTuple):
+    """The result of a test for NaN."""
+
+    places: list[int]
+
+
 class Control(NamedTuple):
     """The part of an iteration that decides its branches."""
 
-    steps: list[Op | Test | Leap | Loaded]
+    steps: list[Op | Test | Leap | Loaded | Cleared]
     inputs: list[int]  # registers that it reads before it writes them
     written: int
     loads: list[int]  # positions of the memory instructions that it rests on
@@ -70,7 +78,7 @@ def control_of(path: Path, start: int) -> Control | None:
     ops, live = path.ops, 0
     while True:
         needed, written = live, 0
-        steps: list[Op | Test | Leap | Loaded] = []
+        steps: list[Op | Test | Leap | Loaded | Cleared] = []
         loads = []
         for position in range(len(ops) - 1, start - 1, -1):
             op = ops[position]
@@ -88,6 +96,9 @@ def control_of(path: Path, start: int) -> Control | None:
                     if (values := path.touches[position].loaded) is not None:
                         steps.append(Loaded(members(op.writes), values))
                         needed &= ~op.writes
+                elif op.inst.name.startswith(TEST_FOR_NAN):
+                    steps.append(Cleared(members(op.writes)))
+                    needed &= ~op.writes
                 elif not op.pure or op.inst.name.startswith(_TIED_TO_A_WAVE):
                     return None
                 else:
@@ -194,6 +205,8 @@ def _replay(
             same &= trial.scalar[step.places].any(axis=0) == step.nonzero
         elif isinstance(step, Loaded):
             trial.scalar[step.places] = step.values[:, origins]
+        elif isinstance(step, Cleared):
+            trial.scalar[step.places] = 0
         elif isinstance(step, Leap):
             for bit, amount in zip(step.bits, step.amounts, strict=True):
                 if control.written >> bit & 1:

@@ -31,7 +31,6 @@ _PERIODS = (1, 2, 3, 4)
 # A loop that is not steady at first is tried only now and then.
 _EAGER_ITERATIONS, _ITERATIONS_BETWEEN_TRIES = 10, 16
 _ITERATIONS_BEFORE_RESTING = 12
-_TEST_FOR_NAN = "v_cmp_u_f"  # data is taken to hold none
 _WITHOUT_EFFECT = ("s_wait", "s_nop", "s_delay_alu", "s_clause")
 
 
@@ -171,7 +170,7 @@ class Walker:
         if op.queue:
             known = self.recorder.access(op, batch, path)
         elif (op.pure and op.reads & path.unknown) or op.inst.name.startswith(self._never_run):
-            if known := op.inst.name.startswith(_TEST_FOR_NAN):
+            if known := op.inst.name.startswith(leap.TEST_FOR_NAN):
                 batch.scalar[np.ix_(members(op.writes), batch.waves)] = 0
         elif op.inst.name.startswith(_WITHOUT_EFFECT):
             return
