@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise, takewhile
-from math import log2
+from math import log2, nan
 
 from gemmsmith.artifacts.record import KernelRecord
 from gemmsmith.emu import CodeObject
 from gemmsmith.emu.decode import Instruction
 from gemmsmith.emu.program import patched
 from gemmsmith.emu.reach import instructions
+from gemmsmith.isa.targets import find_target
+from gemmsmith.lang.convert import rounds_by_adding
 from gemmsmith.lang.division import SMALL_DIVIDEND
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 from gemmsmith.verify.samples import NULL, Case
@@ -89,13 +91,18 @@ def last_resorts(record: KernelRecord) -> Iterator[Case]:
     """Worth their time only while some code has not run."""
     m, n, block_k = record.tile
     unit = record.multiples.k
+    epilogue, target = record.epilogue, find_target(record.arch)
+    if any(rounds_by_adding(epilogue[name].format, target) for name in epilogue.outputs):
+        # That has a branch for NaNs, which the activations of others need not keep.
+        plain = [("activation", each.name) for each in epilogue.activations if each.name == "none"]
+        yield Case(Size(3, 2, unit), alpha=nan, chosen=tuple(plain))
     yield Case(Size(2 * m + 1, 2 * n + 1, 4 * block_k + unit, batch=2), beta=1, as_if_huge=True)
     yield Case(Size(m, n, (_LONGEST_UNROLL + 1) * block_k), beta=1, sharers=1)
     yield Case(Size(64 * m, 1, unit))
     if _shares_k(record):
         # More parts than a kernel adds up at once.
         yield Case(Size(3, 2, _MANY_PARTS * block_k), beta=1, sharers=_MANY_PARTS)
-    for choice in record.epilogue.activations:
+    for choice in epilogue.activations:
         yield Case(Size(m, n, block_k), chosen=(("activation", choice.name),))
     for chosen in _types(record):
         yield Case(Size(3, 2, unit, batch=2), chosen=chosen)

@@ -11,5 +11,6 @@ from the same argument bytes. That gave equal results for 11 kernels on four tar
 three versions of the header. Outside the project, at hipBLASLt's commit 7d9fb683, TensileLite's
 Python derived the right tile and workgroup for 300 random plans and accepted an export of 8
 kernels. Its C++ host picked our kernels from lazy and non-lazy merges for the tuned sizes only, and
-the arguments and grids that it computed gave NumPy's result on the emulator.
+the arguments and grids that it computed gave NumPy's result on the emulator. So did those of
+ROCm 6.4.2's host, also for Stream-K and bias gradients. Later releases were only read.
 """
