@@ -3,8 +3,8 @@
     python -m benchmarks.estimate [--sizes N] [--seed S] [--fit]
 
 Each size times a few of the planner's best divisions and a few from further down. Regret is the
-modelled time of the estimate's favourite over the best of them. --fit needs SciPy, and prints
-values for gemm/ranking/weights.py.
+modelled time of the estimate's favourite over the best of them. --fit prints values for
+gemm/ranking/weights.py.
 """
 
 import argparse
@@ -39,10 +39,16 @@ PROBLEMS = [
     Request("mi355x", "fp8", block_scales=True).with_settings(SHUFFLED),
     Request("mi308x", "fp8", block_scales=True).with_settings(SHUFFLED),
     Request("mi308x"),
+    Request("mi455x", "fp8", block_scales=True).with_settings(SHUFFLED),
+    Request("mi300x", "i8", out_type="bf16").with_settings(SHUFFLED | ROW_SCALES),
+    Request("rx7900xtx"),
 ]
 BEST, OTHERS, AMONG = 4, 2, 40
 SHARED_ERROR = 0.7  # of a size's mean error is forgiven in the fit, since it changes no ranking
 PULL = 0.03  # towards the present weights
+OUTLIER = 0.02  # a larger error counts by its size, and not by its square
+NUDGE, ROUNDS = 0.02, 20
+DAMPINGS = (1e-4, 1e-3, 1e-2, 0.1, 1)
 
 
 def random_size(rng):
@@ -78,15 +84,22 @@ def errors(samples, weights):
 
 
 def fitted(samples):
-    from scipy.optimize import least_squares
-
+    """Levenberg-Marquardt on the weights' logarithms. A row of `moves` is one set of weights."""
     start = np.array(Weights())
+    moves, unit = 0 * start, np.eye(len(start))
 
     def residuals(moves):
-        found = errors(samples, Weights(*start * np.exp(moves)))
-        return np.concatenate([PULL * moves, *(e - SHARED_ERROR * e.mean() for e in found)])
+        found = errors(samples, Weights(*(start * np.exp(moves)).T[:, :, None]))
+        own = (each - SHARED_ERROR * each.mean(axis=1, keepdims=True) for each in found)
+        return np.hstack([PULL * moves, *own])
 
-    moves = least_squares(residuals, 0 * start, loss="soft_l1", f_scale=0.03, max_nfev=25).x
+    for _ in range(ROUNDS):
+        here, *nudged = residuals(np.vstack([moves, moves + NUDGE * unit]))
+        slopes = (nudged - here) / NUDGE
+        weighed = slopes / np.hypot(1, here / OUTLIER)
+        steps = (np.linalg.solve(weighed @ slopes.T + d * unit, weighed @ here) for d in DAMPINGS)
+        tries = np.array([moves, *(moves - step for step in steps)])
+        moves = tries[np.hypot(1, residuals(tries) / OUTLIER).sum(axis=1).argmin()]
     return Weights(*(float(f"{value:.3g}") for value in start * np.exp(moves)))
 
 

@@ -11,7 +11,7 @@ from gemmsmith.gemm.abi.own import OWN
 from gemmsmith.gemm.divisions import Divisions, why_none
 from gemmsmith.gemm.macs import choose_macs
 from gemmsmith.gemm.plan import Abi, DoesNotFitError, Plan
-from gemmsmith.gemm.ranking.grid import STREAMED, Grid, room_for
+from gemmsmith.gemm.ranking.grid import STREAMED, Grid, prefers_vectors, room_for
 from gemmsmith.gemm.ranking.needs import Forecaster
 from gemmsmith.gemm.ranking.order import Choice, Ranking, block_ks
 from gemmsmith.gemm.settings import Settings
@@ -21,7 +21,7 @@ from gemmsmith.gemm.sink.sink import Sink
 from gemmsmith.gemm.work.kinds import STREAM_FORMS, SplitK, StreamK, WholeTiles, Work
 from gemmsmith.gemm.work.order import TileOrder
 from gemmsmith.ir.registers import BANK_SIZE, File
-from gemmsmith.isa.targets import SIMDS, Feature, Target
+from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.lang.kernel import register_limits
 from gemmsmith.lang.tile.feed.kinds import FeedKind, feeds_for
 from gemmsmith.lang.tile.grid import squarest_mapping
@@ -34,8 +34,6 @@ from gemmsmith.spec.problem import Problem, Size
 _MOST_MISFITS = 200
 _ALLOCATION_SLACK = 8
 """Registers that the prologue may need beyond the main loop's."""
-_ROOMY = 192
-"""Registers in the main loop, up to which the epilogue is sure to fit 256 as well."""
 _ROOM_ENOUGH = 4
 """Workgroups on a compute unit. More hide no more latency."""
 _FEW_PAIRS = 2
@@ -201,12 +199,10 @@ class Planner:
         return self._prepared_early(self.abi.adopt(self._in_vectors(plan, division)), division)
 
     def _in_vectors(self, plan: Plan, division: Divisions) -> Plan:
-        """Where they leave room enough: AGPRs take four times the code to clear and to read."""
         gathering = plan.sink.partials.registers if plan.sink.partials else 0
-        is_small = max(sum(plan.loop_registers.values()), gathering) <= _ROOMY
-        has_room = division.waves > SIMDS or is_small
-        is_unified = Feature.UNIFIED_REGISTERS in self.target.features
-        return replace(plan, mac=plan.mac.in_vectors()) if is_unified and has_room else plan
+        registers = max(sum(plan.loop_registers.values()), gathering)
+        has_room = prefers_vectors(self.target, division.waves, registers)
+        return replace(plan, mac=plan.mac.in_vectors()) if has_room else plan
 
     def _prepared_early(self, plan: Plan, division: Divisions) -> Plan:
         """If the registers that it takes cost no workgroup its place on a compute unit."""

@@ -11,13 +11,16 @@ from functools import cached_property, reduce
 import numpy as np
 
 from gemmsmith.devices.power import clock_share
-from gemmsmith.gemm.ranking.grid import Grid
+from gemmsmith.gemm.ranking.grid import Grid, prefers_vectors
+from gemmsmith.gemm.ranking.needs import OperandNeeds
 from gemmsmith.gemm.ranking.traffic import Memory, Traffic
 from gemmsmith.gemm.ranking.weights import Weights
 from gemmsmith.gemm.sink.partials import columns_in_flight, parts_in_flight
+from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import SIMDS, Feature
 from gemmsmith.isa.units import timing
 from gemmsmith.lang.tile.feed.forecast import Column
+from gemmsmith.lang.tile.schedule.routes import HELD, ROUTES
 
 _FITTED = Weights()
 
@@ -35,7 +38,7 @@ def microseconds(grid: Grid, weights: Weights = _FITTED) -> Column:
     near = sum(traffic.loaded) + traffic.written
     far = sum(map(np.multiply, traffic.loaded, traffic.far)) + traffic.written
     energy = grid.tiles * grid.iterations * (cycles + c.power_of_lds * lds)
-    energy += c.power_per_byte * near + c.power_per_fabric_byte * far
+    energy = energy + c.power_per_byte * near + c.power_per_fabric_byte * far
     span = c.compute_units * c.clock_mhz
     slowed = clock_share(c, weights.activity * energy / (span * (first + c.power_slack_us)))
     in_memory = traffic.in_memory / (c.memory_gbs * 1e3 * first)
@@ -77,6 +80,7 @@ class _Launch:
             steady = whole.cycles + c.dispatch_ns * self.clock / 1e3
             hidden = (steady - whole.loop) * c.round_overlap * (1 - 1 / grid.room)
             cycles = cycles + full * (steady - self.weights.overlap * hidden)
+        cycles = np.maximum(cycles, self.traffic.least_ns * self.clock / 1e3)
         return (
             c.launch_us
             + code_bytes(grid, self.weights) / 64 * c.fetch_ns / 1e3
@@ -89,12 +93,28 @@ def code_bytes(grid: Grid, weights: Weights) -> Column:
     needs, buffers = grid.needs, grid.divisions.buffers
     unroll = np.where((needs.lds_operands < 2) & (buffers % 2 == 1), 2 * buffers, buffers)
     unrolled = np.minimum(unroll, np.ceil(grid.iterations / np.maximum(grid.splits, 1)))
-    count = unrolled * (needs.multiplies + needs.instructions) + needs.loads * (buffers + 2)
+    count = unrolled * (needs.multiplies + needs.instructions + weights.loop_instructions)
+    count += weights.prologue_loads * needs.loads * (buffers + 1)
+    per_sum = weights.bytes_per_sum + weights.bytes_per_agpr * _in_agprs(grid)
+    per_sum = per_sum + weights.bytes_per_sliced_sum * (grid.divisions.waves_k > 1)
+    per_column = weights.bytes_per_column_sum + weights.bytes_per_rounded_sum * _is_rounded(grid)
     return (
         weights.code_bytes
         + weights.bytes_per_instruction * count
-        + weights.bytes_per_sum * needs.accumulators
+        + per_sum * needs.accumulators
+        + np.where(grid.is_shared, weights.shared_bytes, per_column * needs.column_registers)
     )
+
+
+def _in_agprs(grid: Grid) -> Column:
+    forecaster = grid.forecaster
+    is_roomy = prefers_vectors(forecaster.target, grid.divisions.waves, grid.registers)
+    return (forecaster.atom.file is File.AGPR) & ~is_roomy
+
+
+def _is_rounded(grid: Grid) -> bool:
+    out, target = grid.forecaster.problem.out, grid.forecaster.target
+    return out.bits == 16 and Feature.PACK_TO_16_BITS not in target.features
 
 
 class _DispatchRound:
@@ -111,6 +131,7 @@ class _DispatchRound:
         self.resident = np.minimum(np.ceil(on_an_xcd / (c.compute_units // c.xcds)), grid.room)
         self.on_a_simd = np.ceil(self.resident * grid.divisions.waves / SIMDS)
         self.crowded_slot = self.slot * (1 + self.w.crowded_start * (self.on_a_simd - 1))
+        self._end_slot = self.slot * (1 + self.w.crowded_end * (self.on_a_simd - 1))
 
     @cached_property
     def cycles(self) -> Column:
@@ -119,11 +140,17 @@ class _DispatchRound:
         return np.maximum(jobs, 1) * (self._start + self._end) + self._sharing + self.loop
 
     @cached_property
-    def loop(self) -> Column:
+    def _iterations(self) -> Column:
+        """Of a workgroup."""
         grid = self.grid
         streamed = self.w.streamed * np.ceil(grid.tiles * grid.iterations / grid.workgroups)
-        split = np.ceil(grid.iterations / np.maximum(grid.splits, 1))
-        return np.where(grid.is_streamed, streamed, split) * self._iteration
+        return np.where(
+            grid.is_streamed, streamed, np.ceil(grid.iterations / np.maximum(grid.splits, 1))
+        )
+
+    @cached_property
+    def loop(self) -> Column:
+        return self._iterations * self._iteration
 
     @cached_property
     def _computing(self) -> Column:
@@ -142,13 +169,16 @@ class _DispatchRound:
         lds = w.lds * self.resident * needs.lds_traffic / (4 * banks * c.lds_ports)
         # Waves of one workgroup stall together, and those of several take turns.
         busy = np.maximum(own, slot * (needs.arithmetic + needs.multiplies)) * self.on_a_simd
-        busy += together * (self.resident == 1)
+        busy = busy + together * (self.resident == 1)
         busy += loads * overrun(self.grid) * (self.on_a_simd == 1)
         switches = Feature.REGISTER_BANKS in self.grid.forecaster.target.features and needs.sets > 0
         busy += w.switch_stall * switches * needs.reads
         busy += w.whole_stall * needs.is_whole * np.ceil(self.grid.divisions.waves / SIMDS)
         # Reads come in bursts, which hold a lone workgroup up long before LDS is full.
         busy += w.lds_bursts * lds * np.minimum(lds / busy, 1) ** 2 * (self.resident == 1)
+        # With one buffer, all of a block's writes stand between two barriers.
+        bunched = needs.writes * self.grid.divisions.waves * (self.grid.divisions.buffers == 1)
+        busy += bunched * np.where(self.resident == 1, w.lone_write_stall, w.write_stall)
         busy += w.others_issue * slot * needs.instructions * self.on_a_simd
         busy += w.arithmetic * slot * needs.arithmetic * self.on_a_simd
         return np.maximum(_smooth_max(w.inner_sharpness, alone, lds), busy)
@@ -161,16 +191,27 @@ class _DispatchRound:
         own = self.resident * np.maximum(own, self.w.cache * issued / self.c.l1_rate)
         return _smooth_max(self.w.mixed_limits, own, self.running * memory.shared)
 
+    def _waiting(self, operand: OperandNeeds) -> Column:
+        """An iteration, if only the time from a block's loads to its last use limited it."""
+        w, route, latency = self.w, operand.route, self.launch.memory.latency
+        depth = np.maximum(np.ceil(operand.lead), 1 + (route == ROUTES.index(HELD)))
+        # A block that overflows the misses in flight waits for its own first loads.
+        windows = np.ceil(sum(self.launch.traffic.near) / self.c.window_bytes) - 1
+        trips = np.choose(route, (w.staged_trip, w.copied_trip, w.held_trip))
+        trips = trips + windows * np.choose(route, (w.staged_more, w.copied_more, w.held_more))
+        lag = np.choose(route, (w.staged_lag, w.copied_lag, w.held_lag))
+        busy = (lag + w.lost_lead * (depth - operand.lead)) * self._computing
+        busy += np.where(self.needs.is_whole, w.whole_transfer, w.own_transfer) * self._moving
+        # The prologue loads the first blocks together.
+        later = np.maximum(self._iterations - 1, 1)
+        turns = np.maximum(self._iterations / depth - w.first_blocks, 0) / later
+        return (trips * latency + busy / self.resident) * turns
+
     @cached_property
     def _iteration(self) -> Column:
         w, needs, buffers = self.w, self.needs, self.grid.divisions.buffers
         computing, moving, latency = self._computing, self._moving, self.launch.memory.latency
-        leads = (w.staged_lead, w.copied_lead, w.held_lead)
-        lead = np.minimum(
-            *(np.choose(operand.route, leads) * operand.lead for operand in needs.operands)
-        )
-        transfer = np.where(needs.is_whole, w.whole_transfer, w.own_transfer)
-        waiting = latency + (transfer * moving + w.own_work * computing) / self.resident
+        waiting = np.maximum(*map(self._waiting, needs.operands))
         by_route = (
             np.where(buffers == 1, w.single_sharpness, w.staged_sharpness),
             np.where(buffers == 2, w.copied_sharpness, w.deep_sharpness),
@@ -178,18 +219,21 @@ class _DispatchRound:
         )
         sharpness = np.minimum(*(np.choose(operand.route, by_route) for operand in needs.operands))
         sharpness = sharpness * np.where(self.resident > 1, w.crowded_sharpness, 1)
+        # A wave that waits to issue a load leaves its matrix unit idle, if it has it to itself.
+        sharpness = sharpness * np.where(self.on_a_simd > 1, 1, w.lone_sharpness)
         in_turn = ((computing + moving) / self.resident + latency) * needs.is_exposed
-        return np.maximum(_smooth_max(sharpness, computing, moving, waiting / lead), in_turn)
+        return np.maximum(_smooth_max(sharpness, computing, moving, waiting), in_turn)
 
     @property
     def _start(self) -> Column:
         """With what the first iteration takes more than the others."""
         w, loads = self.w, self.needs.loads
         slots = w.start_slots + w.start_slots_per_load * loads + w.split_slots * self.grid.is_shared
-        first = w.first_tile * (self._computing + self._moving) - self._iteration
-        return self.crowded_slot * slots + np.maximum(
-            w.first_latency * self.launch.memory.latency + first, 0
-        )
+        is_ragged = self.grid.extents.k % self.grid.divisions.block_k > 0
+        slots += w.ragged_slots * loads * is_ragged
+        first = w.first_latency * self.launch.memory.latency - self._iteration
+        first = first + w.first_moving * self._moving + w.first_computing * self._computing
+        return self.crowded_slot * slots + np.maximum(first, 0)
 
     def _storing(self, size: Column) -> Column:
         c = self.c
@@ -201,20 +245,22 @@ class _DispatchRound:
     def _end(self) -> Column:
         grid, w, needs = self.grid, self.w, self.needs
         out, target = grid.forecaster.problem.out, grid.forecaster.target
-        is_rounded = out.bits == 16 and Feature.PACK_TO_16_BITS not in target.features
+        is_rounded = _is_rounded(grid)
         has_edge = grid.extents.m % grid.divisions.tile_m > 0
         per_sum = (
             w.slots_per_sum + w.slots_per_rounded_sum * is_rounded + w.slots_per_edge_sum * has_edge
         )
         per_sum += w.slots_per_integer_sum * grid.forecaster.problem.accumulator_type.is_integer
+        per_sum += w.slots_per_agpr * _in_agprs(grid)
         slots = w.end_slots + w.slots_per_column * needs.columns + per_sum * needs.accumulators
         stored = grid.filled[0] * grid.filled[1] * out.bits / 8
         stored = w.stores * stored * (1 + w.narrow_stores * (needs.column_registers % 8 != 0))
         slices = w.slices * self.resident * needs.sink_lds_bytes / (4 * target.lds_banks)
         return (
-            _smooth_max(2, self.crowded_slot * slots, self._storing(stored))
+            _smooth_max(w.end_sharpness, self._end_slot * slots, self._storing(stored))
             + slices
-            + self.c.l2_latency
+            + w.slices_stall * (grid.divisions.waves_k > 1)
+            + w.end_latency * self.c.l2_latency
         )
 
     @property
@@ -229,7 +275,11 @@ class _DispatchRound:
             w.gather_bytes * self.resident * parts * grid.slot_bytes * self.launch.memory.per_byte
         )
         gather += w.gather_slots * self.crowded_slot * parts * needs.accumulators
-        hand_over = w.hand_over * c.l2_latency + w.partial_stores * self._storing(grid.slot_bytes)
+        hand_over = (
+            w.hand_over * c.l2_latency
+            + w.shared_slots * self.slot
+            + w.partial_stores * self._storing(grid.slot_bytes)
+        )
         return (
             grid.is_shared * (hand_over + gather) * np.where(grid.is_streamed, w.streamed_gather, 1)
         )

@@ -10,17 +10,26 @@ from gemmsmith.gemm.divisions import Divisions
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.sink.partials import gathering_registers, slot_bytes
 from gemmsmith.gemm.work.counts import COLUMNS, Sharing
+from gemmsmith.isa.targets import SIMDS, Feature, Target
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.spec.problem import Size
 
 STREAMED = 0
 """In place of a number of splits."""
+_ROOMY = 192
+"""Registers in the main loop, up to which the epilogue is sure to fit 256 as well."""
 
 
 def room_for(forecaster: Forecaster, waves: Column, registers: Column, lds_bytes: Column) -> Column:
     """Workgroups on a compute unit, by forecast. The timing model counts a real kernel's."""
     limits = forecaster.device.room(forecaster.target.wave_size, waves, registers, lds_bytes)
     return np.maximum(reduce(np.minimum, limits.values()), 1)
+
+
+def prefers_vectors(target: Target, waves: Column, registers: Column) -> Column:
+    """For accumulators, where they leave room enough: AGPRs take four times the code."""
+    has_room = np.logical_or(waves > SIMDS, registers <= _ROOMY)
+    return has_room & (Feature.UNIFIED_REGISTERS in target.features)
 
 
 def extents_of(forecaster: Forecaster, size: Size) -> Size:
@@ -80,13 +89,16 @@ class Grid:
         return self.splits != 1
 
     @cached_property
-    def room(self) -> Column:
+    def registers(self) -> Column:
         needs = self.needs
         gathering = gathering_registers(
             np.maximum(self.splits, 2), needs.column_registers, needs.columns, needs.spare
         )
-        registers = np.maximum(needs.registers, self.is_shared * gathering)
-        return room_for(self.forecaster, self.divisions.waves, registers, needs.lds_bytes)
+        return np.maximum(needs.registers, self.is_shared * gathering)
+
+    @cached_property
+    def room(self) -> Column:
+        return room_for(self.forecaster, self.divisions.waves, self.registers, self.needs.lds_bytes)
 
     @cached_property
     def filling(self) -> Column:

@@ -141,11 +141,19 @@ class Traffic:
         memory = sum(self._cold) / (c.memory_gbs * c.memory_efficiency)
         return np.maximum(fabric, memory) / (grid.tiles * grid.iterations)
 
+    @cached_property
+    def least_ns(self) -> Column:
+        """What the fabric allows, which passes loads and stores in turn."""
+        c = self.grid.constants
+        loads = sum(map(np.multiply, self.loaded, self.far)) / c.fabric_gbs
+        return self.weights.fabric * (loads + self.written / c.store_gbs)
+
     def at(self, clock: Column, l2_load: Column, load: Column) -> Memory:
         """The loads are the shares of L2's and of memory's bandwidth in use."""
         c = self.grid.constants
         beyond = self._miss_ns * clock / 1e3 * (1 + c.loaded_latency * load)
-        latency = c.l2_latency * (1 + c.loaded_l2_latency * l2_load) + beyond
+        queueing = self.weights.l2_queueing * c.loaded_l2_latency * l2_load
+        latency = self.weights.latency * (c.l2_latency * (1 + queueing) + beyond)
         per_byte = np.maximum(
             self.weights.misses_in_flight * latency / c.window_bytes, 1 / c.l2_rate
         )

@@ -23,7 +23,7 @@ _SLOTS = {Unit.LDS: 2, Unit.VMEM: 3, Unit.BARRIER: 4}
 """Issue slots that an instruction takes, with its share of waits. Others take one."""
 _LEEWAY = 1.25
 """Where the gaps cannot hold everything, how much more than its share each may take."""
-_SHORT_LOOP = 1.5
+_SHORT_LOOP = 0.5
 """Memory latencies."""
 _LOADS_PER_BANK_SWITCH = 4
 
