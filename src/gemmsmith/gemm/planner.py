@@ -14,6 +14,7 @@ from gemmsmith.gemm.plan import Abi, DoesNotFitError, Plan
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, prefers_vectors, room_for
 from gemmsmith.gemm.ranking.needs import Forecaster
 from gemmsmith.gemm.ranking.order import Choice, Ranking, block_ks
+from gemmsmith.gemm.ranking.stores import forecast_stores
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.gemm.sink.columns import STORE_BYTES, as_multiplied
 from gemmsmith.gemm.sink.partials import Partials
@@ -178,7 +179,7 @@ class Planner:
             self.epilogue,
             tiling,
             partials,
-            through_lds=settings.stores == "lds",
+            through_lds=self._stores_through_lds(division, tiling),
             descriptors=settings.addressing != "global",
         )
         plan = Plan(
@@ -197,6 +198,15 @@ class Planner:
         self._check_lds(plan.lds_bytes)
         self._check_registers(division, plan.loop_registers)
         return self._prepared_early(self.abi.adopt(self._in_vectors(plan, division)), division)
+
+    def _stores_through_lds(self, division: Divisions, tiling: Tiling) -> bool:
+        if self.settings.stores:
+            return self.settings.stores == "lds"
+        is_strided = any(tensor.strided for tensor in self.epilogue.tensors)
+        can = tiling.b.interleaved == 1 and not (is_strided or self.problem.result.rows.is_gathered)
+        piece = as_multiplied(tiling, self.problem.out).piece_bytes
+        can &= piece < self.device.constants.line_bytes  # As the other orientation may give.
+        return can and bool(forecast_stores(self.ranking.forecaster, division).through_lds)
 
     def _in_vectors(self, plan: Plan, division: Divisions) -> Plan:
         gathering = plan.sink.partials.registers if plan.sink.partials else 0

@@ -36,7 +36,7 @@ def microseconds(grid: Grid, weights: Weights = _FITTED) -> Column:
     cycles = (matrix + c.power_of_vector * vector) * grid.divisions.waves / SIMDS
     lds = needs.lds_traffic / (4 * grid.forecaster.target.lds_banks * c.lds_ports)
     near = sum(traffic.loaded) + traffic.written
-    far = sum(map(np.multiply, traffic.loaded, traffic.far)) + traffic.written
+    far = sum(map(np.multiply, traffic.loaded, traffic.far)) + traffic.written_far
     energy = grid.tiles * grid.iterations * (cycles + c.power_of_lds * lds)
     energy = energy + c.power_per_byte * near + c.power_per_fabric_byte * far
     span = c.compute_units * c.clock_mhz
@@ -160,7 +160,8 @@ class _DispatchRound:
         slots = needs.multiplies + needs.instructions + 2 * needs.writes + w.loop_slots
         issue = slot * slots + loads * (c.memory_issue - slot)
         uses_lds = needs.lds_operands > 0
-        together = w.barrier_stall * uses_lds * (1 + needs.needs_two_barriers)
+        barriers = uses_lds * (1 + needs.needs_two_barriers)
+        together = w.barriers * c.barrier_cycles * barriers
         together += w.few_sets_stall * needs.steps * (needs.sets > 1)
         together += w.single_b_stall * needs.steps * (needs.sets % 2)
         stalls = w.step_stall * uses_lds * np.maximum(needs.steps * 1.5 * c.lds_latency - own, 0)
@@ -188,7 +189,8 @@ class _DispatchRound:
         """The same for their loads, if these never stopped."""
         memory, issued = self.launch.memory, self.needs.issued_bytes
         own = sum(self.launch.traffic.near) * memory.per_byte
-        own = self.resident * np.maximum(own, self.w.cache * issued / self.c.l1_rate)
+        rate = np.where(self.needs.is_whole, np.inf, self.c.l1_rate)  # The mover passes it by.
+        own = self.resident * np.maximum(own, self.w.cache * issued / rate)
         return _smooth_max(self.w.mixed_limits, own, self.running * memory.shared)
 
     def _waiting(self, operand: OperandNeeds) -> Column:
@@ -235,11 +237,11 @@ class _DispatchRound:
         first = first + w.first_moving * self._moving + w.first_computing * self._computing
         return self.crowded_slot * slots + np.maximum(first, 0)
 
-    def _storing(self, size: Column) -> Column:
+    def _storing(self, size: Column, traffic: Column = 1) -> Column:
         c = self.c
         own = self.resident * size * max(c.l2_latency / c.window_bytes, 1 / c.l2_rate)
         shared = self.running * self.together * size * self.launch.clock / 1e3 / c.store_gbs
-        return np.maximum(own, shared)
+        return np.maximum(own, shared * traffic)
 
     @property
     def _end(self) -> Column:
@@ -252,13 +254,17 @@ class _DispatchRound:
         )
         per_sum += w.slots_per_integer_sum * grid.forecaster.problem.accumulator_type.is_integer
         per_sum += w.slots_per_agpr * _in_agprs(grid)
+        per_sum += w.slots_per_remapped_sum * grid.stores.through_lds
         slots = w.end_slots + w.slots_per_column * needs.columns + per_sum * needs.accumulators
         stored = grid.filled[0] * grid.filled[1] * out.bits / 8
         stored = w.stores * stored * (1 + w.narrow_stores * (needs.column_registers % 8 != 0))
         slices = w.slices * self.resident * needs.sink_lds_bytes / (4 * target.lds_banks)
         return (
-            _smooth_max(w.end_sharpness, self._end_slot * slots, self._storing(stored))
+            _smooth_max(
+                w.end_sharpness, self._end_slot * slots, self._storing(stored, grid.stores.traffic)
+            )
             + slices
+            + w.remap_stall * grid.stores.through_lds
             + w.slices_stall * (grid.divisions.waves_k > 1)
             + w.end_latency * self.c.l2_latency
         )

@@ -8,6 +8,7 @@ import numpy as np
 from gemmsmith.devices import Constants
 from gemmsmith.gemm.divisions import Divisions
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
+from gemmsmith.gemm.ranking.stores import Stores, forecast_stores
 from gemmsmith.gemm.sink.partials import gathering_registers, slot_bytes
 from gemmsmith.gemm.work.counts import COLUMNS, Sharing
 from gemmsmith.isa.targets import SIMDS, Feature, Target
@@ -109,6 +110,10 @@ class Grid:
     def workgroups(self) -> Column:
         sharing = Sharing(self.splits, self.filling * self.is_streamed, self.is_streamed)
         return COLUMNS.workgroups(sharing, self.tiles, self.iterations)
+
+    @cached_property
+    def stores(self) -> Stores:
+        return forecast_stores(self.forecaster, self.divisions)
 
     @cached_property
     def slot_bytes(self) -> Column:

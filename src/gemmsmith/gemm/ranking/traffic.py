@@ -31,11 +31,19 @@ class Traffic:
     weights: Weights
 
     @cached_property
+    def _results(self) -> Column:
+        m, n, _, batch = self.grid.extents
+        return self.grid.forecaster.problem.out.bits / 8 * m * n * batch
+
+    @cached_property
     def written(self) -> Column:
         grid = self.grid
-        m, n, _, batch = grid.extents
-        partial = grid.is_shared * grid.workgroups * grid.slot_bytes
-        return grid.forecaster.problem.out.bits / 8 * m * n * batch + partial
+        return self._results + grid.is_shared * grid.workgroups * grid.slot_bytes
+
+    @cached_property
+    def written_far(self) -> Column:
+        """With the rest of the lines that stores fill in part."""
+        return self.written + self._results * (self.grid.stores.traffic - 1)
 
     @cached_property
     def _filled(self) -> list[Column]:
@@ -146,7 +154,7 @@ class Traffic:
         """What the fabric allows, which passes loads and stores in turn."""
         c = self.grid.constants
         loads = sum(map(np.multiply, self.loaded, self.far)) / c.fabric_gbs
-        return self.weights.fabric * (loads + self.written / c.store_gbs)
+        return self.weights.fabric * (loads + self.written_far / c.store_gbs)
 
     def at(self, clock: Column, l2_load: Column, load: Column) -> Memory:
         """The loads are the shares of L2's and of memory's bandwidth in use."""

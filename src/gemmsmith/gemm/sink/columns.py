@@ -57,6 +57,12 @@ class ColumnLayout:
         return self.run * self.out.bits // 8
 
     @property
+    def piece_bytes(self) -> int:
+        """That one store writes side by side, with the first lanes if they go along M."""
+        first = self.threads.digits[0]
+        return self.store_bytes * (first.size if first[1:] == (M, self.run) else 1)
+
+    @property
     def lanes_are_all_or_nothing(self) -> bool:
         """Whether each lane's rows are all its wave's, or none is."""
         return not self.wave_rows or (len(self.rows) == self.run and self.wave_rows % self.run == 0)

@@ -158,15 +158,21 @@ class Emission:
         """Barriers at the same time are one."""
         k = self.k
         for (time, _, delay), together in groupby(events, attrgetter("time", "order", "delay")):
-            regions, is_full = list[str](), False
+            regions, is_full, halves = list[str](), False, (STEP, STEP)
             with k.recording() as code:
                 for _, _, ahead, action, _ in together:
                     if isinstance(action, Barrier):
                         regions += [stream.region(block + ahead) for stream in action.streams]
                         is_full |= action.is_full
+                        halves = min(halves, action.halves)
                         continue
                     with k.scope():
                         action(Fetch(blocks, block + ahead))
                 if regions:
                     k.barrier(*regions, comment=_FULL if is_full else _FREE)
-            yield time + delay, code
+            if regions and len(k.dialect.barrier) > 1:
+                # Multiplies go on between the signal and the wait.
+                yield max(time - halves[0], 0), code[:-1]
+                yield time + halves[1], code[-1:]
+            else:
+                yield time + delay, code

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.base import Fetch, Stream
@@ -32,6 +33,8 @@ _FUNCTION_STEP_CYCLES = 128
 class Barrier(NamedTuple):
     streams: Sequence[Stream]
     is_full: bool
+    halves: tuple[int, int]
+    """See `Timeline.barrier_halves`."""
 
 
 @dataclass(eq=False)
@@ -109,12 +112,14 @@ def schedule(
     waves, length = k.threads // k.target.wave_size, steps * STEP
     timelines = sharing_barriers([_timeline(k, each, length, numbers, banks) for each in phases])
     events: list[Event[Action | Barrier]] = []
+    is_split = len(k.dialect.barrier) > 1
+    barrier_cycles = find_device(k.written_for).constants.barrier_cycles if is_split else 0
     unclaimed = dict.fromkeys(streams)
     for phase, timeline in zip(phases, timelines, strict=True):
         own = [stream for each in phase.products for stream in each.packed.values()]
         own += [load.stream for load in phase.loads]
         unclaimed = {stream: None for stream in unclaimed if stream not in own}
-        events += _lds_events(phase, timeline, numbers)
+        events += _lds_events(phase, timeline, numbers, barrier_cycles)
         events += _route_events(timeline, own, numbers)
     # What functions take must last the whole iteration.
     cycles = sum(phase.steps * phase.step_cycles for phase in phases) / steps
@@ -172,14 +177,15 @@ def _reads(phase: Phase, load: OperandLoad, stream: int, banks: Banks) -> Iterat
 
 
 def _lds_events(
-    phase: Phase, timeline: Timeline, numbers: Mapping[Stream, int]
+    phase: Phase, timeline: Timeline, numbers: Mapping[Stream, int], latency: float
 ) -> Iterator[Event[Action | Barrier]]:
     loads = {numbers[load.stream]: load for load in phase.loads if load.read_to}
     if not loads:
         return
     streams = [load.stream for load in loads.values()]
-    yield Event(timeline.free, (Rank.BARRIER,), Barrier(streams, is_full=False))
-    yield Event(timeline.full, (Rank.BARRIER,), Barrier(streams, is_full=True))
+    for time, is_full in ((timeline.free, False), (timeline.full, True)):
+        halves = timeline.barrier_halves(latency, is_full=is_full)
+        yield Event(time, (Rank.BARRIER,), Barrier(streams, is_full, halves))
     for time, read, step in timeline.timed_reads():
         action = partial(_read, loads[read.stream], step, read.fragment)
         needed = timeline.start + step * STEP + read.needed

@@ -78,6 +78,16 @@ class Timeline:
     def full(self) -> int:
         return self.start + self._barriers[1]
 
+    def barrier_halves(self, latency: float, *, is_full: bool) -> tuple[int, int]:
+        """Where a barrier is split, how much sooner it is best signalled, and later awaited."""
+        gap = self.ticks(latency)
+        if is_full and self.has_two_barriers:
+            return gap, 0
+        last_step = self.start + (self.steps - 1 - self.reads_ahead) * STEP
+        slack = self.free - (last_step + self._last_reads[-1] + self.lds_latency)
+        sooner = max(min(slack, gap, self.free % self.length), 0)
+        return sooner, min(gap - sooner, STEP // 2)
+
     def timed_reads(self) -> Iterator[tuple[int, Read, int]]:
         """Each with its time and its step."""
         for step in range(self.steps):
