@@ -172,3 +172,16 @@ def test_the_second_block_is_on_its_way_while_the_first_is_awaited(arch, load, w
     filling, _, rest = built.assembly.partition("Fill the pipeline")[2].partition("Wait for the")
     assert load in filling
     assert int(re.search(wait, rest)[1]) > 0
+
+
+def test_multiplies_go_between_the_halves_of_a_slow_barrier():
+    names = main_loop(large("gfx1250").assembly)
+    between = names[names.index("s_barrier_signal") : names.index("s_barrier_wait")]
+    assert sum("wmma" in name for name in between) >= 8
+
+
+def test_stores_pass_through_lds_only_where_part_of_a_line_costs_more():
+    passes = "Rearrange the column through LDS"
+    assert passes in large("gfx1250").assembly
+    assert passes not in large("gfx1250", stores="direct").assembly
+    assert passes not in large("gfx942").assembly

@@ -112,6 +112,7 @@ class TensorCopy:
         self._issue("tensor_store_from_lds", source)
 
     def _issue(self, mnemonic: str, place: Lds, *, is_aimed: bool = False) -> None:
+        self.k.require_all_lanes("a tensor copy")
         if not is_aimed:
             self.aim(place)
         self.k.emit(mnemonic, self._places, self._shape, regions=frozenset({place.region}))

@@ -177,9 +177,11 @@ class _DispatchRound:
         busy += w.whole_stall * needs.is_whole * np.ceil(self.grid.divisions.waves / SIMDS)
         # Reads come in bursts, which hold a lone workgroup up long before LDS is full.
         busy += w.lds_bursts * lds * np.minimum(lds / busy, 1) ** 2 * (self.resident == 1)
-        # With one buffer, all of a block's writes stand between two barriers.
-        bunched = needs.writes * self.grid.divisions.waves * (self.grid.divisions.buffers == 1)
-        busy += bunched * np.where(self.resident == 1, w.lone_write_stall, w.write_stall)
+        # With one buffer, a block's writes stand between two barriers, and its reads beside them.
+        bunched = needs.writes * self.grid.divisions.waves
+        lone = w.lone_write_stall * bunched + w.lone_step_lds * lds * (needs.steps == 1)
+        is_single = self.grid.divisions.buffers == 1
+        busy += is_single * np.where(self.resident == 1, lone, w.write_stall * bunched)
         busy += w.others_issue * slot * needs.instructions * self.on_a_simd
         busy += w.arithmetic * slot * needs.arithmetic * self.on_a_simd
         return np.maximum(_smooth_max(w.inner_sharpness, alone, lds), busy)
@@ -193,6 +195,12 @@ class _DispatchRound:
         own = self.resident * np.maximum(own, self.w.cache * issued / rate)
         return _smooth_max(self.w.mixed_limits, own, self.running * memory.shared)
 
+    @cached_property
+    def _transferring(self) -> Column:
+        """And if misses in flight had no limit."""
+        own = self.resident * sum(self.launch.traffic.near) / self.c.l2_rate
+        return np.maximum(own, self.running * self.launch.memory.shared)
+
     def _waiting(self, operand: OperandNeeds) -> Column:
         """An iteration, if only the time from a block's loads to its last use limited it."""
         w, route, latency = self.w, operand.route, self.launch.memory.latency
@@ -203,11 +211,14 @@ class _DispatchRound:
         trips = trips + windows * np.choose(route, (w.staged_more, w.copied_more, w.held_more))
         lag = np.choose(route, (w.staged_lag, w.copied_lag, w.held_lag))
         busy = (lag + w.lost_lead * (depth - operand.lead)) * self._computing
-        busy += np.where(self.needs.is_whole, w.whole_transfer, w.own_transfer) * self._moving
+        transfer = np.choose(route, (w.staged_transfer, w.copied_transfer, w.held_transfer))
+        transfer = np.where(self.needs.is_whole, w.whole_transfer, transfer)
+        busy = (busy + transfer * self._transferring) / self.resident**w.taking_turns
+        busy += w.barrier_lag * self.c.barrier_cycles * (route != ROUTES.index(HELD))
         # The prologue loads the first blocks together.
         later = np.maximum(self._iterations - 1, 1)
         turns = np.maximum(self._iterations / depth - w.first_blocks, 0) / later
-        return (trips * latency + busy / self.resident) * turns
+        return (trips * latency + busy) * turns
 
     @cached_property
     def _iteration(self) -> Column:

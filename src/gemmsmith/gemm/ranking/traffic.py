@@ -161,7 +161,7 @@ class Traffic:
         c = self.grid.constants
         beyond = self._miss_ns * clock / 1e3 * (1 + c.loaded_latency * load)
         queueing = self.weights.l2_queueing * c.loaded_l2_latency * l2_load
-        latency = self.weights.latency * (c.l2_latency * (1 + queueing) + beyond)
+        latency = c.l2_latency * (1 + queueing) + beyond
         per_byte = np.maximum(
             self.weights.misses_in_flight * latency / c.window_bytes, 1 / c.l2_rate
         )

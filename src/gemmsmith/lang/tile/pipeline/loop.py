@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from math import lcm
 from typing import Any, Self, TypeVar
 
+from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.base import Feed, Stream
@@ -204,7 +205,7 @@ class Pipeline:
             k,
             phases,
             streams,
-            schedule(k, phases, streams, banks),
+            schedule(k, phases, streams, banks, _barrier_cycles(k)),
             lcm(*(each.period for each in streams), *(each.period for each in fragments)),
             self.index if self.index in self._taken else None,
             has_functions or bool(converted) or len(phases) > 1,
@@ -274,3 +275,8 @@ class Pipeline:
     def _clear(self) -> None:
         for accumulator in self._accumulators:
             accumulator.clear()
+
+
+def _barrier_cycles(k: Kernel) -> float:
+    is_split = len(k.dialect.barrier) > 1
+    return find_device(k.written_for).constants.barrier_cycles if is_split else 0

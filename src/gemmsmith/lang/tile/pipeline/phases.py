@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.base import Fetch, Stream
@@ -105,15 +104,18 @@ def phases_of(stages: Sequence[Function | Product]) -> list[Phase]:
 
 
 def schedule(
-    k: Kernel, phases: Sequence[Phase], streams: Sequence[Stream], banks: Banks
+    k: Kernel,
+    phases: Sequence[Phase],
+    streams: Sequence[Stream],
+    banks: Banks,
+    barrier_cycles: float = 0,
 ) -> ModuloSchedule[Action | Barrier]:
+    """`barrier_cycles` are to pass between a split barrier's signal and its wait."""
     numbers = {stream: number for number, stream in enumerate(streams)}
     steps = sum(phase.steps for phase in phases)
     waves, length = k.threads // k.target.wave_size, steps * STEP
     timelines = sharing_barriers([_timeline(k, each, length, numbers, banks) for each in phases])
     events: list[Event[Action | Barrier]] = []
-    is_split = len(k.dialect.barrier) > 1
-    barrier_cycles = find_device(k.written_for).constants.barrier_cycles if is_split else 0
     unclaimed = dict.fromkeys(streams)
     for phase, timeline in zip(phases, timelines, strict=True):
         own = [stream for each in phase.products for stream in each.packed.values()]
