@@ -1,13 +1,15 @@
 """CPU time of `gemmsmith opt` as a ratio to llvm-mc's, on one kernel of growing length.
 
-Usage: python benchmarks/opt.py [--arch gfx942] [--sizes 40000,400000] [FILE.s ...]
+Usage: python benchmarks/opt.py [--arch gfx942] [--sizes 40000,400000] [--million] [FILE.s ...]
 
 The kernel is the code of our own 256x256 GEMM, repeated. Times are of whole commands, with their
-start-up and the assembler runs that `opt` makes, and are the best of three.
+start-up and the assembler runs that `opt` makes, and are the best of three. `--million` gives the
+CPU seconds of a round trip of a million lines: that kernel's, and random ones that seldom repeat.
 """
 
 import argparse
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -36,6 +38,31 @@ def long_kernel(arch, size):
     return f"{source[: first.end()]}{''.join(parts)}\ns_endpgm\n{source[last.start() :]}"
 
 
+def unlike_lines(arch, count):
+    rng = random.Random(0)
+    forms = ("v_fma_f32 v{}, v{}, v{}, v{}", "v_add3_u32 v{}, v{}, v{}, v{} // and a comment")
+    lines = (rng.choice(forms).format(*rng.choices(range(256), k=4)) for _ in range(count))
+    return "\n".join([f'.amdgcn_target "{TRIPLE}--{arch}"', *lines, "s_endpgm\n"])
+
+
+def opt_command(path, out):
+    return [sys.executable, "-c", "from gemmsmith.cli import main; main()", "opt", path, "-o", out]
+
+
+def measure_million(arch, folder):
+    path, out = folder / "kernel.s", folder / "out.s"
+    for source in (long_kernel(arch, 1_000_000), unlike_lines(arch, 1_000_000)):
+        path.write_text(portable(source))
+        out.unlink(missing_ok=True)
+        lines = source.splitlines()
+        seconds = cpu_seconds(opt_command(path, out), 1)
+        print(
+            f"{arch}: {len(lines):,} lines, {len(set(lines)):,} different: {seconds:.1f} s, "
+            f"{1e6 * seconds / len(lines):.1f} s a million",
+            flush=True,
+        )
+
+
 def cpu_seconds(command, repeats):
     def once():
         before = os.times()
@@ -53,7 +80,7 @@ def measure(name, source, assembler, folder):
     repeats = 3 if count < 100_000 else 1
     flags = [f"-triple={TRIPLE}", f"-mcpu={declared_target(source)}", "-filetype=obj"]
     baseline = cpu_seconds([assembler, *flags, path, "-o", folder / "kernel.o"], 3)
-    opt = [sys.executable, "-c", "from gemmsmith.cli import main; main()", "opt", path, "-o", out]
+    opt = opt_command(path, out)
     figures = [f"{name}: {count:,} instructions, llvm-mc {baseline:.2f} s"]
     for label, options in (("round trip", []), ("-O", ["-O"])):
         seconds = cpu_seconds([*opt, *options], repeats)
@@ -67,7 +94,12 @@ def main():
     parser.add_argument("files", nargs="*", type=Path, help="measure these instead")
     parser.add_argument("--arch", default="gfx942")
     parser.add_argument("--sizes", default="40000,400000")
+    parser.add_argument("--million", action="store_true")
     options = parser.parse_args()
+    if options.million:
+        with tempfile.TemporaryDirectory() as scratch:
+            measure_million(options.arch, Path(scratch))
+        return
     assembler = shutil.which("llvm-mc-22") or shutil.which("llvm-mc")
     if assembler is None:
         sys.exit("This benchmark compares with llvm-mc, which is not on PATH.")

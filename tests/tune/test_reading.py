@@ -256,7 +256,7 @@ def test_options_apply_where_a_line_is_silent(read):
         (f"{BENCH} --scaleA 5", "scaling"),
         (f"{BENCH} --activation_type mish", "unknown activation"),
         ("rocblas-bench -f gemv -r s -m 96 -n 8", "gemv is not a GEMM"),
-        ("rocblas-bench -f gemm -r f32_c -m 96 -n 8 -k 4", "complex"),
+        ("rocblas-bench -f gemm -r f16_c -m 96 -n 8 -k 4", "complex"),
         ("- { function: matmul, M: 96, N: 8, K: 64, call_count: 1", "closing brace"),
         ("hipblaslt-bench --api_method c -m 96 -n 8 -k 64 --lda 64 --transA T", "cut short"),
         (f"{BENCH} Running: mpirun -n 4", "gives -n twice"),
@@ -375,6 +375,14 @@ TYPES = "--transA T --transB N --a_type f16_r --b_type f16_r --d_type f16_r --co
 )
 def test_grouped_calls(read, text, expected):
     assert read(text) == ([f"{each} f16->f16 TN batching=grouped" for each in expected], [])
+
+
+def test_complex_calls(read):
+    found, _ = read(
+        "rocblas-bench -f gemm_ex -r f64_c --compute_type f64_c --transposeA C -m 96 -n 8 -k 4\n"
+        "GemmTunableOp_c10::complex<float>_NT,nt_96_8_4_ld_96_8_96\n"
+    )
+    assert found == ["1 of 96x8x4 c64->c64 CN", "1 of 96x8x4 c32->c32 NT"]
 
 
 def test_block_scaled_calls(read):

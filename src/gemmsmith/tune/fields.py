@@ -8,6 +8,7 @@ from gemmsmith.errors import GemmsmithError
 from gemmsmith.files.tables import whole_number
 from gemmsmith.gemm.request import Request
 from gemmsmith.spec.fields import SWITCHES
+from gemmsmith.spec.formats import find_format
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 from gemmsmith.tune.names import NO, YES, Fields, require_understood
 from gemmsmith.tune.types import MX_SCALES, optional_type, types_of
@@ -67,7 +68,7 @@ def call_of(fields: Fields, defaults: Request) -> Call:
         type=type_a,
         type_b=type_b,
         out_type=out_type,
-        layout=_layout(fields) or defaults.layout,
+        layout=_layout(fields, bool(find_format(type_a).part)) or defaults.layout,
         settings=_settings(fields, settings, out_type or type_a.partition("_as_")[0]),
         **switched,
     )
@@ -91,10 +92,10 @@ def _extent(fields: Fields, name: str) -> int:
     return extent
 
 
-def _layout(fields: Fields) -> str | None:
+def _layout(fields: Fields, is_complex: bool) -> str | None:
     if "trans_a" not in fields and "trans_b" not in fields:
         return fields.get("layout")
-    letters = {"c": "t", "true": "t", "1": "t", "false": "n", "0": "n"}
+    letters = {"c": "c" if is_complex else "t", "true": "t", "1": "t", "false": "n", "0": "n"}
     given = (fields.get(name, "n") for name in ("trans_a", "trans_b"))
     return "".join(letters.get(each, each) for each in given)
 

@@ -51,7 +51,8 @@ def listing(
         demand, problem = entry.demand, entry.demand.request
         kernel = entry.fastest(chosen[problem])
         figures = {**demand.size._asdict(), "calls": demand.calls, "time_us": entry.times[kernel]}
-        flops = flops_of(demand.size, worker.kernel(kernel).record.batching)
+        record = worker.kernel(kernel).record
+        flops = flops_of(demand.size, record.batching) * (4 if record.problem.out.part else 1)
         unmeasured = search.estimates.unmeasured.get((kernel, demand.size))
         position = chosen[problem].index(kernel)
         sizes[problem].append(TunedSize(**figures, kernel=position, measured=measured))

@@ -21,8 +21,8 @@ _GROUP_SIZE = re.compile(r"\b([mnk])\s*:\s*([^\s,\"'}]*)")
 _GEMM = re.compile(r"matmul|(?:(?:roc|hip)blas_)?([hsdcz]?)gemm(?:_strided)?(?:_batched)?(?:_ex)?")
 _SIGNS_OF_A_PROFILE = r"rocblas_function\W|function\W{1,6}matmul|transa[\"']?:"
 _TUNABLE = re.compile(
-    r"(?P<op>[a-z]+)tunableop_(?P<types>[\w:<>]+)_[nt]{2}\W+"
-    r"(?P<layout>[nt]{2})_(?P<m>\d+)_(?P<n>\d+)_(?P<k>\d+)(?:_b_(?P<batch>\d+))?"
+    r"(?P<op>[a-z]+)tunableop_(?P<types>[\w:<>]+)_[ntc]{2}\W+"
+    r"(?P<layout>[ntc]{2})_(?P<m>\d+)_(?P<n>\d+)_(?P<k>\d+)(?:_b_(?P<batch>\d+))?"
     r"(?:_ld_\d+_\d+_\d+)?(?:_rw_(?P<rows>[01]))?(?:_bias_(?P<bias_type>\w+))?(?!\w)"
 )
 _TORCH_TYPE = re.compile(r"float[48]_[^_]+(?:_x2)?|[^_]+")

@@ -11,6 +11,8 @@ from gemmsmith.tune.names import NO, UNSET, Fields
 _TYPE_SYNONYMS = {
     "f64": "d double float64 fp64",
     "f32": "s float float32 fp32",
+    "c32": "c f32_c complex64 c10::complex<float>",
+    "c64": "z f64_c complex128 c10::complex<double>",
     "xf32": "x tf32",
     "f16": "h half float16 fp16",
     "bf16": "bfloat16",
@@ -44,8 +46,8 @@ class Types(NamedTuple):
 
 def type_named(text: str) -> str:
     word = re.sub(r"^(torch|at|dtypes|np)\.|_r$", "", text)
-    if word in ("c", "z") or word.endswith("_c") or "complex" in word:
-        raise GemmsmithError(f"{text} is complex, and gemmsmith multiplies real numbers.")
+    if word not in _TYPES and (word.endswith("_c") or "complex" in word):
+        raise GemmsmithError(f"{text} is complex, and kernels take only those of f32 and f64.")
     return _TYPES.get(word, word)
 
 
@@ -140,6 +142,8 @@ def _compute_type(text: str) -> tuple[str, str]:
     first, _, rest = word.partition("_")
     accumulator = type_named(_HIPBLAS_WORDS.get(first, first))
     within = _HIPBLAS_WORDS.get(rest, rest)
+    if within == "c":  # Each part of a complex sum.
+        within = ""
     if accumulator in ("xf32", "f16", "bf16") and not within:
         return "f32", accumulator  # Accumulators in f32 lose nothing that narrower ones would keep.
     if accumulator not in ("f32", "f64", "i32") or (within and accumulator != "f32"):
@@ -148,7 +152,7 @@ def _compute_type(text: str) -> tuple[str, str]:
 
 
 def _require_accumulator(accumulator: str, inputs: list[str]) -> None:
-    own = "f64" if "f64" in inputs else "i32" if inputs == ["i8", "i8"] else "f32"
+    own = "f64" if {"f64", "c64"} & {*inputs} else "i32" if inputs == ["i8", "i8"] else "f32"
     # With i8, a compute type of f32 is that of the epilogue.
     if accumulator != own and (accumulator, own) != ("f32", "i32"):
         raise GemmsmithError(
