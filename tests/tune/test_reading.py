@@ -371,6 +371,10 @@ TYPES = "--transA T --transB N --a_type f16_r --b_type f16_r --d_type f16_r --co
             "    T,N,2,1,(96,96),(4,21),(64,64),(64,64),f16_r,f16_r,f16_r,8.2",
             ["1 of 96x25x64x2"],
         ),
+        (
+            'm;n;k;[0]:transA;grouped_gemm;dtype\n(96;96);"(4";"21)";(64; 64);T;2;f16',
+            ["1 of 96x25x64x2"],
+        ),
     ],
 )
 def test_grouped_calls(read, text, expected):

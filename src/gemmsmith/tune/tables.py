@@ -9,15 +9,17 @@ from gemmsmith.tune.groups import grouped_calls
 from gemmsmith.tune.names import NO, Fields, exchanged, field_name
 
 _SEPARATORS = ",;\t| "
-_BY_GROUP = re.compile(r"\(\d+(?:,\d+)+\)")
-"""How hipblaslt-bench prints a size or a stride of each group, commas and all."""
+_BY_GROUP = re.compile(r'\(\d+(?:"?[,;\t|] *"?\d+)+\)')
+"""How hipblaslt-bench prints a size or a stride of each group, commas and all. A spreadsheet
+takes those for the ends of cells."""
+_MOVED_NUMBER = re.compile(r"(?<=[,;\t])\[\d+\]:")
 _SUMMARY = "it sums up other rows, and is no size."
 
 
 def table_of(line: str) -> Header | None:
     """The table that starts with this line, if it is a header."""
     # hipblaslt-bench numbers its header: `[0]:transA,transB`.
-    return header_in(line.rpartition("]:")[2], _SEPARATORS, _columns)
+    return header_in(_MOVED_NUMBER.sub("", line).rpartition("]:")[2], _SEPARATORS, _columns)
 
 
 def _columns(names: list[str], separator: str) -> Columns | None:
@@ -33,7 +35,7 @@ def _columns(names: list[str], separator: str) -> Columns | None:
 def calls_in_row(table: Header, line: str) -> list[Fields]:
     """In BLAS terms. Only a table with a `transA` column is in those already."""
     if "grouped" in table.columns:
-        line = _BY_GROUP.sub(lambda listed: listed[0][1:-1].replace(",", "+"), line)
+        line = _BY_GROUP.sub(lambda listed: "+".join(re.findall(r"\d+", listed[0])), line)
     cells = table.cells(line)
     if is_summary(cells):
         raise GemmsmithError(_SUMMARY)
