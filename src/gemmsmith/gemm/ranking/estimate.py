@@ -235,7 +235,17 @@ class _DispatchRound:
         # A wave that waits to issue a load leaves its matrix unit idle, if it has it to itself.
         sharpness = sharpness * np.where(self.on_a_simd > 1, 1, w.lone_sharpness)
         in_turn = ((computing + moving) / self.resident + latency) * needs.is_exposed
-        return np.maximum(_smooth_max(sharpness, computing, moving, waiting), in_turn)
+        return np.maximum(_smooth_max(sharpness, computing, moving + self._pause, waiting), in_turn)
+
+    @property
+    def _pause(self) -> Column:
+        """With two barriers and no other workgroup, the loads run out while the waves meet."""
+        w, needs, divisions = self.w, self.needs, self.grid.divisions
+        staged = np.where(needs.lds_operands == 2, w.staged_pause, w.half_staged_pause)
+        copied = w.copied_pause + w.crowded_pause * (divisions.waves > SIMDS)
+        copied = copied * (needs.lds_operands == 2) * ~needs.is_whole
+        share = np.where(divisions.buffers == 1, staged, copied) * needs.needs_two_barriers
+        return share * (self.resident == 1) * np.minimum(self._computing, self._moving)
 
     @property
     def _start(self) -> Column:
