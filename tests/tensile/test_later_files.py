@@ -131,7 +131,8 @@ def test_a_later_file_gets_a_later_abi(tmp_path):
 
 
 def test_a_complex_logic_file_is_read_back_as_the_same_kernel(tmp_path):
-    problem = {"DataType": "c", "TransposeA": True, "ComplexConjugateA": True}
+    problem = dict.fromkeys(("DataType", "DestDataType", "ComputeDataType"), "c")
+    problem |= {"TransposeA": True, "ComplexConjugateA": True}
     document = config(problem, MatrixInstruction=[[16, 16, 4, 1, 1, 1, 2, 2, 1]], DepthU=[8])
     request, _ = only_request(tmp_path, document, "gfx942")
     assert (request.type, request.layout[0], request.tile) == ("c32", "C", "64x64x8")

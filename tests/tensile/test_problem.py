@@ -128,6 +128,7 @@ def test_a_benchmark_s_arguments_pick_the_bias():
     ("keys", "reason"),
     [
         ({"DataType": "I64"}, "no int64"),
+        ({"DataType": "s", "ComputeDataType": "c"}, "one type throughout"),
         ({"DataType": "z", "UseBias": 1}, "complex kernel has no epilogue"),
         ({"Sparse": 2, "GroupedGemm": True}, "B is compressed only"),
         ({"B2BGemm": True}, "B2BGemm"),

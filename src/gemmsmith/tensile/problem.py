@@ -167,7 +167,12 @@ class ProblemType:
 
     @property
     def is_complex(self) -> bool:
-        return self.multiplied in (TYPES["C"], TYPES["Z"])
+        return not {TYPES["C"], TYPES["Z"]}.isdisjoint(self.types)
+
+    @property
+    def types(self) -> set[DataType]:
+        """Of the matrices and of the arithmetic."""
+        return {self.multiplied, self.a, self.b, self.dest, self.compute}
 
     def stored(self, side: str) -> str:
         """The name of the format that `a` or `b` has in memory."""

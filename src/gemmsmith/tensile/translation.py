@@ -73,6 +73,10 @@ _REFUSALS: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
         "DataType: a complex kernel is a GEMM without initial strides. Reshape the problem",
     ),
     (
+        lambda p: p.is_complex and len(p.types) > 1,
+        "DataType: a complex kernel has one type throughout. Leave out the other types",
+    ),
+    (
         lambda p: p.is_complex and (p.bias or p.activated),
         "UseBias, Activation: a complex kernel has no epilogue. Leave them out",
     ),
@@ -244,7 +248,7 @@ def _widened(
 ) -> Iterator[Note]:
     """Arithmetic may be more precise than was asked, and never less."""
     form = find_format(asked.format())
-    if scalars in (form, form.part):
+    if scalars == (form.part if problem.is_complex else form):
         return
     # A whole number that f32 would round is far outside the range of i8.
     if not (scalars.holds(form) or (form.is_integer and problem.dest == TYPES["I8"])):

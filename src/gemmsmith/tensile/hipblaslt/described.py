@@ -31,6 +31,7 @@ _USUAL_MAPPING = 8
 _LARGEST_EXTENT = 4096
 
 _OBSTACLES: tuple[tuple[Callable[[ProblemType], object], str], ...] = (
+    (lambda p: p.is_complex, "its numbers are complex"),
     (lambda p: p.operation != "GEMM", "it is a tensor contraction"),
     (lambda p: p.sparse, "it takes a sparse operand's indices in Tensile's own order"),
     (lambda p: p.bias and p.gradient, "it writes a bias gradient"),
