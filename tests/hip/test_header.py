@@ -250,3 +250,20 @@ def test_other_refusals(command):
     assert "has TensileLite's arguments" in command("header t -o g.h")[2]
     assert "--name '9-x' is no name in C" in command("header t -o g.h --name 9-x")[2]
     assert "nowhere is not a kernel folder" in command("header nowhere -o g.h")[2]
+
+
+@SWEEP
+def test_a_complex_input_past_its_limit_is_not_packed(tmp_path):
+    api.header(api.gemm("gfx942", "c32", "TN", check=False).kernel, output=tmp_path / "g.h")
+    source = """
+    #include "g.h"
+    static size_t packed(uint32_t lda) {
+      g_plan plan;
+      g_arguments arguments;
+      g_operands operands = g_defaults();
+      operands.lda = lda, operands.ldb = 8;
+      return g_plan_size(2, 2, 8, 1, &plan) ? 0 : g_pack(&plan, &operands, 0, 0, &arguments);
+    }
+    int main(void) { return !packed((1u << 28) - 8) || packed((1u << 28) - 7); }
+    """
+    assert subprocess.run([compile_source(tmp_path, "c", source)]).returncode == 0

@@ -70,7 +70,8 @@ class _Gemm:
         for size in self.sizes:
             timing = time_size(program, self.record, size, warm)
             figures = (timing.time_us, timing.spread, warm, self.record.batching)
-            yield Measurement(self.path, size, None, *figures)
+            is_complex = bool(self.record.problem.out.part)
+            yield Measurement(self.path, size, None, *figures, is_complex=is_complex)
 
 
 @dataclass(frozen=True)

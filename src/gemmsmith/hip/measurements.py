@@ -54,10 +54,11 @@ class Measurement:
     batching: str = "strided"
     estimated_us: float | None = None
     """The timing model's, in a report."""
+    is_complex: bool = False
 
     @property
     def tflops(self) -> float | None:
-        flops = self.size and flops_of(self.size, self.batching)
+        flops = self.size and flops_of(self.size, self.batching, self.is_complex)
         return flops / self.time_us / 1e6 if flops is not None and self.time_us else None
 
 

@@ -69,8 +69,8 @@ def work_of(record: KernelRecord, kernel: Kernel, launch: Launch) -> Work | None
     if isinstance(alpha, bytes) and not any(alpha) and not _is_set(given, FACTORS["alpha"]):
         return Work(size, 0, NOTHING_KNOWN)  # A and B are not read
     if not isinstance(table, Buffer) or not size.batch:
-        products = 4 if record.problem.out.part else 1
-        return Work(size, products * flops_of(size, record.batching), NOTHING_KNOWN)
+        flops = flops_of(size, record.batching, bool(record.problem.out.part))
+        return Work(size, flops, NOTHING_KNOWN)
 
     listed = table.read(0, min(table.size // 4, size.batch) * 4).view(_COUNT)
     counts = np.diff(np.minimum(listed.cumsum(dtype=np.int64), size.n), prepend=0)

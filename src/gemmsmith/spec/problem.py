@@ -41,9 +41,10 @@ def parse_extents(text: str, flag: str, form: str, counts: range) -> tuple[int, 
     return extents
 
 
-def flops_of(size: Size, batching: str) -> float:
+def flops_of(size: Size, batching: str, is_complex: bool = False) -> float:
     """Groups share N between them. A sparse product counts as the dense one that it stands for."""
-    return 2.0 * size.m * size.n * size.k * (1 if batching == "grouped" else size.batch)
+    each = 8.0 if is_complex else 2.0
+    return each * size.m * size.n * size.k * (1 if batching == "grouped" else size.batch)
 
 
 def parse_size(text: str) -> Size:

@@ -52,7 +52,7 @@ def listing(
         kernel = entry.fastest(chosen[problem])
         figures = {**demand.size._asdict(), "calls": demand.calls, "time_us": entry.times[kernel]}
         record = worker.kernel(kernel).record
-        flops = flops_of(demand.size, record.batching) * (4 if record.problem.out.part else 1)
+        flops = flops_of(demand.size, record.batching, bool(record.problem.out.part))
         unmeasured = search.estimates.unmeasured.get((kernel, demand.size))
         position = chosen[problem].index(kernel)
         sizes[problem].append(TunedSize(**figures, kernel=position, measured=measured))

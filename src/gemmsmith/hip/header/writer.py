@@ -9,7 +9,7 @@ from string import Template
 from gemmsmith.artifacts.pick import TERMS
 from gemmsmith.hip.header.contents import PLANNED, Entry, Group, Member
 from gemmsmith.hip.header.printing import cost_terms_in_c, counts_in_c
-from gemmsmith.spec.problem import Size
+from gemmsmith.spec.problem import SIZE_LIMIT, Problem, Size
 
 VERSION = 1
 _WORDS_IN_A_LINE = 5
@@ -125,6 +125,7 @@ class _Writer:
         for layout in dict.fromkeys(_layout(self.entries[number]) for number in numbers):
             (members, size), target = layout, f"out->as_{self.layouts.index(layout)}"
             yield from (f"case {n}:" for n in numbers if _layout(self.entries[n]) == layout)
+            yield from _limits(self.entries[numbers[0]].record.problem)
             for member in members:
                 source = PLANNED.get(member.argument, f"operands->{member.name}")
                 yield f"  {target}.{member.name} = {source};"
@@ -133,6 +134,16 @@ class _Writer:
 
 def _layout(entry: Entry) -> tuple[Sequence[Member], int]:
     return entry.members, entry.argument_bytes
+
+
+def _limits(problem: Problem) -> Iterator[str]:
+    """A complex input is addressed in 31 bits. Doubles hold any span, and exactly near that."""
+    for operand, rows in ((problem.a, "plan->m"), (problem.b, "plan->n")):
+        if operand.format.part:
+            lines, length = (rows, "plan->k") if operand.k_contiguous else ("plan->k", rows)
+            name, most = operand.name, SIZE_LIMIT * 8 // operand.format.bits
+            yield f"  if ((plan->batch - 1.0) * (double)operands->stride_{name} +"
+            yield f"      ({lines} - 1.0) * operands->ld{name} + {length} > {most}) return 0;"
 
 
 def _defaults(group: Group) -> Iterator[str]:
