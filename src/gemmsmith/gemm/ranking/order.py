@@ -14,6 +14,7 @@ from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.gemm.sink.partials import can_gather
 from gemmsmith.gemm.work.counts import COLUMNS
+from gemmsmith.ir.registers import BANK_SIZE
 from gemmsmith.isa.targets import SIMDS
 from gemmsmith.lang.tile.feed.forecast import CACHE_LINE, Column
 from gemmsmith.spec.problem import Size
@@ -99,9 +100,10 @@ def _listed(forecaster: Forecaster, settings: Settings) -> tuple[Divisions, Need
         kept &= (needs.multiplies + needs.arithmetic <= _MOST_INSTRUCTIONS) | (needs.steps == 1)
     if not settings.tile and (kept & needs.fits).any():
         kept &= needs.fits
-        # Half a cache line at a time can double the traffic, and a wide wave never needs it.
+        # Half a cache line at a time can double the traffic, and only RDNA has need of it.
         whole_lines = kept & (found.block_k * _bits(forecaster) >= 8 * CACHE_LINE)
-        if forecaster.target.wave_size == 64 and whole_lines.any():
+        has_room = forecaster.target.wave_size == 64 or forecaster.target.vgprs > BANK_SIZE
+        if has_room and whole_lines.any():
             kept = whole_lines
     return found.where(kept), needs.where(kept)
 
