@@ -2,5 +2,5 @@
 
 Every figure is a NumPy column with an element for each division. `order` lists and sorts them by
 the `estimate`, which takes what a workgroup's parts say it `needs`, the `grid` of workgroups, their
-`traffic` and some fitted `weights`.
+`traffic`, their `code`, an `iteration`, their `stores` and some fitted `weights`.
 """

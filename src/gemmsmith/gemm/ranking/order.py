@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.gemm.divisions import EXTENTS, Divisions, wave_grids
-from gemmsmith.gemm.ranking.estimate import microseconds, overrun
+from gemmsmith.gemm.ranking.estimate import microseconds
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, extents_of, room_for
+from gemmsmith.gemm.ranking.iteration import overrun
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.gemm.sink.partials import can_gather

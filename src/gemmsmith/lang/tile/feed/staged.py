@@ -221,7 +221,7 @@ class _StagedStream(LdsStream):
         return end if of_scales is None else end.min(of_scales)
 
     def fetch_first(self, blocks: BlockRange) -> None:
-        if self.free_places > 1:
+        if self.free_places == 2:
             self._first = self._registers(f"{self.operand.name}_first")
         self._loads.load_first_block(blocks, self._first)
         if self._scales:
