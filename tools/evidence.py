@@ -1,17 +1,19 @@
 """Writes tests/outside/unconfirmed.md: the instructions that no outside kernel has confirmed.
 
-    python -m tools.evidence [FOLDER...]
-
 It runs the tests' compiled kernels, AITER's where GEMMSMITH_AITER names a checkout, and each FOLDER
 that holds a kernel and its launch.json. Give only folders whose result you have compared yourself.
+What they execute is added to tests/outside/instructions.json: delete that to start afresh.
 """
 
+import argparse
+import json
 import re
-import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from textwrap import fill
 
+from benchmarks.triton_suite import read_log
 from gemmsmith import emu
 from gemmsmith.artifacts.load import load_kernel
 from gemmsmith.emu.decode import decoder_for
@@ -19,10 +21,19 @@ from gemmsmith.emu.program import Program
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.isa.opcodes import instructions
 from gemmsmith.launch.files.file import read_launch
-from tests.support import aiter_cases, aiter_launch, opencl_cases
+from tests.support import (
+    aiter_attention,
+    aiter_cases,
+    aiter_decoding,
+    aiter_launch,
+    aiter_moe,
+    opencl_cases,
+)
 from tests.support.catalogue import CATALOGUE, TARGETS
+from tools.emitted import emitted
 
 PAGE = Path(__file__).parents[1] / "tests/outside/unconfirmed.md"
+RECORD = PAGE.with_name("instructions.json")
 FIRST_VECTOR_REGISTER = 256
 UNITS = {
     "Matrix": r"v_s?(mfma|wmma)",
@@ -36,15 +47,22 @@ INTRODUCTION = """\
 # Instructions that rest on the manuals
 
 An instruction is confirmed on a target where a kernel of docs/emulator.md executed it
-and gave NumPy's result. That covers the operands and modifiers which the kernel used, and no
-others. `python -m tools.evidence` measures this and writes this page.
+and gave NumPy's result, or one of Triton's own tests did and passed. That covers the operands and
+modifiers which the kernel used, and no others. `python -m tools.evidence` writes this page.
 
 Each cell counts confirmed instructions, out of those that the emulator models. One that is modelled
 only for certain operands, such as `s_getreg_b32`, counts only where it is confirmed.
 """
+EMITTED = """
+## Emitted and not confirmed
+
+gemmsmith is taken to emit what a seeded sample of its kernels holds, each matrix instruction that
+its planner knows, and each instruction that its emitters name. docs/emulator.md says what else
+supports the sparse matrix instructions. Traps and the scalar cache's controls compute no result.
+"""
 GUIDE = """
-The lists give every modelled instruction that is not confirmed, under the targets where that is
-so. Names are gfx12's where it has the instruction. A star marks one that another target confirms
+The other lists give every modelled instruction that is not confirmed, under the targets where that
+is so. Names are gfx12's where it has the instruction. A star marks one that another target confirms
 with the same code.
 """
 
@@ -55,16 +73,18 @@ def executed_by(code, launch, seen):
             if inst:
                 seen[code.arch].add(inst.name)
 
-    assert emu.run(code, launch, check=False, observer=note).completed
+    assert emu.run(code, launch, check=False, lockstep=True, observer=note).completed
 
 
-def confirmed(folders):
-    seen = defaultdict(set)
-    cases = [entry.build for entry in CATALOGUE.values()]
-    for kernel in aiter_launch.kernels():
+def confirm(seen, pattern, folders):
+    cases = [entry.build for name, entry in CATALOGUE.items() if re.search(pattern, name)]
+    for kernel in aiter_launch.kernels() if re.search(pattern, "aiter-gemms") else ():
         cases += [
             lambda k=kernel, p=p: aiter_cases.case(k, p) for p in aiter_cases.problems(kernel)
         ]
+    if aiter_launch.hsa_folder() and re.search(pattern, "aiter-layers"):
+        layers = aiter_moe.CASES | aiter_attention.CASES | aiter_decoding.CASES
+        cases += [partial(build, name) for name, build in layers.items()]
     for build in cases:
         case = build()
         launch = case.launch()
@@ -72,7 +92,6 @@ def confirmed(folders):
         assert not case.mismatch(launch)
     for folder in folders:
         executed_by(load_kernel(folder), read_launch(folder).launch, seen)
-    return seen
 
 
 def plain_encodings(form):
@@ -121,7 +140,20 @@ def folded(names):
     return [f"{start}{braces(group)}_{ending}" for (start, ending), group in middles.items()]
 
 
-def page(seen):
+def listing(names):
+    """From each target's names, in groups that the same targets share."""
+    groups = defaultdict(list)
+    for name in set().union(*names.values()):
+        groups[tuple(arch for arch in TARGETS if name in names[arch])].append(name)
+    lines = []
+    for targets in sorted(groups, key=lambda each: [arch not in each for arch in TARGETS]):
+        text = " ".join(folded(groups[targets]))
+        text = fill(text, 100, initial_indent="  ", subsequent_indent="  ", break_long_words=False)
+        lines += [f"{', '.join(targets)}:", text]
+    return ["```text", *lines, "```"]
+
+
+def page(seen, ours):
     known = {arch: modelled(arch) | seen[arch] for arch in TARGETS}
     anywhere = set().union(*seen.values())
     lines = [INTRODUCTION, f"| Unit | {' | '.join(TARGETS)} |", "|---" * (len(TARGETS) + 1) + "|"]
@@ -133,24 +165,51 @@ def page(seen):
             for arch in TARGETS
         )
         lines.append(f"| {unit} | {' | '.join(cells)} |")
-    lines.append(GUIDE)
+    cells = (f"{len(ours[arch] & seen[arch])} of {len(ours[arch])}" for arch in TARGETS)
+    lines.append(f"| Emitted by gemmsmith | {' | '.join(cells)} |")
+
+    def unconfirmed(names, unit=None):
+        return {
+            arch: {
+                name + "*" * (name in anywhere)
+                for name in names[arch] - seen[arch]
+                if unit in (None, unit_of(name))
+            }
+            for arch in TARGETS
+        }
+
+    lines += [EMITTED, *listing(unconfirmed(ours)), GUIDE]
     for unit in UNITS:
-        groups = defaultdict(list)
-        for name in set().union(*known.values()):
-            targets = tuple(arch for arch in TARGETS if name in known[arch] - seen[arch])
-            if targets and unit_of(name) == unit:
-                groups[targets].append(name + "*" * (name in anywhere))
-        lines += [f"## {unit}", "", "```text"]
-        for targets in sorted(groups, key=lambda each: [arch not in each for arch in TARGETS]):
-            names = " ".join(folded(groups[targets]))
-            listed = fill(
-                names, 100, initial_indent="  ", subsequent_indent="  ", break_long_words=False
-            )
-            lines += [f"{', '.join(targets)}:", listed]
-        lines += ["```", ""]
+        lines += [f"## {unit}", "", *listing(unconfirmed(known, unit)), ""]
     return "\n".join(lines)
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
+    parser.add_argument("--only", default="", help="of CATALOGUE, aiter-gemms and aiter-layers")
+    parser.add_argument("--triton", type=Path, help="the logs of benchmarks.triton_suite")
+    parser.add_argument("--emitted", action="store_true", help="sample the generator's again")
+    options = parser.parse_args()
+    record = json.loads(RECORD.read_text("utf-8")) if RECORD.exists() else {}
+    seen, ours = (
+        defaultdict(set, {arch: set(names.split()) for arch, names in record.get(key, {}).items()})
+        for key in ("confirmed", "emitted")
+    )
+    confirm(seen, options.only, options.folders)
+    for arch in TARGETS:
+        for log in options.triton.glob(f"{arch}-*.jsonl") if options.triton else ():
+            passed = (row for row in read_log(log).values() if row["outcome"] == "passed")
+            seen[arch].update(*(row["instructions"] for row in passed))
+        if options.emitted or not ours[arch]:
+            ours[arch] = emitted(arch)
+    record = {
+        key: {arch: " ".join(sorted(names[arch])) for arch in TARGETS}
+        for key, names in (("confirmed", seen), ("emitted", ours))
+    }
+    RECORD.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8", newline="\n")
+    PAGE.write_text(page(seen, ours), encoding="utf-8", newline="\n")
+
+
 if __name__ == "__main__":
-    text = page(confirmed([Path(each) for each in sys.argv[1:]]))
-    PAGE.write_text(text, encoding="utf-8", newline="\n")
+    main()

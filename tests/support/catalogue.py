@@ -51,7 +51,7 @@ def _add_opencl(arch):
     for dtype in ("int16", "uint32", "int64"):
         _add(cases.integers, arch, dtype, uniform=True)
     _add(cases.packed_integers, arch)
-    if arch in TARGETS[:-1]:
+    if arch in TARGETS:
         _add(cases.narrow, arch)
         _add(cases.accesses, arch)
     if arch in ("gfx1100", "gfx1201"):

@@ -155,6 +155,7 @@ def narrow(arch, wave_size=None):
     f, g, codes = fg[:, :1], fg[:, 1:], (a & 0xB7B7B7B7 | 0x01010101).view(np.uint8)
     thread = np.arange(THREADS)
     lane = thread % (wave_size or native_wave_size(arch))
+    products = (p * q).sum(1, keepdims=True)
     nearest = fg.astype(np.float16)
     dot = (a.view("i1").astype("i8") * b.view("i1")).sum(1, keepdims=True) + a.view("i4")
     columns = [
@@ -166,13 +167,13 @@ def narrow(arch, wave_size=None):
         np.hstack([p[:, :1], q[:, :1] * same + q[:, 1:]]).astype("f2"),
         np.hstack([q[:, 1:] * same + p[:, :1], g - same]).astype("f2").view("u2").astype("u4"),
         np.hstack([f * g, f + g]).astype("f2"),
-        (p * q).sum(1, keepdims=True) + same, (p * q).sum(1, keepdims=True) / 128 + 0.5,
+        *[products + same, products / 128 + 0.5] * (arch != "gfx1250"),
         np.minimum(fg.min(1, keepdims=True), same),
         np.where(lane[:, None] == 5, same.view("u4"), a), *[a[thread ^ 32]] * bool(wave_size),
         dot.clip(-(1 << 31), (1 << 31) - 1).astype("i4"),
     ]  # fmt: skip
     defines = {
-        "BF16_DOT": arch not in ("gfx90a", "gfx942"),
+        "BF16_DOT": arch not in ("gfx90a", "gfx942", "gfx1250"),
         "FP8": arch not in ("gfx90a", "gfx1100"),
     }
     if defines["BF16_DOT"]:

@@ -10,6 +10,8 @@ typedef struct { uint x, y, z; } triple;
 // The last word of a descriptor, as Triton and Composable Kernel set it.
 #ifdef __GFX9__
 #define BUFFER(pointer, size) GPU(make_buffer_rsrc, (void *)pointer, 0, size, 0x27000)
+#elif defined(__gfx1250__)
+#define BUFFER(pointer, size) GPU(make_buffer_rsrc, (void *)pointer, 0, size, 0)
 #else
 #define BUFFER(pointer, size) GPU(make_buffer_rsrc, (void *)pointer, 0, size, 0x31027000)
 #endif

@@ -37,7 +37,9 @@ KERNEL narrow(global const uint *words, global const float2 *floats, global cons
         BITS(((half2)(p.x, (half)__builtin_fmaf(q.x, same, q.y)))),
         AS(ushort, (half)__builtin_fmaf(q.y, same, p.x)), AS(ushort, (half)(g - same)),
         BITS(((half2)((half)(f * g), (half)(f + g)))),
+#ifndef __gfx1250__
         BITS(GPU(fdot2, p, q, same, false)), BITS(GPU(fdot2, p / (half)128, q, 0.5f, true)),
+#endif
         BITS(__builtin_fminf(__builtin_fminf(f, g), same)), write_lane(BITS(same), 5, a),
 #if WAVE == 64 && !defined(__GFX9__)
         GPU(permlane64, a),
