@@ -65,12 +65,12 @@ class _Gather:
 
     def codes(self, words: Array) -> Array:
         """From [register, wave, lane] to [wave, *places.shape]."""
-        codes: Array
         if self._in_place:
             codes = np.ascontiguousarray(words.swapaxes(0, 1)).view(f"u{self.bits // 8}")
         else:
             codes = unpack(words, self.bits)
-        return codes.reshape(words.shape[1], -1).take(self.slots, 1, mode="wrap")
+        taken: Array = codes.reshape(words.shape[1], -1).take(self.slots, 1, mode="wrap")
+        return taken
 
     def reader(self, site: Site, role: str, derive: Callable[[Array], Array]) -> Reader:
         """`derive(codes)`, kept until the operand's registers change."""
