@@ -1,5 +1,6 @@
 """The emulator judges the passes on seeded random kernels, against ones that always wait."""
 
+from functools import cache, partial
 from random import Random
 
 import pytest
@@ -34,9 +35,11 @@ def judge(target, seed, *, each_pass):
     def kernel(careful):
         return RandomKernel(target, seed, careful=careful, spread=True, expert=expert)
 
+    run = cache(partial(outcome, target=target))  # Many passes leave a kernel as it is.
+
     def check(source, **options):
         text = api.opt(source=source, **options).assembly
-        assert outcome(text, target) == expected, f"seed {seed}, {options}"
+        assert run(text) == expected, f"seed {seed}, {options}"
         return text
 
     generated = kernel(careful=False).program

@@ -37,6 +37,8 @@ _SWITCHED_OFF = 0x7FFFFFFF
 _CYCLES_OF_A_REGISTER = 2
 """What one more address is taken to cost an iteration, in LDS cycles of a wave."""
 
+_Steps = list[tuple[str, tuple[Operand, ...]]]
+
 
 class _Swizzle(NamedTuple):
     source: int
@@ -47,7 +49,7 @@ class _Swizzle(NamedTuple):
 
     def __call__(self, addresses: Value) -> Value:
         change = ((addresses >> self.source ^ self.flip) & self.mask) << self.place
-        return addresses ^ np.minimum(change, addresses ^ _SWITCHED_OFF)
+        return np.asarray(addresses ^ np.minimum(change, addresses ^ _SWITCHED_OFF))
 
     @property
     def mask(self) -> int:
@@ -278,9 +280,9 @@ def _worked_out(address: _Address, swizzle: _Swizzle, target: Target) -> list[In
         return [Instruction("v_xor_b32", (result, address.difference, address.leader.register))]
     add = "v_add_u32" if target.generation is Generation.GFX9 else "v_add_nc_u32"
     flip = ("v_xor_b32", (base, _SWITCHED_OFF, base))
-    spare_masked = [flip, ("v_min_u32", (result, result, base)), flip]
+    spare_masked: _Steps = [flip, ("v_min_u32", (result, result, base)), flip]
     # The old register holds the sum for a moment, since XOR needs it twice.
-    steps: list[tuple[str, tuple[Operand, ...]]] = [
+    steps: _Steps = [
         (add, (base, address.offset, base)),
         ("v_lshrrev_b32", (result, swizzle.source - swizzle.place, base)),
         *[("v_xor_b32", (result, swizzle.flip << swizzle.place, result))] * bool(swizzle.flip),
