@@ -171,7 +171,7 @@ class Walker:
             known = self.recorder.access(op, batch, path)
         elif (op.pure and op.reads & path.unknown) or op.inst.name.startswith(self._never_run):
             if known := op.inst.name.startswith(leap.TEST_FOR_NAN):
-                batch.scalar[np.ix_(members(op.writes), batch.waves)] = 0
+                batch.scalar[np.array(members(op.writes))[:, None], batch.waves] = 0
         elif op.inst.name.startswith(_WITHOUT_EFFECT):
             return
         else:
