@@ -15,7 +15,7 @@ from gemmsmith.ir.banks import SWITCH, bank_settings
 from gemmsmith.ir.flow import Graph, Loop
 from gemmsmith.ir.program import Address, Block, Instruction, Label, Program
 from gemmsmith.ir.registers import Reg
-from gemmsmith.isa.targets import SIMDS, Feature
+from gemmsmith.isa.targets import Feature
 from gemmsmith.isa.units import Unit, unit_of
 
 _WORKGROUP_KEYS = (".max_flat_workgroup_size", ".reqd_workgroup_size")
@@ -95,30 +95,10 @@ def placed_cycles(
     lifted: str, arch: str, waves_per_simd: int, conflicts: Sequence[float], lds_bytes: int
 ) -> tuple[float, ...] | None:
     """As `extreme_cycles`, with each LDS instruction's conflicts and the workgroups that fit."""
-    from gemmsmith.devices import find_device
     from gemmsmith.emu import load_code_object
-    from gemmsmith.timing import chip, loop, rounds
+    from gemmsmith.timing.loop import time_placed
 
-    device = find_device(arch)
-    constants = device.constants
     with suppress(GemmsmithError):
         code = load_code_object(_assembled(lifted, arch))
-        if traced := loop._traced(code, code.kernel(), device):
-            iteration, trace = traced
-            steps, waves = trace.steps, len(trace.starts) - 1
-            factors = iter(conflicts)
-            for place, op in enumerate(iteration):
-                if unit_of(op.inst.mnemonic) is Unit.LDS:
-                    own = steps[place :: len(iteration)]
-                    own["tags"] = own["size"]
-                    own["size"] *= next(factors)
-            steps["fresh"] = steps["near"]
-            fit = int(min(waves_per_simd, constants.wave_slots)) * SIMDS // waves
-            fit = max(min(fit, int(constants.lds_bytes) // max(lds_bytes, 1)), 1)
-            miss = (constants.fabric_ns + constants.memory_ns) * constants.clock_mhz / 1e3
-            return tuple(
-                rounds.simulate(trace, count, chip.unit_of(device), routes).cycles / count
-                for count in (1, fit)
-                for routes in (loop._routes(device, 0), loop._routes(device, miss))
-            )
+        return time_placed(code, waves_per_simd, conflicts, lds_bytes)
     return None

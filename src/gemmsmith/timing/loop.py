@@ -3,7 +3,7 @@
 With no addresses, LDS has no conflicts. Conditional branches within the loop fall through.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
 from statistics import fmean
 from typing import NamedTuple
@@ -65,13 +65,38 @@ def time_extremes(code: CodeObject, waves_per_simd: int) -> tuple[float, ...] | 
     device = find_device(code.arch)
     if (traced := _traced(code, code.kernel(), device)) is None:
         return None
-    trace, constants = traced[1], device.constants
-    trace.steps["fresh"] = trace.steps["near"]
-    waves = len(trace.starts) - 1
-    full = max(int(min(waves_per_simd, constants.wave_slots)) * SIMDS // waves, 1)
-    miss = (constants.fabric_ns + constants.memory_ns) * constants.clock_mhz / 1e3
+    trace = traced[1]
+    full = _most_resident(trace, device, waves_per_simd)
     crowds = sorted({-(-full * quarters // 4) for quarters in (1, 2, 3, 4)} - {1}) or [1]
-    unit = chip.unit_of(device)
+    return _extremes(trace, device, crowds)
+
+
+def time_placed(
+    code: CodeObject, waves_per_simd: int, conflicts: Sequence[float], lds_bytes: int
+) -> tuple[float, ...] | None:
+    """As `time_extremes`, with each LDS instruction's conflicts and the workgroups that fit."""
+    device = find_device(code.arch)
+    if (traced := _traced(code, code.kernel(), device)) is None:
+        return None
+    iteration, trace = traced
+    places = [at for at, op in enumerate(iteration) if unit_of(op.inst.mnemonic) is Unit.LDS]
+    for place, factor in zip(places, conflicts, strict=False):
+        own = trace.steps[place :: len(iteration)]
+        own["tags"] = own["size"]
+        own["size"] *= factor
+    by_lds = max(device.constants.lds_bytes // max(lds_bytes, 1), 1)
+    return _extremes(trace, device, [min(_most_resident(trace, device, waves_per_simd), by_lds)])
+
+
+def _most_resident(trace: Trace, device: Device, waves_per_simd: int) -> int:
+    slots = int(min(waves_per_simd, device.constants.wave_slots)) * SIMDS
+    return max(slots // (len(trace.starts) - 1), 1)
+
+
+def _extremes(trace: Trace, device: Device, crowds: list[int]) -> tuple[float, ...]:
+    constants, unit = device.constants, chip.unit_of(device)
+    trace.steps["fresh"] = trace.steps["near"]
+    miss = (constants.fabric_ns + constants.memory_ns) * constants.clock_mhz / 1e3
     return tuple(
         fmean(simulate(trace, count, unit, routes).cycles / count for count in counts)
         for counts in ([1], crowds)
