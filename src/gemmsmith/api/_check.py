@@ -20,9 +20,9 @@ from gemmsmith.tensile.hipblaslt.described import describe
 from gemmsmith.verify.cases import check_paths
 
 _NOT_RUN = (
-    "Note: nothing ran, so races, bounds, undefined values and deadlocks are unchecked. Waits "
-    "that\n    guard LDS were only searched for faults, and those that guard memory were not. Give "
-    "--launch\n    to check all that."
+    "Note: nothing ran, so races, bounds, undefined values, deadlocks and the hazards that depend\n"
+    "    on a register's value are unchecked. Waits that guard LDS were searched, but not proved,\n"
+    "    and those that guard memory are unchecked. Give --launch to check all that."
 )
 
 
