@@ -111,6 +111,8 @@ def waiver(before, nop, after):
         return "after packed arithmetic, whose op_sel_hi LLVM takes for a shifted result"
     if nop.name == "v_nop" and _is_past_a_second_product(before, after):
         return "for a matrix instruction that another has followed, which AMD's StinkyTofu omits"
+    if following.encoding == "tensor":
+        return "before a tensor transfer, where only StinkyTofu leaves a gap"
     if following.name == "global_prefetch_b8":
         return "in the opening that only the newest LLVM gives gfx1250 kernels"
     loaded = (referee.registers(i, ("dst",)) for i in before[-2:] if referee.queue_of(i, 9))
