@@ -224,7 +224,7 @@ TREATMENTS = (
         "partial sums go through a workspace, and Stream-K adds them in a fixed order",
         _whole(
             "StreamK[Atomic,FixupTreeReduction] GlobalSplitUAtomicAdd DisableAtomicFail "
-            "MbskPrefetch[Method,Opt] AdaptiveGemmGSUA"
+            "MbskPrefetch[Method,Opt] AdaptiveGemmGSUA StreamKCluster[Reduction,KSplit]"
         ),
     ),
     _superseded(
