@@ -109,6 +109,13 @@ def test_groups_of_columns_each_have_their_own_a(arch, kind, options):
     assert np.array_equal(matmul(built, a, b, bias=bias, inputs={"group_sizes": sizes}).d, expected)
 
 
+def test_a_workgroup_with_no_tile_copies_nothing_to_lds():
+    options = {"batching": "grouped", "feed_a": "lds", "feed_b": "lds", "split_k": 2}
+    built = kernel("gfx950", "f16", "NN", "64x64x32", out_type="f32", **options)
+    a, b = whole(2, 1, 1), whole(1, 1)
+    assert np.array_equal(matmul(built, a, b, inputs={"group_sizes": [0, 1]}).d, a[1] @ b)
+
+
 def test_group_sizes_are_read_on_the_device():
     built, a, b = shared(batching="grouped"), whole(2, 20, 32), whole(32, 50)
     call = Call(built.record, Operands(a, b, inputs={"group_sizes": [50, 0]}))

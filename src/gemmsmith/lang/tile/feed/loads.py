@@ -116,7 +116,8 @@ class Loads:
         if not (is_plain and align < blocks.step and (cuts_no_load or (asks and not spare))):
             yield None
             return
-        end = self.wide_end()
+        # With no lines, as in a workgroup that has no tile, the descriptor's size would wrap.
+        end = self.wide_end().where(strip.existing != 0, 0)
         if not cuts_no_load:
             end = end.where(strip.end % per_load == 0, 0)
         for is_described in self.k.either(end != 0, f"{strip.name}_masked"):
