@@ -23,9 +23,7 @@ pytestmark = pytest.mark.sweep
 
 
 def is_refused(problem):
-    return problem.sparse == 2 or (
-        problem.rounds_to_8_bits and (problem.stochastic or problem.scale_ab == "Scalar")
-    )
+    return problem.rounds_to_8_bits and (problem.stochastic or problem.scale_ab == "Scalar")
 
 
 @pytest.mark.parametrize("path", FILES[::2], ids=lambda path: path.stem)
@@ -34,7 +32,7 @@ def test_every_problem_type_gets_kernels(path):
     sections = planning.read_source(path, None).sections
     wanted = {section.problem for section in sections if not is_refused(section.problem)}
     assert {each.problem for each in contests if each.requests} == wanted
-    reasons = {"DepthU", "MacroTile", "Sparse", "StochasticRounding", "UseScaleAB"}
+    reasons = {"DepthU", "MacroTile", "StochasticRounding", "UseScaleAB"}
     assert {reason.split(":")[0] for reason in tally.rejected} <= reasons
     assert not (path in LOGIC and tally.rejected)
 

@@ -64,3 +64,16 @@ def test_a_branch_for_nan_needs_no_data(details):
     assert "store" not in [each.action for each in workload.streams]
     assert len(workload.typical.steps) < 1000
     assert details == [Detail.WORDS]
+
+
+def test_an_index_that_the_kernel_stored_is_not_read_stale():
+    body = """
+        v_lshlrev_b32 v2, 12, v0
+        global_store_dword v1, v2, s[8:9]
+        WAIT
+        global_load_dword v4, v1, s[8:9]
+        WAIT
+        global_load_dwordx4 v[8:11], v4, s[10:11]
+    """
+    workload = timed(body, waves=1, buffers=(256, HUGE)).sampled.workload
+    assert workload.demand.near.sum() == 2 * 256 + 64 * 128

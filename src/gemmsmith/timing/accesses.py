@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.emu.batch import Indices, members
+from gemmsmith.emu.buffer import Buffer
 from gemmsmith.emu.core.access import Access
 from gemmsmith.emu.core.run import Run
 from gemmsmith.emu.decode import M0
@@ -51,6 +52,7 @@ class Recorder:
         self._writers: dict[int, Writer] = {}  # by address
         self._leaders: dict[Waves, _Leaders] = {}
         self._lds_words: set[int] = set()  # that were truly written
+        self._stale: set[Buffer | None] = set()  # that missed a store. None stands for all
 
     def access(self, op: Op, batch: Waves, path: Path) -> bool:
         """Note a memory instruction's addresses, and say whether it was carried out."""
@@ -68,6 +70,11 @@ class Recorder:
         if noted is None:
             return not op.reads & path.unknown
         touch = path.touches[len(path.ops)] = self._touch(op, batch, noted, performed=performed)
+        if not performed and noted.action != "load":
+            if op.inst.name.startswith("flat_"):  # its lanes may reach several buffers
+                self._stale.add(None)
+            elif touch.buffer:
+                self._stale.add(touch.buffer)
         if performed and noted.action != "load" and probe.names_one_word(noted.access):
             for wave, address in zip(batch.waves.tolist(), touch.firsts.tolist(), strict=True):
                 if noted.in_lds:
@@ -103,12 +110,17 @@ class Recorder:
         if noted.action == "load" and not op.writes:  # a copy into LDS
             return False
         if not probe.names_one_word(noted.access):
-            is_index = noted.action == "load" and op.writes.bit_count() <= _WIDEST_INDEX
-            return is_index and not noted.in_lds and self.detail is Detail.INDICES
+            return self.detail is Detail.INDICES and self._may_load_indices(op, noted)
         if noted.in_lds and noted.action != "store":
             words = set(probe.first_addresses(noted.access).tolist()) - {probe.NOWHERE}
             return words <= self._lds_words
         return True
+
+    def _may_load_indices(self, op: Op, noted: probe.Noted) -> bool:
+        if noted.action != "load" or noted.in_lds or op.writes.bit_count() > _WIDEST_INDEX:
+            return False
+        buffer = self.memory.buffer_at(int(probe.first_addresses(noted.access).max()))
+        return not op.inst.name.startswith("flat_") and self._stale.isdisjoint((None, buffer))
 
     def _leaders_of(self, batch: Waves) -> _Leaders:
         if batch not in self._leaders:

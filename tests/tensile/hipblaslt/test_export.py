@@ -136,7 +136,7 @@ def export(library, output, **options):
 def test_it_says_what_it_changed_and_left_out(exported):
     result = exported[1]
     assert (len(result.kernels), result.sizes, result.reshared, result.findings) == (3, 4, 3, [])
-    assert result.skipped == ["mxfp4 TN: hipBLASLt's host passes no block scales"]
+    assert result.skipped == ["mxfp4 TN: hipBLASLt 6.4 passes its own kernels no MX scales"]
 
 
 def test_logic_files_select_the_custom_kernels(exported):
