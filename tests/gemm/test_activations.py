@@ -13,6 +13,7 @@ NAN = np.nan
 COLUMN, ONE = np.array([[NAN], [-2], [0.5], [9]]), np.ones((1, 1))
 
 
+@pytest.mark.sweep
 def test_every_activation_keeps_nan():
     built = kernel("gfx942", "f32", activation=",".join(SELECTABLE))
     for name in SELECTABLE:

@@ -92,6 +92,7 @@ def test_a_bias_for_each_batch(axis):
     assert np.array_equal(matmul(fused(bias=axis), a, B, bias=bias).d, expected)
 
 
+@pytest.mark.sweep
 def test_gradients_of_activations():
     e = normal(M, N).astype(np.float64)
     slope = (gelu(e + 1e-6) - gelu(e - 1e-6)) / 2e-6
@@ -134,6 +135,7 @@ def test_a_stride_along_m():
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
+@pytest.mark.sweep
 def test_stores_through_lds_are_wider(arch):
     plain, remapped = (kernel(arch, "f16", tile="48x32", **o) for o in ({}, {"stores": "lds"}))
     assert "16 bytes" not in plain.record.plan["stores"]

@@ -59,6 +59,7 @@ def last_of_the_run(tiles, chiplets=8):
 
 
 @pytest.mark.parametrize(("width", "n"), [(192, 98_305), (224, 458_753), (320, 109_227)])
+@pytest.mark.sweep
 def test_division_by_the_tile_is_exact_far_out(width, n):
     built = kernel("gfx942", "bf16", "NN", f"16x{width}")
 

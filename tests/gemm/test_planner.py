@@ -88,6 +88,7 @@ def test_the_tile_follows_the_size_and_the_device():
     assert max(tile("gfx942", 64, 64, 64)) <= 32
 
 
+@pytest.mark.sweep
 def test_the_same_request_gives_the_same_bytes_under_any_hash_seed():
     program = (
         "import hashlib; from gemmsmith import api;"

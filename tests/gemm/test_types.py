@@ -206,6 +206,7 @@ def test_feeds_and_buffers(arch, feed, buffers):
     assert findings_at(built, 35, 33, 7 * 64 + 5, seed=1) == []
 
 
+@pytest.mark.sweep
 def test_shuffle_gives_the_order_that_kernel_json_states():
     built = kernel("gfx942", "f16", tile="32x32x32", feed_b="shuffled")
     b = np.arange(40 * 33, dtype=np.float32).reshape(40, 33)

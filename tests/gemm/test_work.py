@@ -58,6 +58,7 @@ def test_stream_k_with_one_workgroup_resident(arch, form):
 @pytest.mark.parametrize(
     "options", [{"stream_k": True, "workgroups": 5}, {"split_k": 2, "reduction": "atomic"}]
 )
+@pytest.mark.sweep
 def test_a_workspace_serves_call_after_call(options):
     built = shared(**options)
     workspace = {name: Buffer(1 << 20, name) for name in ("partials", "flags")}

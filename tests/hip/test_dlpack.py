@@ -143,6 +143,7 @@ def test_no_two_streams_or_threads_share_a_workspace(stand_in, on_gpu, sharing):
     assert partials(16) == first
 
 
+@pytest.mark.sweep
 def test_a_thread_starts_and_ends_beside_a_capture(stand_in, on_gpu, sharing):
     stand_in.variable("capturing").value = 64
     a, b = on_gpu(X), on_gpu(W)
@@ -158,6 +159,7 @@ def test_a_thread_starts_and_ends_beside_a_capture(stand_in, on_gpu, sharing):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.sweep
 def test_a_forked_child_leaves_its_parents_gpu_alone(stand_in, on_gpu, sharing):
     a, b, out = on_gpu(X), on_gpu(W), on_gpu(np.zeros((5, 3), "f4"))
     multiply = partial(gemmsmith.matmul, a, b, stream=0, library=sharing)

@@ -35,6 +35,7 @@ def test_softmax_on_every_target(target, capsys):
     "arch",
     [arch if arch == "gfx950" else pytest.param(arch, marks=pytest.mark.sweep) for arch in MAIN],
 )
+@pytest.mark.sweep
 def test_tile_example_is_right_and_has_no_finding(example, arch):
     assert runpy.run_path(str(ROOT / "examples" / f"{example}.py"))["main"](arch) == 0
 

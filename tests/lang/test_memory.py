@@ -70,6 +70,7 @@ def test_any_byte_count_at_any_offset(family):
 
 
 @mostly_in_sweep("gfx908", "gfx1201")
+@pytest.mark.sweep
 def test_short_loads_high_halves_and_pairs(family):
     bench = Bench(family)
     k, source = bench.k, bench.source

@@ -104,6 +104,7 @@ def test_awq_as_compressed_tensors_unpacks_it(models):
     assert np.array_equal(found, (codes - zeros).T)
 
 
+@pytest.mark.sweep
 def test_the_operators_compile_to_one_graph():
     layer, x = loaded(), torch.randn(3, K).bfloat16()
     module, gate_up = ours.QuantisedLinear(layer), torch.randn(2, 32, 40).bfloat16()

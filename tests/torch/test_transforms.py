@@ -166,6 +166,7 @@ def test_a_first_call_below_a_dispatch_mode_or_with_an_inference_tensor():
     close(gemmsmith.matmul(frozen, w.T), F.linear(x, w))
 
 
+@pytest.mark.sweep
 def test_the_plain_call_reads_lazy_views_and_refuses_derivatives():
     z, b = torch.tensor([1 + 2j, 3 + 4j]), torch.ones(1, 1)
     for a in (z.imag[:, None], z.conj().imag[:, None], torch._efficientzerotensor(2, 1)):

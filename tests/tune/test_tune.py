@@ -110,6 +110,7 @@ def test_the_checker_turns_down_a_faulty_kernel(tmp_path, monkeypatch, command):
     assert status == 1 and "wait" in kinds and chosen != winner
 
 
+@pytest.mark.sweep
 def test_measured_times_choose_the_kernel(tmp_path, monkeypatch, stand_in):  # noqa: F811
     from gemmsmith.hip import timing
 

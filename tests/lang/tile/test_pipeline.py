@@ -87,6 +87,7 @@ def dequantised(arch, depth, transposed=False, group=64):
 
 
 @pytest.mark.parametrize("arch", ["gfx950", "gfx1201"])
+@pytest.mark.sweep
 def test_weights_are_dequantised_in_registers(arch):
     dequantised(arch, 300)
 

@@ -162,6 +162,7 @@ def test_the_folder_works_like_any_other(tmp_path, command):
     assert api.profile(tmp_path, size="512x512x512").tflops > 0
 
 
+@pytest.mark.sweep
 def test_an_activations_parameters_keep_their_names_and_defaults():
     a, b = -np.ones((2, 100)), np.ones((100, 2))
     assert (api.matmul(fused(), a, b).d == -1).all()
