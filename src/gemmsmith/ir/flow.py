@@ -257,3 +257,13 @@ def apply_insertions(block: Block, insertions: dict[int, list[Instruction]]) -> 
         new += insertions[place]
         done = max(done, at)
     block.instructions = new + old[done:]
+
+
+def join_masks(
+    _: int, states: list[tuple[int, ...]], former: tuple[int, ...] | None
+) -> tuple[int, ...]:
+    """For `Graph.forward`, where a state is bit masks of what holds on any path."""
+    joined = former or states[0]
+    for state in states:
+        joined = tuple(a | b for a, b in zip(joined, state, strict=True))
+    return joined

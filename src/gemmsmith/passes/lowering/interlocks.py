@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gemmsmith.ir.effects import Effects, effects
-from gemmsmith.ir.flow import Graph, apply_insertions, parting_place
+from gemmsmith.ir.flow import Graph, apply_insertions, join_masks, parting_place
 from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.ir.registers import (
     EXEC,
@@ -339,13 +339,7 @@ def _run(program: Program, machine: Machine) -> None:
                 state = settled
         return state
 
-    def join(_: int, states: list[Masks], former: Masks | None) -> Masks:
-        joined = former or states[0]
-        for state in states:
-            joined = tuple(a | b for a, b in zip(joined, state, strict=True))
-        return joined
-
-    graph.forward((0,) * machine.size, transfer, join)
+    graph.forward((0,) * machine.size, transfer, join_masks)
     for at, mends in found.items():
         apply_insertions(graph.blocks[at], {at: _fused(mends[at], target) for at in mends})
 

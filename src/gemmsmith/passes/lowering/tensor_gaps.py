@@ -5,7 +5,7 @@ kernels, does. Assumes physical registers and final order.
 """
 
 from gemmsmith.ir.effects import Effects, effects
-from gemmsmith.ir.flow import Graph, apply_insertions
+from gemmsmith.ir.flow import Graph, apply_insertions, join_masks
 from gemmsmith.ir.program import Instruction, Program
 from gemmsmith.ir.registers import GENERAL_SCALARS
 from gemmsmith.isa.units import Unit, unit_of
@@ -35,13 +35,7 @@ def insert_tensor_gaps(program: Program) -> None:
             written = ((own,) * _cycles(found) + written)[:GAP]
         return written
 
-    def join(_: int, states: list[Written], former: Written | None) -> Written:
-        joined = former or states[0]
-        for state in states:
-            joined = tuple(a | b for a, b in zip(joined, state, strict=True))
-        return joined
-
-    graph.forward((0,) * GAP, transfer, join)
+    graph.forward((0,) * GAP, transfer, join_masks)
     for at, insertions in nops.items():
         apply_insertions(graph.blocks[at], insertions)
 
