@@ -87,6 +87,16 @@ def test_scales_are_powers_of_two_where_the_checkpoint_asks():
         assert rounded.codes[name].code_object != plain.codes[name].code_object
 
 
+@pytest.mark.parametrize("rounded", [(True, False), (False, True)])
+def test_stacks_that_disagree_on_rounding_scales_are_given_16_bit_activations(rounded):
+    random = np.random.default_rng(0)
+    stacks = [random_weights(random, "fp8 by block", 2, parts, 128, 128) for parts in (2, 1)]
+    asked = [Activations(FP8, 128, powers_of_two=each) for each in rounded]
+    loaded = [weights.Weights(x, activations=own) for x, own in zip(stacks, asked, strict=True)]
+    moe = read_spec(pack_experts(*loaded, BF16, find_device("mi355x")).spec).layer.moe
+    assert (moe.activations.format, moe.powers_of_two) == (BF16, False)
+
+
 def test_loaded_mxfp4_with_biases_and_gpt_osss_activation():
     random, x = np.random.default_rng(0), 4 * normal(T, 96).astype(bfloat16)
     stacks = [random_weights(random, "mxfp4 alone", E, *n) for n in ((2, 32, 96), (1, 96, 32))]

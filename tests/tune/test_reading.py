@@ -381,6 +381,21 @@ def test_grouped_calls(read, text, expected):
     assert read(text) == ([f"{each} f16->f16 TN batching=grouped" for each in expected], [])
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        "T,2,(96,96),(4,21),(64,,f16",
+        "T,2,(96,96),(4,checked,21),(64,64),f16",
+        "64),(64,21),(4,96),(96,2,T,f16",
+        "T,2,(96,96),(4,21),5,(64,64),f16",
+    ],
+)
+def test_a_grouped_row_that_a_spreadsheet_mixed_up_is_named_with_the_cause(read, row):
+    found, [(line, reason)] = read(f"transA,grouped_gemm,m,n,k,dtype\nT,0,8,8,8,f16\n{row}")
+    assert (len(found), line) == (1, 3)
+    assert "A spreadsheet splits a list such as (96,96)" in reason
+
+
 def test_complex_calls(read):
     found, _ = read(
         "rocblas-bench -f gemm_ex -r f64_c --compute_type f64_c --transposeA C -m 96 -n 8 -k 4\n"

@@ -1,6 +1,6 @@
 """Timing kernels on a GPU, after comparing their results with the emulator's."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 from gemmsmith import emu
 from gemmsmith.api.stored import code_object_at, is_library
 from gemmsmith.artifacts.folder import read_record
-from gemmsmith.artifacts.library import open_library
+from gemmsmith.artifacts.library import Library, open_library
 from gemmsmith.artifacts.record import KernelRecord
 from gemmsmith.devices import target_of
 from gemmsmith.errors import GemmsmithError
@@ -137,9 +137,17 @@ def bench(
         raise GemmsmithError("--append adds rows to a file. Name it with -o.")
     device = open_gpu(gpu)
     # Whatever is wrong with the input shows before anything is timed.
-    subjects: Sequence[_Gemm | _Launched]
+    subjects: list[_Gemm | _Launched]
+    skipped: list[str] = []
     if launch is None:
-        subjects = [each for path in paths for each in _gemms(path, known, arch, device)]
+        subjects = []
+        for path in paths:
+            if is_library(path):
+                library = open_library(path)
+                subjects += _of_library(library, known, arch, device)
+                skipped += library.without_layers("bench times only GEMMs")
+            else:
+                subjects.append(_gemm(path, known, arch, device))
     else:
         file, work = Path(launch), next(iter(known), None)
         read = read_launch(file).launch
@@ -164,8 +172,6 @@ def bench(
     ]
     compared = sum(each.compared for _, each in agreements)
     identical = sum(each.identical for _, each in agreements)
-    libraries = map(open_library, filter(is_library, paths))
-    skipped = [note for each in libraries for note in each.without_layers("bench times only GEMMs")]
     result = BenchResult(
         device.name or device.arch, device.device, times, findings, compared, identical, skipped
     )
@@ -210,20 +216,19 @@ def _code(path: Path, arch: str | None, gpu: Gpu, name: str | None = None) -> by
     return code_object
 
 
-def _gemms(path: Path, sizes: Sequence[Size], arch: str | None, gpu: Gpu) -> Iterable[_Gemm]:
-    if is_library(path):
-        return _of_library(path, sizes, arch, gpu)
+def _gemm(path: Path, sizes: Sequence[Size], arch: str | None, gpu: Gpu) -> _Gemm:
     code_object = _code(path, arch, gpu)
     if not path.is_dir():
         raise GemmsmithError(
             f"{path} does not say how it is launched. Give --launch, or a kernel folder."
         )
-    return [_Gemm(path, code_object, read_record(path), sizes or [*map(parse_size, SIZES)])]
+    return _Gemm(path, code_object, read_record(path), sizes or [*map(parse_size, SIZES)])
 
 
-def _of_library(path: Path, sizes: Sequence[Size], arch: str | None, gpu: Gpu) -> Iterator[_Gemm]:
-    library = open_library(path)
-    gpu.require_arch(library.index.arch, f"the library {path}")
+def _of_library(
+    library: Library, sizes: Sequence[Size], arch: str | None, gpu: Gpu
+) -> Iterator[_Gemm]:
+    gpu.require_arch(library.index.arch, f"the library {library.path}")
     if arch:
         gpu.require_arch(target_of(arch).name, f"--arch {arch}")
     for problem in library.index.problems:
@@ -231,4 +236,4 @@ def _of_library(path: Path, sizes: Sequence[Size], arch: str | None, gpu: Gpu) -
         for entry in problem.kernels:
             if its_own := [size for size in wanted if problem.pick(size) is entry]:
                 kernel = library.load(entry)
-                yield _Gemm(path / entry.folder, kernel.code_object, kernel.record, its_own)
+                yield _Gemm(library.path / entry.folder, kernel.code_object, kernel.record, its_own)

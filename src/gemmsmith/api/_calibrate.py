@@ -6,7 +6,7 @@ from functools import cache
 from os import PathLike
 from pathlib import Path
 
-from gemmsmith.api._profile import chosen_device, estimate_of, open_timed
+from gemmsmith.api._profile import chosen_device, estimate_of, launch_from, open_timed
 from gemmsmith.devices import Calibration, Device, devices_of
 from gemmsmith.emu import load_code_object
 from gemmsmith.errors import GemmsmithError
@@ -19,7 +19,6 @@ from gemmsmith.files import (
 )
 from gemmsmith.hip.measurements import Row, at_line, read_times
 from gemmsmith.hip.report import Report, read_report
-from gemmsmith.launch.files.file import kernel_in
 from gemmsmith.timing import fit
 
 _Path = str | PathLike[str]
@@ -113,9 +112,10 @@ def _read_measurements(path: Path, device: Device) -> list[fit.Measured]:
     measured = []
     for row in rows:
         with at_line(path, row.line):
-            code, record = opened(row.kernel, kernel_in(row.launch))
+            launch = launch_from(row.launch)
+            code, record = opened(row.kernel, launch and launch.kernel)
             device.require_arch(code.arch, code.name)
-            found = estimate_of(code, record, device, row.launch, row.size, row.warm)
+            found = estimate_of(code, record, device, launch, row.size, row.warm)
         measured.append(fit.Measured(found.workloads, row.time_us, row.warm, found.kind))
     return measured
 

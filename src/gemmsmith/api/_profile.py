@@ -23,7 +23,7 @@ from gemmsmith.files import (
     require_replaceable,
     write_files,
 )
-from gemmsmith.launch.files.file import kernel_in, read_launch
+from gemmsmith.launch.files.file import read_launch
 from gemmsmith.launch.work import grouped_size, sized_launches, work_of
 from gemmsmith.report.page import page
 from gemmsmith.spec.problem import Size, flops_of, parse_size
@@ -65,10 +65,11 @@ def profile(
         raise GemmsmithError(f"{kernel} is an MoE layer. Give it alone, or to api.profile_moe.")
     require_replaceable(html, PAGE)
     chosen = None if device is None else chosen_device(device)
-    code, record = open_timed(kernel, arch, name or kernel_in(launch), chosen)
+    given = launch_from(launch)
+    code, record = open_timed(kernel, arch, name or (given.kernel if given else None), chosen)
     chosen = chosen or modelled_device(arch or code.arch)
     chosen.require_arch(code.arch, code.name)
-    result = estimate_of(code, record, chosen, launch, size, warm, name, group_sizes)
+    result = estimate_of(code, record, chosen, given, size, warm, name, group_sizes)
     if html is not None:
         write_report(html, result)
     return result
@@ -81,6 +82,12 @@ def write_report(path: _Path, *estimates: Estimate) -> None:
 
 def chosen_device(device: DeviceLike) -> Device:
     return modelled_device(device)
+
+
+def launch_from(launch: _LaunchLike | None) -> emu.Launch | None:
+    if launch is None or isinstance(launch, emu.Launch):
+        return launch
+    return read_launch(Path(launch)).launch
 
 
 def open_timed(
@@ -108,7 +115,7 @@ def estimate_of(
     code: emu.CodeObject,
     record: KernelRecord | None,
     device: Device,
-    launch: _LaunchLike | None,
+    launch: emu.Launch | None,
     size: _SizeLike | None,
     warm: bool,
     name: str | None = None,
@@ -131,7 +138,7 @@ def estimate_of(
 def launches_of(
     code: emu.CodeObject,
     record: KernelRecord | None,
-    launch: _LaunchLike | None,
+    launch: emu.Launch | None,
     size: _SizeLike | None,
     name: str | None = None,
     group_sizes: Sequence[int] | None = None,
@@ -148,8 +155,7 @@ def launches_of(
             f"{code.name} is no kernel folder with batching=grouped. Leave out --group-sizes."
         )
     if launch is not None:
-        given = launch if isinstance(launch, emu.Launch) else read_launch(Path(launch)).launch
-        return [given], known
+        return [launch], known
     launchable = record or self_described(code, name)
     if known is None:
         raise GemmsmithError("a kernel's time depends on the problem. Give --size, or --launch.")

@@ -38,7 +38,7 @@ class Job(NamedTuple):
 def take_job(plan: Plan, name: str, threads: int) -> Job:
     """In a new kernel of that name. A workgroup that has none ends here."""
     k = Kernel(f"moe_{name}", plan.device.target, threads, _arguments(plan, name))
-    block, part = plan.launches[name].job(k.group())
+    block, part = divmod(k.group(), plan.across[name])
     k.exit_if(block >= plan.blocks(k.arguments["tokens"]), rare=True)
     block = block.at_most(MOST_SLOTS - 1)
     return Job(k, plan, block, part, *(_sorted if plan.sorts else _unsorted)(k, plan, block))

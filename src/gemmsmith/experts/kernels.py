@@ -64,4 +64,4 @@ KERNELS: dict[str, Callable[[Plan], Kernel]] = {
 
 def kernels(plan: Plan) -> tuple[Kernel, ...]:
     """In the order of their launches."""
-    return tuple(KERNELS[name](plan) for name in plan.launches)
+    return tuple(KERNELS[name](plan) for name in plan.across)

@@ -7,7 +7,7 @@ has a workgroup for every block that there could be.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,21 +34,6 @@ class Division:
     waves: tuple[int, int]
     """Along the columns, and along the block."""
     weights_via: str | None = None
-
-
-class Launch(NamedTuple):
-    """How a kernel's workgroups are numbered."""
-
-    across: int
-    """For each block."""
-
-    def grid(self, blocks: int) -> int:
-        return blocks * self.across
-
-    def job(self, number: Any) -> tuple[Any, Any]:
-        """A workgroup's block, and its place among the block's."""
-        block, part = divmod(number, self.across)
-        return block, part
 
 
 @dataclass(frozen=True)
@@ -90,16 +75,16 @@ class Plan:
         return 4 if self.moe.intermediate <= _WIDEST_FOR_A_WAVE else 1
 
     @cached_property
-    def launches(self) -> dict[str, Launch]:
-        """By kernel, in order."""
+    def across(self) -> dict[str, int]:
+        """The workgroups for each block, which are numbered together. By kernel, in order."""
         rows = self.block if self.sorts else 1
-        launches = {
-            "arrange": self.arranges and Launch(-(-rows // PANEL)),
-            "gate_up": Launch(-(-self.moe.intermediate // self.gate_up.columns)),
-            "requantise": self.requantises and Launch(-(-rows // self.requantised_rows)),
-            "down": Launch(-(-self.moe.hidden // self.down.columns)),
+        counts = {
+            "arrange": -(-rows // PANEL) * self.arranges,
+            "gate_up": -(-self.moe.intermediate // self.gate_up.columns),
+            "requantise": -(-rows // self.requantised_rows) * self.requantises,
+            "down": -(-self.moe.hidden // self.down.columns),
         }
-        return {name: each for name, each in launches.items() if isinstance(each, Launch)}
+        return {name: count for name, count in counts.items() if count}
 
     def blocks(self, tokens: Any) -> Any:
         """The most that any routing makes. `tokens` is a number, or a kernel's value."""
@@ -110,12 +95,12 @@ class Plan:
         return min(slots, padded) if isinstance(slots, int) else slots.min(padded)
 
     def grids(self, tokens: int) -> tuple[int, ...]:
-        return tuple(each.grid(self.blocks(tokens)) for each in self.launches.values())
+        return tuple(self.blocks(tokens) * each for each in self.across.values())
 
     def jobs(self, tokens: int) -> list[tuple[NDArray[np.int64], NDArray[np.int64]] | None]:
         """For each kernel that is a product, every workgroup's block and first column."""
         columns = {"gate_up": self.gate_up.columns, "down": self.down.columns}
-        jobs = {n: x.job(np.arange(x.grid(self.blocks(tokens)))) for n, x in self.launches.items()}
+        jobs = {n: divmod(np.arange(self.blocks(tokens) * x), x) for n, x in self.across.items()}
         return [(x[0], x[1] * columns[n]) if n in columns else None for n, x in jobs.items()]
 
     @cached_property

@@ -99,8 +99,8 @@ def known(plan: Plan, ids: Array, buffers: Mapping[str, Buffer]) -> list[Known]:
     shares |= dict.fromkeys(plan.block_bytes, slots / (plan.blocks(tokens) * plan.block))
     reached = {buffers[name]: share for name, share in shares.items() if name in buffers}
     return [
-        Known(blocks * launch.across / grid, frozenset({buffers[name]}), reached)
+        Known(blocks / plan.blocks(tokens), frozenset({buffers[name]}), reached)
         if name in MATRICES
         else Known(None, frozenset(), reached)
-        for (name, launch), grid in zip(plan.launches.items(), plan.grids(tokens), strict=True)
+        for name in plan.across
     ]

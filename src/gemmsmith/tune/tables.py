@@ -12,6 +12,7 @@ _SEPARATORS = ",;\t| "
 _BY_GROUP = re.compile(r'\(\d+(?:"?[,;\t|] *"?\d+)+\)')
 """How hipblaslt-bench prints a size or a stride of each group, commas and all. A spreadsheet
 takes those for the ends of cells."""
+_LIST_END = re.compile(r"\(\d+|\d+\)")
 _MOVED_NUMBER = re.compile(r"(?<=[,;\t])\[\d+\]:")
 _SUMMARY = "it sums up other rows, and is no size."
 
@@ -34,9 +35,7 @@ def _columns(names: list[str], separator: str) -> Columns | None:
 
 def calls_in_row(table: Header, line: str) -> list[Fields]:
     """In BLAS terms. Only a table with a `transA` column is in those already."""
-    if "grouped" in table.columns:
-        line = _BY_GROUP.sub(lambda listed: "+".join(re.findall(r"\d+", listed[0])), line)
-    cells = table.cells(line)
+    cells = _cells_by_group(table, line) if "grouped" in table.columns else table.cells(line)
     if is_summary(cells):
         raise GemmsmithError(_SUMMARY)
     if any(table.columns[len(cells) :]):
@@ -49,6 +48,19 @@ def calls_in_row(table: Header, line: str) -> list[Fields]:
     if turned.get("grouped", NO[0]) in NO or "+" not in turned["n"]:
         return [turned]
     return grouped_calls(turned, {name: turned[name].split("+") for name in "mnk"})
+
+
+def _cells_by_group(table: Header, line: str) -> list[str]:
+    """With each list in one cell."""
+    joined, lists = _BY_GROUP.subn(lambda listed: "+".join(re.findall(r"\d+", listed[0])), line)
+    cells = table.cells(joined)
+    if any(map(_LIST_END.fullmatch, cells)) or (lists and any(cells[len(table.columns) :])):
+        raise GemmsmithError(
+            "its cells do not match the header's. A spreadsheet splits a list such as (96,96) "
+            "into cells, so moving, adding or deleting a column there mixes up the row. "
+            "Give the table as hipblaslt-bench printed it."
+        )
+    return cells
 
 
 class Totals:

@@ -4,6 +4,7 @@ A spec is text, so that it can be an argument of a PyTorch operator.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -96,12 +97,12 @@ def _quantising(
     stacks: Sequence[tuple[Weights, int]], out: Format, target: Target
 ) -> Quantising | None:
     """What all of them ask for and can have. Each comes with its count of parts."""
-    asked = {(own.format, own.per) if (own := x.activations) else None for x, _ in stacks}
+    asked = {own and replace(own, scale=None) for own in (x.activations for x, _ in stacks)}
     operands = {weights.matrix.operand for weights, _ in stacks}
-    if len(asked) > 1:
+    if len(asked) > 1 or not (own := asked.pop()):
         return None
     operand, depths = common_operand(*operands), [weights.shape[-1] for weights, _ in stacks]
-    if quantising := if_worthwhile(operand, asked.pop(), out, target, *depths):
+    if quantising := if_worthwhile(operand, (own.format, own.per), out, target, *depths):
         plain, _ = operands_for(operand, quantising, out, target)
         for weights, parts in stacks:
             stack = weights.matrix if len(weights.shape) > 2 else weights.matrix[None]
