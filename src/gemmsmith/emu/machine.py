@@ -96,11 +96,19 @@ PROCESSORS = MACHINES | {_GFX1250_A0.processor: _GFX1250_A0}
 _MARKS = {"gfx1250": ((".gfx1250_revision", "gemmsmith.oldest_stepping"), {"A0": _GFX1250_A0})}
 
 
+_CLUSTER_MARK = "gemmsmith.clusters_from_stepping"
+
+
 def machine_for(arch: str) -> Machine:
     """The row of a target, named in any letter case."""
     if arch.lower() not in PROCESSORS:
         raise unknown_name("target", arch, PROCESSORS)
     return PROCESSORS[arch.lower()]
+
+
+def clusters_need_b0(metadata: Mapping[str, Any]) -> bool:
+    """Whether the kernel works without clusters too, and is to be launched so on stepping A0."""
+    return metadata.get(_CLUSTER_MARK) == "B0"
 
 
 def oldest_stepping(machine: Machine, metadata: Mapping[str, Any]) -> Machine:

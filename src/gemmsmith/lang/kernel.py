@@ -12,7 +12,7 @@ from gemmsmith.ir.program import Program
 from gemmsmith.ir.registers import TTMP, File, Reg, Virtual
 from gemmsmith.isa.occupancy import register_room
 from gemmsmith.isa.targets import Target
-from gemmsmith.lang import atomics, fences, lanes
+from gemmsmith.lang import atomics, cluster, fences, lanes
 from gemmsmith.lang.arguments import (
     Arguments,
     end_of,
@@ -81,6 +81,7 @@ class Kernel(Control):
         self.name, self.threads, self.hoist_loads = name, threads, hoist_loads
         self.parameters = lay_out({**arguments, **(late or {})})
         self.lds_bytes = self._accumulators = 0
+        self._cluster: cluster.Cluster | None = None
         self.thread = Value(self, self._given(File.VGPR, 0, 1, "thread"), high=threads - 1)
         self._group_axes = 1
         early = self.parameters[: len(arguments)]
@@ -133,6 +134,11 @@ class Kernel(Control):
             return Value(self, self.salu("s_mov_b32", TTMP.part(9)))
         y_and_z = Value(self, TTMP.part(7))
         return y_and_z % MAX_GROUPS_YZ if axis == 1 else y_and_z // MAX_GROUPS_YZ
+
+    def find_cluster(self) -> cluster.Cluster:
+        """The first call must be on every path to the others."""
+        self._cluster = self._cluster or cluster.Cluster(self)
+        return self._cluster
 
     def constant(self, number: float, kind: Kind | None = None) -> Value:
         """A number as a value: f32 for a float, else u32 or, if it is negative, i32."""
@@ -302,4 +308,5 @@ class Kernel(Control):
             ".args": metadata_of(self.parameters),
             ".max_flat_workgroup_size": self.threads,
             ".reqd_workgroup_size": [self.threads, 1, 1],
+            **(cluster.METADATA if self._cluster else {}),
         }

@@ -29,9 +29,13 @@ class TensorCopy:
         columns: int,
         stride: Value | int,
         lds_padding: int = 0,
+        receivers: Value | None = None,
         name: str = "tensor",
     ) -> None:
-        """`stride` is in elements. `lds_padding` bytes follow each row in LDS, in loads only."""
+        """`stride` is in elements. `lds_padding` bytes follow each row in LDS, in loads only.
+
+        `receivers` has a bit for each workgroup of the cluster that makes the same loads.
+        """
         require_address(address, "TensorCopy", uniform=True)
         require_name(name, "a tensor copy")
         self.k = k = address.k
@@ -69,7 +73,8 @@ class TensorCopy:
         k.lifetimes.made(self._places)
         k.move(self._places.part(0), _VALID)
         self.move_to(address)
-        words = (flags, columns << 16, rows << 16, columns << 16, rows, source_of(stride), 0, 0)
+        first = flags if receivers is None else source_of(receivers | flags)
+        words = (first, columns << 16, rows << 16, columns << 16, rows, source_of(stride), 0, 0)
         for index, word in enumerate(words):
             k.move(self._shape.part(index), word)
 

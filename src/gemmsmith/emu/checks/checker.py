@@ -13,7 +13,7 @@ from gemmsmith.emu.core.report import quote
 from gemmsmith.emu.hazards import hazard_rules
 from gemmsmith.emu.hazards.faults import Faults
 from gemmsmith.emu.loading.kernel import Kernel
-from gemmsmith.emu.machine import Machine, oldest_stepping
+from gemmsmith.emu.machine import Machine, clusters_need_b0, oldest_stepping
 from gemmsmith.emu.naming import register_names
 from gemmsmith.emu.op import Op
 
@@ -28,7 +28,9 @@ class Checker:
         self._code, self._kernel = code, kernel = cohort.code, cohort.kernel
         machine = oldest_stepping(code.machine, kernel.metadata)
         self._hazards = hazard_rules(machine.processor, kernel.wave_size, replays=code.replays)
-        self._faults = Faults(machine, kernel, replays=code.may_replay)
+        is_not_on_a0 = cohort.are_in_clusters and clusters_need_b0(kernel.metadata)
+        running = code.machine if is_not_on_a0 else machine
+        self._faults = Faults(running, kernel, replays=code.may_replay)
         self._declared = _declared(kernel)
         self._overlap = max(ACCUMULATORS - kernel.vector_registers, 0)
         self._shared = _shared(kernel, code.machine)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gemmsmith.emu.batch import Batch, Indices, Registers
 from gemmsmith.emu.core.run import Run
-from gemmsmith.emu.launch import Launch, waves_of
+from gemmsmith.emu.launch import Launch, cluster_of, waves_of
 from gemmsmith.emu.loading.codeobject import CodeObject
 from gemmsmith.emu.op import Op, vector_rows
 
@@ -27,6 +27,7 @@ class Workgroups:
         self.run, self.code, self.label, self.coordinates = run, code, label, coordinates
         self.kernel = kernel = code.kernel(launch.kernel)
         self.group_waves = waves_of(launch, kernel)
+        self.are_in_clusters = cluster_of(launch, kernel) != (1, 1, 1)
         self.lds_bytes = kernel.lds_bytes + launch.lds
         self.size = len(coordinates) * self.group_waves
         self.group, self.rank = np.divmod(np.arange(self.size), self.group_waves)

@@ -45,11 +45,22 @@ class RowScales:
     """Of that block, before the tile's first."""
 
 
+@dataclass(frozen=True, eq=False)
+class Multicast:
+    """The workgroups of the cluster that load the same blocks: see `lang.cluster`."""
+
+    receivers: Value
+    """A bit for each, or 0 if there is no other."""
+    is_speaker: Value
+    """Not 0 in the wave that arrives at the cluster's barrier for its workgroup."""
+
+
 class MemoryTile:
     """A matrix from some corner on. What is copied to or from it says how much of it is meant."""
 
     zero_fill = False
     scales: RowScales | None = None
+    multicast: Multicast | None = None
     is_picked = False
     """Whether its lines are some of a matrix's, in any order."""
 

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from gemmsmith.lang.conditions import Condition
 from gemmsmith.lang.tile.feed.strip import Strip
+from gemmsmith.lang.tile.memory import Multicast
 from gemmsmith.lang.tile.schedule.routes import Supply
 from gemmsmith.lang.tile.tiling import MmaOperand
 from gemmsmith.lang.values import Value
@@ -57,6 +58,8 @@ class Stream(ABC):
     """After how many iterations its registers and buffers repeat."""
     free_places: int | None = None
     """Blocks that the prologue can load before it waits, if not as many as `period`."""
+    multicast: Multicast | None = None
+    """Set if its loads are shared, which they are only while the workgroups keep in step."""
 
     def wide_end(self) -> Value | None:
         """Up to where full-width loads are right. None if they are everywhere.
@@ -102,6 +105,7 @@ class Stream(ABC):
 class Feed(ABC):
     operand: MmaOperand
     kind: ClassVar[str]
+    can_multicast: ClassVar[bool] = False
 
     @property
     @abstractmethod

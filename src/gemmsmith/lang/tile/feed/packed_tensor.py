@@ -23,6 +23,8 @@ _ELEMENT_BYTES = 4
 
 @dataclass(frozen=True)
 class PackedTensorFeed(PackedToLdsFeed):
+    can_multicast = True
+
     @property
     def registers(self) -> int:
         return self.operand.held * self.operand.fragment.registers + self.buffers
@@ -44,6 +46,7 @@ class _PackedTensorStream(ChunksInLds):
     def __init__(self, feed: PackedTensorFeed, strip: Strip) -> None:
         super().__init__(feed, strip)
         self.supply, self._strip = Supply(COPIED, 1, feed.buffers), strip
+        self.multicast = strip.tile.multicast
         self._share = feed.packed.chunk_bytes // feed.operand.waves.size
         start = as_value(self.k, self.k.wave * self._share)
         self._start = start.named(f"{feed.operand.name}_wave_start")
@@ -56,6 +59,7 @@ class _PackedTensorStream(ChunksInLds):
             rows=1,
             columns=words,
             stride=words,
+            receivers=self.multicast.receivers if self.multicast else None,
             name=self.feed.argument,
         )
         self._aim(0, blocks.first < self._strip.end)

@@ -32,6 +32,7 @@ _MASKED_BATCH = 4
 class TensorFeed(LdsFeed):
     line_bytes: int
     kind = "tensor"
+    can_multicast = True
 
     @property
     def registers(self) -> int:
@@ -64,7 +65,7 @@ class _TensorStream(LdsStream):
     def __init__(self, feed: TensorFeed, strip: Strip) -> None:
         super().__init__(strip.k, feed.lds, COPIED, pieces=1)
         k, operand = strip.k, feed.operand
-        self.feed, self._strip = feed, strip
+        self.feed, self._strip, self.multicast = feed, strip, strip.tile.multicast
         self._lines = feed.lds.lines // operand.waves.size
         self._first_line = as_value(k, k.wave * self._lines).named(f"{operand.name}_first_line")
         self._lds_start = (self._first_line * feed.lds.pitch).named(f"{operand.name}_lds_start")
@@ -152,6 +153,7 @@ class _TensorStream(LdsStream):
             columns=(self.feed.line_bytes if skips else pitch) // unit,
             stride=self._in_units(self._leading),
             lds_padding=pitch - self.feed.line_bytes if skips else 0,
+            receivers=self.multicast.receivers if self.multicast else None,
             name=operand.name,
         )
         strip = self._strip

@@ -14,6 +14,7 @@ from operator import attrgetter
 
 from gemmsmith.ir.program import Instruction
 from gemmsmith.isa.units import Unit, timing, unit_of
+from gemmsmith.lang import cluster
 from gemmsmith.lang.conditions import Condition
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.base import BlockRange, Fetch, Stream
@@ -86,7 +87,12 @@ class Emission:
             index = k.variable(blocks.first, name="block")
             following = k.variable(blocks.next, name="next_block")
         k.section("Main loop")
+        multicast = next((each.multicast for each in self.streams if each.multicast), None)
         with k.loop("main_loop") as loop:
+            if multicast:
+                cluster.arrive(k, multicast.is_speaker)
+                if unroll == 1:
+                    cluster.await_others(k)
             for number in range(unroll):
                 k.start_block()
                 first, iteration = len(k.blocks) - 1, Iteration(number)
@@ -100,6 +106,8 @@ class Emission:
                     if self.index:
                         index.set(following)
                         following.set(following + step)
+                if multicast and number == 0 and unroll > 1:
+                    cluster.await_others(k)
                 written = k.blocks[first:]
                 if number < unroll - 1:
                     loop.exit_if(blocks.beyond <= number * step)
