@@ -59,6 +59,7 @@ class Launched:
     grid: tuple
     arguments: bytes
     offsets: dict
+    cluster: tuple = (1, 1, 1)
 
     def number(self, name, form="Q"):
         return struct.unpack_from(form, self.arguments, self.offsets[name])[0]
@@ -85,6 +86,7 @@ class StandIn:
         self.variable("hook").value = ctypes.cast(self._hook, ctypes.c_void_p).value
         self.variable("capturing").value = None
         self.variable("spoilt", ctypes.c_int).value = 0
+        self.variable("revision", ctypes.c_int).value = 0
         self.become()
 
     def variable(self, name, kind=ctypes.c_void_p):
@@ -172,7 +174,7 @@ class StandIn:
             return INVALID_VALUE
         offsets = {each.name: each.offset for each in declared}
         given = ctypes.string_at(segment, size)
-        launched = Launched(name, device, stream, shape[:3], given, offsets)
+        launched = Launched(name, device, stream, shape[:3], given, offsets, shape[6:])
         self.launches.append(launched)
         self.variable("clock_us", ctypes.c_double).value += self.microseconds(launched)
         if self._recorded:
@@ -201,7 +203,7 @@ class StandIn:
             emu.Argument((len(value) == 8 and buffer_at(*struct.unpack("Q", value))) or value, at)
             for value, at in fields
         ]
-        outcome = emu.run(code, emu.Launch(shape[:3], shape[3:], arguments, lds, name))
+        outcome = emu.run(code, emu.Launch(shape[:3], shape[3:6], arguments, lds, name, shape[6:]))
         assert outcome.findings == []
         for address, (buffer, before) in buffers.items():
             after = buffer.read(0, buffer.size)

@@ -8,6 +8,7 @@
 
 int (*stand_in_hook)(const char* what, const uint64_t* values, int count);
 int stand_in_devices = 1, stand_in_units = 304, stand_in_version = HIP_VERSION;
+int stand_in_revision;
 char stand_in_name[256], stand_in_arch[256];
 double stand_in_clock_us;
 hipStream_t stand_in_capturing;
@@ -84,6 +85,12 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
   return hipSuccess;
 }
 
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
+  if (device < 0 || device >= stand_in_devices) return kept(hipErrorInvalidDevice);
+  *value = stand_in_revision;
+  return attribute == hipDeviceAttributeAsicRevision ? hipSuccess : kept(hipErrorInvalidValue);
+}
+
 hipError_t hipMalloc(void** pointer, size_t size) {
   UNSAFE_IN_CAPTURE
   if (size > (size_t)1 << 32 || !(*pointer = malloc(size))) return kept(hipErrorOutOfMemory);
@@ -131,6 +138,8 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
   return TELL("find", U(*function), U(module), U(name));
 }
 
+static _Thread_local unsigned cluster[3] = {1, 1, 1};
+
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned gy, unsigned gz,
                                  unsigned bx, unsigned by, unsigned bz, unsigned lds,
                                  hipStream_t stream, void** parameters, void** extra) {
@@ -139,8 +148,22 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned g
       !(gx && gy && gz && bx && by && bz))
     return kept(hipErrorInvalidValue);
   return TELL("launch", U(function), current, U(stream), U(extra[1]), *(size_t*)extra[3], lds,
-              gx, gy, gz, bx, by, bz);
+              gx, gy, gz, bx, by, bz, cluster[0], cluster[1], cluster[2]);
 }
+
+#if HIP_VERSION_MAJOR >= 7
+/* These headers do not name hipLaunchAttributeClusterDimension yet. Triton's driver gives it as 4. */
+hipError_t hipDrvLaunchKernelEx(const HIP_LAUNCH_CONFIG* c, hipFunction_t function,
+                                void** parameters, void** extra) {
+  if (c->numAttrs != 1 || (int)c->attrs[0].id != 4) return kept(hipErrorInvalidValue);
+  memcpy(cluster, c->attrs[0].val.pad, sizeof cluster);
+  hipError_t status = hipModuleLaunchKernel(function, c->gridDimX, c->gridDimY, c->gridDimZ,
+                                            c->blockDimX, c->blockDimY, c->blockDimZ,
+                                            c->sharedMemBytes, c->hStream, parameters, extra);
+  cluster[0] = cluster[1] = cluster[2] = 1;
+  return status;
+}
+#endif
 
 hipError_t hipStreamSynchronize(hipStream_t stream) { return TELL("synchronise", U(stream)); }
 

@@ -10,6 +10,7 @@ from gemmsmith.spec.operand import Operand
 
 def input_tile(plan: Plan, job: Job, name: str) -> MemoryTile:
     tile, source = _elements(plan, job, name), plan.problem.operand(name)
+    tile.multicast = job.multicasts.get(name)
     if not source.rows_beside:
         return tile
     k, span, (argument, block) = job.k, job.spans[name], source.rows_beside

@@ -1,10 +1,10 @@
 """What a workgroup has been given to do, in registers."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gemmsmith.lang import Condition, Kernel, Kind, Scalar, Value
-from gemmsmith.lang.tile.memory import in_bytes
+from gemmsmith.lang.tile.memory import Multicast, in_bytes
 from gemmsmith.spec.formats import Format
 from gemmsmith.spec.problem import SIZE_LIMIT
 from gemmsmith.spec.rows import PointerRows, Rows
@@ -45,6 +45,7 @@ class Job:
     rows: Rows
     """Of D."""
     share: Share | None = None
+    multicasts: dict[str, Multicast] = field(default_factory=dict)
 
     def matrix(self, name: str, form: Format) -> Value:
         """Where this batch's matrix begins."""

@@ -7,7 +7,7 @@ for a device's properties, whose symbol says which layout it fills.
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ _PARAMETERS: dict[str, tuple[Any, ...]] = {
     "hipRuntimeGetVersion": (_P,),
     "hipGetDeviceCount": (_P,),
     "hipGetDevice": (_P,),
+    "hipDeviceGetAttribute": (_P, c_int, c_int),
     "hipSetDevice": (c_int,),
     "hipGetLastError": (),
     "hipGetErrorName": (c_int,),
@@ -55,6 +56,27 @@ _SPOIL_CAPTURES = frozenset(
 )
 """These may fail during any thread's graph capture, and invalidate it, unless the calling thread's
 capture mode is relaxed. `hipMemcpy` and `hipMemset` do so in every mode, and are not used."""
+
+
+_ASIC_REVISION, _CLUSTER_DIMENSION = 10012, 4
+"""A device's attribute and a launch's, as ROCm 7 numbers them. No earlier one has clusters."""
+
+
+class _LaunchAttribute(ctypes.Structure):
+    _fields_ = (("id", ctypes.c_uint64), ("value", c_uint * 16))
+
+
+class _LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        *(("shape", c_uint * 7), ("stream", c_void_p)),
+        *(("attributes", ctypes.POINTER(_LaunchAttribute)), ("count", c_uint)),
+    )
+
+
+def cluster_launch(shape: Sequence[int], stream: int, cluster: Sequence[int]) -> Any:
+    """A pointer to a HIP_LAUNCH_CONFIG. `shape` is the grid, the block and the dynamic LDS."""
+    attribute = _LaunchAttribute(_CLUSTER_DIMENSION, tuple(cluster))
+    return ctypes.pointer(_LaunchConfig(tuple(shape), stream, ctypes.pointer(attribute), 1))
 
 
 class Properties(NamedTuple):
@@ -142,6 +164,11 @@ class Hip:
         if not count:
             raise self.failure("hipGetDeviceCount", _NO_DEVICE)
         return count
+
+    def revision(self, ordinal: int) -> int:
+        """Of a GPU that has clusters: 0 for stepping A0, 1 for B0, and so on."""
+        revision: int = self.get("hipDeviceGetAttribute", c_int, _ASIC_REVISION, ordinal)
+        return revision
 
     def properties(self, ordinal: int) -> Properties:
         symbol = next(

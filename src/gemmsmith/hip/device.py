@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import byref, c_float, c_int, c_void_p
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,10 @@ class Gpu:
                 "`gemmsmith targets` lists those that it has."
             )
         return str(nearest_device(self.arch, self.name, self.compute_units).key)
+
+    @cached_property
+    def is_first_stepping(self) -> bool:
+        return self._processor in STEPPINGS or self.hip.revision(self.ordinal) < 1
 
     def require_arch(self, arch: str, what: str) -> None:
         if arch != self.arch:

@@ -9,11 +9,11 @@ import numpy as np
 
 from gemmsmith.emu import Buffer, CodeObject, Launch, load_code_object
 from gemmsmith.emu.launch import cluster_of, placed_arguments, validate
-from gemmsmith.errors import GemmsmithError
-from gemmsmith.hip.bindings import ARGUMENTS_AT, ARGUMENTS_END, ARGUMENTS_SIZE
+from gemmsmith.emu.machine import clusters_need_b0
+from gemmsmith.hip.bindings import ARGUMENTS_AT, ARGUMENTS_END, ARGUMENTS_SIZE, cluster_launch
 from gemmsmith.hip.device import NULL_STREAM, Allocation, Gpu, Module
 
-LAUNCH = "hipModuleLaunchKernel"
+_LAUNCH, _LAUNCH_IN_CLUSTERS = "hipModuleLaunchKernel", "hipDrvLaunchKernelEx"
 _CHUNK = 64 << 20
 
 
@@ -39,8 +39,10 @@ class Dispatch:
     def __init__(self, program: Program, launch: Launch, stream: int) -> None:
         kernel = program.code.kernel(launch.kernel)
         validate(launch, kernel, program.code.machine)
-        if prod(cluster_of(launch, kernel)) > 1:
-            raise GemmsmithError("clusters of workgroups run on the emulator only. Use `run`.")
+        cluster = cluster_of(launch, kernel)
+        in_clusters = prod(cluster) > 1 and not (
+            clusters_need_b0(kernel.metadata) and program.gpu.is_first_stepping
+        )
         self._program = program
         self._segment = ctypes.create_string_buffer(kernel.kernarg_size)
         content = memoryview(self._segment).cast("B")
@@ -56,8 +58,16 @@ class Dispatch:
         extra = (c_void_p * 5)(ARGUMENTS_AT, segment, ARGUMENTS_SIZE, size, ARGUMENTS_END)
         function = c_void_p(program.module.function(kernel.name))
         shape = *launch.grid, *launch.block, launch.lds
-        self.parameters = function, *shape, c_void_p(stream), None, extra
-        """Of hipModuleLaunchKernel."""
+        self.parameters: tuple[object, ...] = function, *shape, c_void_p(stream), None, extra
+        if in_clusters:
+            self.parameters = cluster_launch(shape, stream, cluster), function, None, extra
+        self.launcher = program.gpu.hip.raw(_LAUNCH_IN_CLUSTERS if in_clusters else _LAUNCH)
+        """HIP's bare function, which takes `parameters`."""
+
+    def enqueue(self) -> None:
+        """The GPU must be the current one."""
+        if status := self.launcher(*self.parameters):
+            raise self._program.gpu.hip.failure(self.launcher.__name__, status)
 
     def point(self, addresses: Mapping[Buffer, int]) -> None:
         for buffer, slot in self.slots:
@@ -72,7 +82,6 @@ class Resident:
         self, program: Program, launches: Sequence[Launch], like: "Resident | None" = None
     ) -> None:
         self.gpu, self._program, self._launches = program.gpu, program, launches
-        self._launch = self.gpu.hip.raw(LAUNCH)
         # The emulator takes an empty grid, and HIP does not.
         self._dispatches = [
             Dispatch(program, each, NULL_STREAM) for each in launches if prod(each.grid)
@@ -97,8 +106,7 @@ class Resident:
     def enqueue(self) -> None:
         """The GPU must be the current one."""
         for dispatch in self._dispatches:
-            if status := self._launch(*dispatch.parameters):
-                raise self.gpu.hip.failure(LAUNCH, status)
+            dispatch.enqueue()
 
     def run(self) -> None:
         """Launch once, and copy the results back to the launches' buffers."""

@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from gemmsmith.emu import Buffer, Launch
-from gemmsmith.hip.launching import LAUNCH, Dispatch, Program
+from gemmsmith.hip.launching import Dispatch, Program
 from gemmsmith.launch.numbers import Array
 
 
@@ -32,5 +32,4 @@ def enqueue(program: Program, launch: Launch, memory: Mapping[Buffer, GpuMemory]
     dispatch = Dispatch(program, launch, next(iter(memory.values())).stream())
     dispatch.point({buffer: each.address for buffer, each in memory.items()})
     with gpu.current():
-        if status := gpu.hip.raw(LAUNCH)(*dispatch.parameters):
-            raise gpu.hip.failure(LAUNCH, status)
+        dispatch.enqueue()

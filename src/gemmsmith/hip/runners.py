@@ -14,7 +14,7 @@ from gemmsmith import emu
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.hip.arrays.base import Kind
 from gemmsmith.hip.device import Allocation, Gpu
-from gemmsmith.hip.launching import LAUNCH, Dispatch, Program
+from gemmsmith.hip.launching import Dispatch, Program
 from gemmsmith.launch.steps import Step, run_steps
 
 Addresses = tuple[int, ...]
@@ -118,7 +118,7 @@ class _Prepared:
         for name, slot in named:
             if name in workspace:
                 slot[0] = workspace[name]
-        self.launches = [dispatch.parameters for dispatch in dispatches]
+        self.launches = [(dispatch.launcher, dispatch.parameters) for dispatch in dispatches]
         self.workspace: list[Allocation] = []
         self.graph_memory: list[object] = []
 
@@ -142,8 +142,8 @@ class OnGpu:
         needed = {**job.workspace, _TEMPORARIES: end - self._borrowed}
         self._needed = {name: size for name, size in needed.items() if size}
         self._by_stream: dict[int, _Prepared] = {}
-        names = LAUNCH, "hipGetDevice", "hipStreamIsCapturing"
-        self._launch, self._get_device, self._is_capturing = map(gpu.hip.raw, names)
+        names = "hipGetDevice", "hipStreamIsCapturing"
+        self._get_device, self._is_capturing = map(gpu.hip.raw, names)
         self._has_neighbours = gpu.hip.device_count() > 1
         self._question, self._answer = c_void_p(), c_int()
         self._to_answer = byref(self._answer)
@@ -169,9 +169,9 @@ class OnGpu:
             start, _held_until_launched = self._allocate(self._borrowed)
             prepared.place_temporaries(start)
         try:
-            for parameters in prepared.launches:
-                if status := self._launch(*parameters):
-                    raise self._gpu.hip.failure(LAUNCH, status)
+            for launcher, parameters in prepared.launches:
+                if status := launcher(*parameters):
+                    raise self._gpu.hip.failure(launcher.__name__, status)
         except BaseException:
             # A second kernel that never ran has not cleared the first one's sums.
             for memory in prepared.workspace:

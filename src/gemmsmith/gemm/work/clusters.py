@@ -8,22 +8,19 @@
 The host gives only the cluster's size. The patch is as tall as divides the tiles along M.
 """
 
+from gemmsmith.gemm.work.counts import CLUSTER_SIDE
 from gemmsmith.lang import Kernel, Value
 from gemmsmith.lang.tile.grid import mapped
 from gemmsmith.lang.tile.memory import Multicast
 
 
-SIDE = 4
-"""The most tiles along M or N."""
-
-
 class Patch:
     def __init__(self, k: Kernel, tiles_m: Value) -> None:
         self.k, self.cluster = k, (cluster := k.find_cluster())
-        evenness = Value(k, k.salu("s_ctz_i32_b32", (tiles_m | SIDE).reg), high=2)
+        evenness = Value(k, k.salu("s_ctz_i32_b32", (tiles_m | CLUSTER_SIDE).reg), high=2)
         self.log_rows = evenness.min(cluster.log_size).named("log_patch_rows")
         self.log_columns = (cluster.log_size - self.log_rows).at_most(4)
-        self._last_row = Value(k, k.salu("s_bfm_b32", self.log_rows.reg, 0), high=SIDE - 1)
+        self._last_row = Value(k, k.salu("s_bfm_b32", self.log_rows.reg, 0), high=CLUSTER_SIDE - 1)
         self.row = cluster.place & self._last_row
         self.column = cluster.place >> self.log_rows
 

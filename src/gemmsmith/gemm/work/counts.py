@@ -15,6 +15,8 @@ Count: TypeAlias = Any
 """A whole number or a truth value, of the kind that a `Counting` works on."""
 
 _FLAG_BYTES = 4
+CLUSTER_SIDE = 4
+"""The most tiles along M or N that a cluster takes."""
 
 
 class Sharing(NamedTuple):
@@ -145,6 +147,20 @@ class Counting:
             slots * sharing.slot_bytes,
             shared * sharing.flags_per_tile * _FLAG_BYTES,
         )
+
+    def cluster_sides(
+        self, size: Sequence[Count], tile: Sequence[Count], least: Count
+    ) -> tuple[Count, Count]:
+        """Tiles along M and N that divide the problem's, if tiles read `least` elements again."""
+        m, n, k, batch = size
+        down, across = self.tiles_along(m, n, batch, tile)
+        again = (m * (self.max(across, 1) - 1) + n * (self.max(down, 1) - 1)) * k * batch
+
+        def side(tiles: Count) -> Count:
+            dividing = self.where(tiles % CLUSTER_SIDE > 0, 2 - tiles % 2, CLUSTER_SIDE)
+            return self.where(again > least, dividing, 1)
+
+        return side(down), side(across)
 
     def grid(self, workgroups: Count, width: Count) -> tuple[Count, Count]:
         """Along x and y. A workgroup that finds no work ends at once."""

@@ -6,6 +6,7 @@ The grid is flat, so no shape of problem meets a limit of one axis.
 from dataclasses import dataclass
 
 from gemmsmith.gemm.job import Job, Share, Span, equals, size_of
+from gemmsmith.gemm.work.clusters import Patch
 from gemmsmith.gemm.work.counts import VALUES
 from gemmsmith.lang import Kernel, Kind, Scalar, Value
 from gemmsmith.lang.remarks import remarked
@@ -25,6 +26,8 @@ class TileOrder:
     xcds: int
     rows: Rows
     """Of D."""
+    takes_clusters: bool = False
+    """Whether it may be launched in clusters, whose workgroups then take a patch of tiles."""
 
     def _extents(self, k: Kernel) -> tuple[Value, Value, Value, tuple[int, int], bool]:
         m, n, batch = (size_of(k, axis) for axis in ("m", "n", "batch"))
@@ -37,12 +40,18 @@ class TileOrder:
 
     def workgroup(self, k: Kernel, total: Value) -> Value:
         """This workgroup's number below `total`. Any beyond that ends here."""
-        return renumbered(k, k.group(0) + k.group(1) * GRID_WIDTH, total, self.xcds)
+        number = k.group(0) + k.group(1) * GRID_WIDTH
+        if not self.takes_clusters:
+            return renumbered(k, number, total, self.xcds)
+        cluster = k.find_cluster()
+        first = renumbered(k, number, total >> cluster.log_size, self.xcds) << cluster.log_size
+        return (first + cluster.place).at_most(total.high)
 
     def job(
         self, k: Kernel, number: Value, k_begin: Value, k_end: Value, share: Share | None = None
     ) -> Job:
         tiles_m, tiles_n = VALUES.tiles_along(*self._extents(k))
+        patch = Patch(k, tiles_m) if self.takes_clusters else None
         tile = k.variable(number, name="tile")
         batch = k.variable(0, name="batch_index")
         if self.rows.has_batches and not self.rows.is_grouped:
@@ -54,7 +63,10 @@ class TileOrder:
             k,
             f"Its place: tiles go {self.workgroup_mapping} down (workgroup mapping), then across",
         ):
-            down, across = mapped(k, tile, tiles_m, tiles_n, self.workgroup_mapping)
+            if patch:
+                down, across = patch.mapped(tile, tiles_m, tiles_n, self.workgroup_mapping)
+            else:
+                down, across = mapped(k, tile, tiles_m, tiles_n, self.workgroup_mapping)
         with remarked(k, "Its first row and column, and how many of each exist"):
             rows = _span(k, "m", down, self.tile_m)
             if self.rows.is_grouped:
@@ -63,7 +75,8 @@ class TileOrder:
             else:
                 columns = _span(k, "n", across, self.tile_n)
         spans = {"a": rows, "b": columns}
-        return Job(k, batch, spans, k_begin, k_end.named("k_end"), self.rows, share)
+        multicasts = patch.multicasts() if patch else {}
+        return Job(k, batch, spans, k_begin, k_end.named("k_end"), self.rows, share, multicasts)
 
     def _in_group(self, k: Kernel, index: Value, group: Value) -> Span:
         """Walk the groups' sizes to the one that has this column of tiles, and set `group`."""
