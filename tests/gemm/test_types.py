@@ -166,6 +166,29 @@ def test_scales_for_blocks_of_128(arch, options):
     )
 
 
+@pytest.mark.parametrize(
+    ("arch", "tile", "waves", "order"),
+    [
+        ("gfx950", "96x32x128", "1x2", "packed"),
+        ("gfx942", "160x16x256", "2x1", "rows"),
+        *(
+            pytest.param(arch, tile, "1x1", order, marks=pytest.mark.sweep)
+            for arch in ("gfx908", "gfx1100", "gfx1250")
+            for tile, order in (("144x16x128", "rows"), ("192x16x128", "packed"))
+        ),
+    ],
+)
+def test_a_waves_rows_may_reach_into_several_scale_blocks(arch, tile, waves, order):
+    a_scales, b_scales = 1 + np.abs(normal(4, 3)), 1 + np.abs(normal(3, 20))
+    a = whole(400, 384) * a_scales.repeat(128, 0).repeat(128, 1)[:400].astype(np.float64)
+    b = whole(384, 20) * b_scales.repeat(128, 0).astype(np.float64)
+    options = {"tile": tile, "waves": waves, "scale_order": order}
+    built = kernel(arch, "fp8", out_type="f32", block_scales=True, **options)
+    assert np.allclose(
+        matmul(built, a, b, a_scales=a_scales, b_scales=b_scales).d, a @ b, 1e-5, 1e-3
+    )
+
+
 @pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
 def test_rdna_issues_f32_multiplies_in_pairs(arch):
     built = kernel(arch, "f32", tile="48x48x8", waves="2x4")  # 3x3 sums a lane: one is left over

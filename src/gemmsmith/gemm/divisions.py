@@ -80,8 +80,6 @@ def wave_grids(target: Target, atom: Atom, settings: Settings, feeds: Sequence[i
         share = np.maximum(count, 1) * fragment.rows
         fits &= (extent <= MAX_EXTENT) & (extent % 16 == 0) & (extent % share == 0)
     found = found.where(fits)
-    if atom.row_block:
-        found = found.where(atom.row_block % (found.tile_m // found.waves_m) == 0)
 
     own_slices = (1,) if settings.block_k else (1, 2, 4)
     found = found.with_each(waves_k=[settings.k_waves] if settings.k_waves else own_slices)
@@ -103,10 +101,7 @@ def why_none(atom: Atom, settings: Settings) -> str:
     a, b = atom.inputs
     if max(settings.tile or (0,)) > MAX_EXTENT:
         return f"a side of a tile is at most {MAX_EXTENT}"
-    reason = (
+    return (
         f"each side must be a multiple of 16 and divide into whole {a.rows}x{b.rows} fragments "
         f"among 1, 2, 4, 8 or 16 waves, of at most {MAX_THREADS} threads in all"
     )
-    if atom.row_block:
-        reason += f", and a wave's share of M must divide the scale block of {atom.row_block}"
-    return reason

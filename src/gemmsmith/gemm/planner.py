@@ -8,7 +8,7 @@ from gemmsmith.devices import Device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.kinds import choose_abi
 from gemmsmith.gemm.abi.own import OWN
-from gemmsmith.gemm.divisions import Divisions, why_none
+from gemmsmith.gemm.divisions import MAX_EXTENT, Divisions, why_none
 from gemmsmith.gemm.macs import choose_macs
 from gemmsmith.gemm.plan import Abi, DoesNotFitError, Plan
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, prefers_vectors, room_for
@@ -257,7 +257,8 @@ class Planner:
         """The granule, and how many fragments should take turns along M or N."""
         if source.name == "a":
             run = atom.run(M)
-            return run, max(1, STORE_BYTES * 8 // self.problem.out.bits // run)
+            wanted = max(1, STORE_BYTES * 8 // self.problem.out.bits // run)
+            return run, min(wanted, (atom.row_block or MAX_EXTENT) // atom.inputs[0].rows)
         transposing = kind.uses_lds and kind.transposes and not source.k_contiguous
         if transposing and self.settings.stores != "lds":
             # A thread writes neighbouring rows: read them together too, or they share banks.

@@ -121,11 +121,13 @@ def _with_stand_ins(forecaster: Forecaster, found: Divisions) -> Divisions:
         np.array([kind.uses_lds for kind in kinds])[chosen]
         for kinds, chosen in zip(forecaster.kinds, found.feeds, strict=True)
     )
-    rows = np.flatnonzero((in_lds > 0) & (always | is_large))
+    is_shared = (a * found.waves_n > 1) | (b * found.waves_m > 1)
+    wanted = always | is_shared
+    rows = np.flatnonzero((in_lds > 0) & (wanted | is_large))
     own = found.where(rows)
     changed = own._replace(feed_a=own.feed_a | a, feed_b=own.feed_b | b)
     gains = np.zeros(len(found.tile_m), np.int64)
-    gains[rows] = forecaster.needs(changed).fits & (always or ~forecaster.needs(own).fits)
+    gains[rows] = forecaster.needs(changed).fits & (wanted[rows] | ~forecaster.needs(own).fits)
     return found._replace(feed_a=found.feed_a | a * gains, feed_b=found.feed_b | b * gains)
 
 

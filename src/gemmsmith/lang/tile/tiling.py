@@ -184,7 +184,7 @@ class Atom:
     """Where a second set of them is kept, if it needs one."""
     least_block_k: int = 1
     row_block: int | None = None
-    """A wave's rows of A must lie within one block of this many."""
+    """Interleaved fragments of A must lie within one block of this many rows."""
     b_is_first: bool = False
     """Among the instruction's inputs."""
 

@@ -42,8 +42,8 @@ class FeedKind:
     gathers: bool = False
     dequantises: bool = False
     stand_ins: tuple["FeedKind", ...] = ()
-    """The first that the target has takes its place, under its name, in a large tile that does
-    not fit with it."""
+    """The first that the target has takes its place, under its name, where waves share rows and
+    in a large tile that does not fit with it."""
     always_stands_in: bool = False
     """Not only there, but in any tile that fits with it."""
 

@@ -117,14 +117,14 @@ class ChunkStream(Stream):
         self._chunks = Chunks(feed, strip)
 
     def fetch_first(self, blocks: BlockRange) -> None:
-        first = Buffer(self._chunks.at(blocks.first))
+        first = Buffer(self._chunks.at(blocks.first), self.feed.chunk_bytes)
         first.empty_unless(blocks.first < self._strip.end)
         for piece in range(self.supply.pieces):
             self._load(first, 0, piece)
 
     def prepare(self, blocks: BlockRange) -> None:
         name = f"{self.feed.argument}_buffer"
-        self._buffer = Buffer(self._chunks.at(blocks.next), name=name)
+        self._buffer = Buffer(self._chunks.at(blocks.next), self.feed.chunk_bytes, name)
 
     def load(self, block: Fetch, piece: int) -> None:
         if piece == 0:

@@ -1,4 +1,4 @@
-"""A shuffled operand by way of LDS, for a tile whose registers cannot hold two blocks of it.
+"""A shuffled operand by way of LDS, where waves share it or registers cannot hold two blocks of it.
 
 Its chunks are copied as they lie. Neighbouring lanes then read neighbouring bytes, with no swizzle.
 """
@@ -30,11 +30,17 @@ _LONGEST_RUN = 4
 class PackedToLdsFeed(Feed):
     packed: PackedFeed
     buffers: int
+    unit: int = 1
+    """What a buffer's size must be a multiple of: a last load writes zeros past the chunk."""
     kind = PackedFeed.kind
 
     @property
     def loads(self) -> int:
-        return self.packed.chunk_bytes // (self.operand.threads.size * WIDEST_ACCESS)
+        return -(-self.packed.chunk_bytes // (self.operand.threads.size * WIDEST_ACCESS))
+
+    @property
+    def buffer_bytes(self) -> int:
+        return -(-self.packed.chunk_bytes // self.unit) * self.unit
 
     @property
     def run(self) -> int:
@@ -47,7 +53,7 @@ class PackedToLdsFeed(Feed):
 
     @property
     def lds_bytes(self) -> int:
-        return self.buffers * self.packed.chunk_bytes
+        return self.buffers * self.buffer_bytes
 
     @property
     def packed_inputs(self) -> tuple[PackedFeed, ...]:
@@ -58,12 +64,13 @@ class PackedToLdsFeed(Feed):
 
 
 def plan_shuffled_to_lds(target: Target, operand: MmaOperand, buffers: int) -> PackedToLdsFeed:
-    return PackedToLdsFeed(operand, plan_shuffled(target, operand, buffers), buffers)
+    unit = operand.threads.size * WIDEST_ACCESS
+    return PackedToLdsFeed(operand, plan_shuffled(target, operand, buffers), buffers, unit)
 
 
 def forecast_shuffled_to_lds(share: Share) -> FeedNeeds:
-    """A block that is not whole loads of all threads never fits: the last would overrun it."""
-    size = chunk_buffer_bytes(share, share.threads * WIDEST_ACCESS)
+    unit = share.threads * WIDEST_ACCESS
+    size = -(-chunk_buffer_bytes(share, WIDEST_ACCESS) // unit) * unit
     return copied_to_lds(share, share.loads_of(WIDEST_ACCESS), size)
 
 
@@ -80,7 +87,7 @@ class ChunksInLds(Stream):
 
     def __init__(self, feed: PackedToLdsFeed, strip: Strip) -> None:
         self.k, self.feed, self.period = strip.k, feed.packed, feed.buffers
-        size, name = feed.packed.chunk_bytes, feed.operand.name
+        size, name = feed.buffer_bytes, feed.operand.name
         self.buffers = [self.k.shared(size, f"{name}{n}") for n in range(feed.buffers)]
 
     def prepare(self, blocks: BlockRange) -> None:
@@ -113,7 +120,7 @@ class _PackedToLdsStream(ChunkStream, ChunksInLds):
         lanes = k.lane * WIDEST_ACCESS + self._wave_start
         self._offsets = [
             (lanes + start).named(f"{name}_offset")
-            for start in range(0, feed.packed.chunk_bytes, self._run_bytes)
+            for start in range(0, feed.buffer_bytes, self._run_bytes)
         ]
 
     def prepare(self, blocks: BlockRange) -> None:

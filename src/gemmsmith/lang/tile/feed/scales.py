@@ -113,9 +113,12 @@ class RowScalesStream(Stream):
 
     def _chunks(self, items: list[tuple[int, int]]) -> list[Chunk]:
         k, threads, rows = self._strip.k, self.feed.threads, self.feed.scales.rows
-        line = as_value(k, (threads(k.thread, ROW) + self._rows_before) // rows)
+        own = threads(k.thread, ROW) + self._rows_before
         byte = as_value(k, self._bytes(threads(k.thread, K)))
-        return [Chunk(line, byte + self._bytes(along_k), row // rows) for row, along_k in items]
+        return [
+            Chunk(as_value(k, (own + row % rows) // rows), byte + self._bytes(along_k), row // rows)
+            for row, along_k in items
+        ]
 
     def wide_end(self) -> Value:
         return self._loads.wide_end()

@@ -2,11 +2,17 @@
 
 A block's products are summed apart, then scaled into the result while later ones are multiplied.
 Where one step is a whole block, a few fragments' worth of registers serve for all.
+
+A wave's rows of A may reach into several blocks, at places that differ from tile to tile. It then
+loads a scale for each run of rows that no block's edge can cut: with 96 rows, three runs of 32.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import chain, product, repeat
+
+import numpy as np
 
 from gemmsmith.index.layout import Layout
 from gemmsmith.ir.program import Instruction
@@ -49,6 +55,11 @@ class BlockScaledMac(Mac):
         """Of a block's sums."""
         return Kind.I32 if self.inner.atom.inputs[0].format.is_integer else Kind.F32
 
+    def _run(self, a: Fragments) -> Column:
+        """Rows of A that share a scale in every wave of every tile."""
+        run = np.gcd(a.count * a.fragment.rows, self.scales.rows)
+        return run if np.ndim(run) else int(run)
+
     def _lag(self, *, is_cramped: bool) -> int:
         return 1 if is_cramped and self.inner.atom.instructions >= _LONG_PRODUCT else _LAG
 
@@ -72,9 +83,11 @@ class BlockScaledMac(Mac):
         a, b = tiling.operands
         blocks = Layout.of((_scale_blocks(b, self.scales), K, self.scales.k))
         whole_waves = Layout.of((tiling.result_lanes.size, None, 0)).then(a.waves)
+        run = self._run(a)
+        runs = Layout.of((a.wave_extent // run, ROW, run)).then(blocks)
         columns = _columns(tiling).distinct().then(b.fragment_rows).then(blocks)
         threads = tiling.result_lanes.renamed(m=None, n=ROW, slice=None).then(b.waves)
-        return scales_feed(a, whole_waves, blocks), scales_feed(b, threads, columns)
+        return scales_feed(a, whole_waves, runs), scales_feed(b, threads, columns)
 
     def registers(self, tiling: Tiling) -> int:
         ring = self._ring(is_cramped=tiling.b.borrowers > 0)
@@ -91,12 +104,13 @@ class BlockScaledMac(Mac):
         partials = (
             accumulators if self.atom.scratch_file is File.VGPR else self._ring(is_cramped=True)
         )
-        in_rows = b.source.scales_in_rows
+        in_rows, runs = b.source.scales_in_rows, a.count * a.fragment.rows // self._run(a)
+        folds = accumulators / (2 if dual_form(_FOLD, a.target) else 1)
         return self.inner.forecast(a, b).plus(
-            loads=in_rows * (b.count + 1) * blocks,
-            arithmetic=(accumulators / (2 if dual_form(_FOLD, a.target) else 1) + b.count) * blocks,
-            registers=copies_beside(b.buffers) * (b.count + 1) * blocks
-            + in_rows * b.count
+            loads=(b.count + runs) * blocks if in_rows else np.ceil(runs * blocks / 4) - 1,
+            arithmetic=(folds + b.count * runs) * blocks,
+            registers=copies_beside(b.buffers) * (b.count + runs) * blocks
+            + in_rows * (b.count + runs - 1)
             + partials
             + _SCALING_REGISTERS,
         )
@@ -116,9 +130,17 @@ class BlockScaledMac(Mac):
             if j < len(accumulators):
                 self.inner.multiply(k, step.scratch[j : j + 1], replace(step, b=step.b[j : j + 1]))
             if j > 0:
-                scales = _scales(k, step, block, j - 1)
+                every = self._scales(k, step, block, j - 1)
                 for tile, partial in zip(accumulators[j - 1], step.scratch[j - 1], strict=True):
-                    _fold(k, tile, partial, scales, self._kind)
+                    _fold(k, tile, partial, next(every), self._kind)
+
+    def _scales(self, k: Kernel, step: Step, block: int, j: int) -> Iterator[list[Value]]:
+        """For each fragment of A with fragment `j` of B, emitted as they are asked for."""
+        a = step.tiling.a
+        runs = a.wave_extent // self._run(a)
+        for run in range(runs):
+            a_scale = step.packed["a_scales"].part(block * runs + run, kind=Kind.F32)
+            yield from repeat(_products(k, step, a_scale, block, j), a.count // runs)
 
     def _multiply_block(self, k: Kernel, accumulators: Accumulators, step: Step) -> None:
         pairs = list(product(range(len(step.b)), range(len(step.a))))
@@ -129,7 +151,9 @@ class BlockScaledMac(Mac):
         ring = k.registers((lag + 1) * size, "partial").split(size)
         # With register banks, each change between the two costs a switch.
         can_mix = lag > 1
-        scales: list[Value] = []
+        every = chain.from_iterable(
+            self._scales(k, step, step.index, j) for j in range(len(step.b))
+        )
         for turn in range(len(pairs) + lag):
             with k.aside() as multiplies:
                 for j, i in pairs[turn : turn + 1]:
@@ -138,8 +162,8 @@ class BlockScaledMac(Mac):
             with k.aside() as folds:
                 if turn >= lag:
                     j, i = pairs[turn - lag]
-                    scales = scales if i else _scales(k, step, step.index, j)
-                    _fold(k, accumulators[j][i], ring[(turn - lag) % len(ring)], scales, self._kind)
+                    partial = ring[(turn - lag) % len(ring)]
+                    _fold(k, accumulators[j][i], partial, next(every), self._kind)
             k.blocks[-1].instructions += (
                 _merged(multiplies, folds) if can_mix else multiplies + folds
             )
@@ -164,11 +188,10 @@ def _columns(tiling: Tiling) -> Layout:
     return tiling.result_elements.renamed(m=None, n=ROW)
 
 
-def _scales(k: Kernel, step: Step, block: int, j: int) -> list[Value]:
+def _products(k: Kernel, step: Step, a_scale: Value, block: int, j: int) -> list[Value]:
     """For each sum of a pair of fragments."""
     columns = _columns(step.tiling)
     count = columns.distinct().size
-    a_scale = step.packed["a_scales"].part(block, kind=Kind.F32)
     first = (block * step.tiling.b.count + j) * count
     b_scales = [step.packed["b_scales"].part(first + n, kind=Kind.F32) for n in range(count)]
     if count == 1 < columns.size and dual_form(_FOLD, k.target):
