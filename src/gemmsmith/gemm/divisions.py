@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.gemm.settings import Settings
-from gemmsmith.isa.targets import SIMDS, Target
+from gemmsmith.isa.targets import SIMDS, Feature, Target
 from gemmsmith.lang.kernel import MAX_THREADS
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.lang.tile.tiling import Atom
@@ -88,10 +88,13 @@ def wave_grids(target: Target, atom: Atom, settings: Settings, feeds: Sequence[i
         # Waves that the tile has no rows for can take slices of K.
         fits &= (found.waves_k == 1) | (found.waves == SIMDS)
     found = found.where(fits).with_each(feed_a=range(feeds[0]), feed_b=range(feeds[1]))
+    # Where LDS is filled through registers, A gains by passing it by in a tile of any size.
+    is_staged = target.agprs and Feature.DIRECT_TO_LDS_16 not in target.features
+    limits = MAX_EXTENT if is_staged else _MOST_BESIDE_DIRECT, _MOST_BESIDE_DIRECT
     unshared = [
-        (feed == 0) | ((sharers == 1) & (beside <= _MOST_BESIDE_DIRECT))
-        for feed, sharers, beside in zip(
-            found.feeds, found.grid[::-1], found.tile[::-1], strict=True
+        (feed == 0) | ((sharers == 1) & (beside <= most))
+        for feed, sharers, beside, most in zip(
+            found.feeds, found.grid[::-1], found.tile[::-1], limits, strict=True
         )
     ]
     return found.where(unshared[0] & unshared[1])

@@ -109,7 +109,9 @@ def _staged(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
 
 
 def _copied(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
-    pieces, length = _pieces(movers), timeline.length
+    # Loads return in order, so in a run of its own the stream from the nearer cache keeps its pace.
+    pieces = [(stream, n) for stream, mover in movers.items() for n in range(mover.supply.pieces)]
+    length = timeline.length
     for number, (stream, piece) in enumerate(pieces):
         supply = movers[stream].supply
         start = timeline.free - supply.buffers * length
