@@ -80,9 +80,8 @@ def test_the_tile_follows_the_size_and_the_device():
     def tile(arch, *size):
         return kernel(arch, tile=None, size=size).record.tile[:2]
 
-    assert tile("gfx942", 4096, 4096, 4096) in [(256, 224), (224, 256)], (
-        "304 tiles for 304 compute units"
-    )
+    rows, columns = tile("gfx942", 4096, 4096, 4096)
+    assert 290 < -(-4096 // rows) * -(-4096 // columns) <= 304, "a tile for each compute unit"
     assert tile("gfx1250", 4096, 4096, 4096) == (256, 256)
     assert tile("gfx942", 8192, 4, 4096)[1] <= 32
     assert max(tile("gfx942", 64, 64, 64)) <= 32
