@@ -20,6 +20,7 @@ from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.base import Feed
 from gemmsmith.lang.tile.feed.packed import PackedFeed
 from gemmsmith.lang.tile.feed.scales import SideFeed
+from gemmsmith.lang.tile.feed.walk import CHANNEL_BYTES
 from gemmsmith.lang.tile.mac.base import Mac
 from gemmsmith.lang.tile.tiling import ROW, K, Tiling
 from gemmsmith.spec.problem import Problem, Size
@@ -85,6 +86,14 @@ class Plan:
     sink: Sink
     lds_buffers: int
     abi: Abi
+    stagger: int = 1
+    """So many rows of tiles in turn begin at different K."""
+
+    @property
+    def stagger_blocks(self) -> int:
+        """From one row of tiles to the next: enough to reach another channel of L2."""
+        bits = min(source.format.bits / source.k_per_element for source in self.problem.operands)
+        return max(int(8 * CHANNEL_BYTES / bits) // self.tiling.block_k, 1)
 
     @cached_property
     def mac_feeds(self) -> tuple[SideFeed, ...]:

@@ -18,6 +18,15 @@ from gemmsmith.lang.values import Value
 
 
 @dataclass(frozen=True, eq=False)
+class Stagger:
+    """See `feed.walk`."""
+
+    skipped: Value
+    before_end: Value
+    """The number of the block after which the walk goes back, counted as `Fetch.number` is."""
+
+
+@dataclass(frozen=True, eq=False)
 class BlockRange:
     """One run of the main loop: a first block from anywhere, then a range of blocks in order."""
 
@@ -28,6 +37,7 @@ class BlockRange:
     beyond: Value
     """How much is still to come after the first block of the unrolled loop, as i32."""
     step: int
+    stagger: Stagger | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +68,8 @@ class Stream(ABC):
     """After how many iterations its registers and buffers repeat."""
     free_places: int | None = None
     """Blocks that the prologue can load before it waits, if not as many as `period`."""
+    can_stagger: bool = False
+    """Whether all its loads go by a `Walk`."""
     multicast: Multicast | None = None
     """Set if its loads are shared, which they are only while the workgroups keep in step."""
 

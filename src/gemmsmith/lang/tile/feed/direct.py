@@ -79,6 +79,7 @@ def forecast_direct(share: Share) -> FeedNeeds:
 
 class _DirectStream(Stream):
     period = 2
+    can_stagger = True
 
     def __init__(self, feed: DirectFeed, strip: Strip) -> None:
         operand = feed.operand

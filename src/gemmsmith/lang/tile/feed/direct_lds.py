@@ -109,6 +109,8 @@ def _chunks(k: Kernel, feed: DirectToLdsFeed) -> list[Chunk]:
 
 
 class _DirectToLdsStream(LdsStream):
+    can_stagger = True
+
     def __init__(self, feed: DirectToLdsFeed, strip: Strip) -> None:
         super().__init__(strip.k, feed.lds, COPIED, feed.loads)
         k = strip.k

@@ -15,6 +15,7 @@ from gemmsmith.lang.places import split_offset
 from gemmsmith.lang.tile.feed.base import BlockRange, Feed, Fetch, Stream
 from gemmsmith.lang.tile.feed.forecast import FeedNeeds, Share, in_registers
 from gemmsmith.lang.tile.feed.strip import Strip
+from gemmsmith.lang.tile.feed.walk import Walk
 from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.schedule.routes import HELD, Supply
 from gemmsmith.lang.tile.tiling import FragmentLayout, K, MmaOperand
@@ -112,6 +113,8 @@ class Chunks:
 class ChunkStream(Stream):
     """The walk along a packed buffer. Subclasses say where a chunk's pieces go."""
 
+    can_stagger = True
+
     def __init__(self, feed: PackedFeed, strip: Strip) -> None:
         self.feed, self._strip = feed, strip
         self._chunks = Chunks(feed, strip)
@@ -123,15 +126,15 @@ class ChunkStream(Stream):
             self._load(first, 0, piece)
 
     def prepare(self, blocks: BlockRange) -> None:
-        name = f"{self.feed.argument}_buffer"
-        self._buffer = Buffer(self._chunks.at(blocks.next), self.feed.chunk_bytes, name)
+        size, name = self.feed.chunk_bytes, f"{self.feed.argument}_buffer"
+        self._walk = Walk(blocks, Buffer(self._chunks.at(blocks.next), size, name), size)
 
     def load(self, block: Fetch, piece: int) -> None:
         if piece == 0:
-            self._buffer.empty_unless(block.exists)
-        self._load(self._buffer, block.number, piece)
+            self._walk.enter(block)
+        self._load(self._walk.buffer, block.number, piece)
         if piece == self.supply.pieces - 1:
-            self._buffer.advance(self.feed.chunk_bytes)
+            self._walk.leave(block)
 
     @abstractmethod
     def _load(self, buffer: Buffer, block: int, piece: int) -> None: ...

@@ -11,6 +11,7 @@ from gemmsmith.lang.values import Value
 
 class PlainStream(Stream):
     period = 2
+    can_stagger = True
 
     def __init__(self, strip: Strip, layout: TileLayout) -> None:
         """The rows of `layout` are lines in memory."""

@@ -90,6 +90,8 @@ def mx_scale_needs(share: Share, groups: Column) -> tuple[Column, Column]:
 
 
 class RowScalesStream(Stream):
+    can_stagger = True
+
     def __init__(self, feed: RowScalesFeed, elements: Strip) -> None:
         k, operand, block = elements.k, feed.operand, feed.scales
         if (given := elements.tile.scales) is None:

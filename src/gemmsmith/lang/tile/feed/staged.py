@@ -205,6 +205,7 @@ class _StagedStream(LdsStream):
         has_room = feed.loads.size * feed.width <= 4 * operand.held * operand.fragment.registers
         self.free_places = 1 + has_room
         self._scales = feed.scales.bind(strip) if feed.scales else None
+        self.can_stagger = not self._scales or self._scales.can_stagger
         if self._scales:
             self.period = lcm(self.period, self._scales.period)
 

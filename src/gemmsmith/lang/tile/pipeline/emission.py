@@ -112,6 +112,8 @@ class Emission:
                 if number < unroll - 1:
                     loop.exit_if(blocks.beyond <= number * step)
                 else:
+                    if blocks.stagger:
+                        blocks.stagger.before_end.set(blocks.stagger.before_end - unroll)
                     blocks.beyond.set(blocks.beyond - unroll * step)
                     loop.repeat_if(blocks.beyond > -step)
                 if self.runs_functions:
