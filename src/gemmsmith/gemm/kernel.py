@@ -20,6 +20,8 @@ def gemm(plan: Plan) -> Kernel:
             a_block = loop.load(a, mma.a, via=plan.feed_a, name="a")
             b_block = loop.load(b, mma.b, via=plan.feed_b, name="b")
             loop.mma(product, a_block, b_block)
+            if plan.stagger > 1:
+                loop.stagger(job.spans["a"].index % plan.stagger * plan.stagger_blocks)
             if plan.sink.prepares_early:
                 loop.meanwhile(partial(plan.sink.prepare, job))
             if plan.input_totals:  # A bias gradient is a second product, with ones.

@@ -15,6 +15,7 @@ from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.feed.base import BlockRange, Fetch
 from gemmsmith.lang.tile.feed.strip import Chunk, Strip
+from gemmsmith.lang.tile.feed.walk import Walk
 from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.memory import in_bytes
 from gemmsmith.lang.tile.runs import RAGGED_BATCH
@@ -143,7 +144,8 @@ class Loads:
                     place.load(self.width, into=registers)
 
     def prepare(self, blocks: BlockRange) -> None:
-        self._buffer = self._described(self.strip.at(blocks.next), f"{self.strip.name}_buffer")
+        buffer = self._described(self.strip.at(blocks.next), f"{self.strip.name}_buffer")
+        self._walk = Walk(blocks, buffer, self._stride)
 
     def _described(self, start: Value, name: str = "") -> Buffer:
         return Buffer(start - self._early, self._size, name)
@@ -158,15 +160,12 @@ class Loads:
     def place(
         self, block: Fetch, load: int, chunk: int | None = None, loads: int | None = None
     ) -> Iterator[InBuffer]:
-        """Past the last block it reads nothing, so the loop needs no drain.
-
-        A block has a load for each chunk, or else so many `loads`, which each name their `chunk`.
-        """
+        """A block has a load for each chunk, or so many `loads`, which each name their `chunk`."""
         if load == 0:
-            self._buffer.empty_unless(block.exists)
-        yield self._buffer.at(self._offsets[load if chunk is None else chunk])
+            self._walk.enter(block)
+        yield self._walk.buffer.at(self._offsets[load if chunk is None else chunk])
         if load == (loads or len(self._offsets)) - 1:
-            self._buffer.advance(self._stride)
+            self._walk.leave(block)
 
 
 def chunks_of(k: Kernel, source: Operand, threads: Layout, loads: Layout) -> list[Chunk]:

@@ -13,6 +13,7 @@ from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.base import Feed, Stream
+from gemmsmith.lang.tile.feed.walk import staggered
 from gemmsmith.lang.tile.feed.weights.matrix import WeightsTile
 from gemmsmith.lang.tile.layouts import TileLayout, axis_name
 from gemmsmith.lang.tile.memory import Extent, MemoryTile, as_extent
@@ -33,6 +34,7 @@ from gemmsmith.lang.tile.pipeline.stages import (
     Stage,
 )
 from gemmsmith.lang.tile.registers import RegisterTile, require_same_shape
+from gemmsmith.lang.values import Value
 
 _MOST_BUFFERS = 4
 _Declared = TypeVar("_Declared", bound=Stage)
@@ -59,6 +61,7 @@ class Pipeline:
         self._accumulators: list[Accumulator] = []
         self._open: tuple[object, ...] | None = None
         self._meanwhile: list[Callable[[], Any]] = []
+        self._skipped: Value | None = None
         self.results: list[Any] = []
         """Of the functions given to `meanwhile`, once the block has ended."""
 
@@ -168,6 +171,11 @@ class Pipeline:
         self._require_open()
         self._meanwhile.append(function)
 
+    def stagger(self, blocks: Extent) -> None:
+        """After its first block the loop leaves out so many, and takes them last."""
+        self._require_open()
+        self._skipped = as_extent(self.k, blocks, "a stagger")
+
     def _whole(self, inputs: Sequence[object]) -> Sequence[object]:
         if any(isinstance(each, OperandLoad | Conversion) for each in inputs):
             raise GemmsmithError(
@@ -199,6 +207,7 @@ class Pipeline:
         converted = [each.load for each in declared if isinstance(each, Conversion)]
         plan_feeds(k, phases, converted)
         streams, banks = self._bind(phases)
+        self._require_order(streams)
         fragments = [load.read_to for phase in phases for load in phase.loads if load.read_to]
         has_functions = any(phase.function for phase in phases)
         emission = Emission(
@@ -218,7 +227,8 @@ class Pipeline:
             self._clear()
             self._fill_wait()
         with k.when(self.start < self.stop, "no_blocks") if skips else nullcontext():
-            for blocks, is_first in block_ranges(k, streams, self.start, self.stop, self.step):
+            for whole, is_first in block_ranges(k, streams, self.start, self.stop, self.step):
+                blocks = whole if self._skipped is None else staggered(whole, self._skipped)
                 if skips:
                     emission.prologue(blocks, lambda: None, None, lambda: None)
                 else:
@@ -228,6 +238,14 @@ class Pipeline:
                 for scales in product.row_scales:
                     assert product.accumulator is not None
                     scales.apply(product.accumulator.columns, self.start)
+
+    def _require_order(self, streams: Sequence[Stream]) -> None:
+        can = self.index not in self._taken and all(each.can_stagger for each in streams)
+        if self._skipped is not None and not can:
+            raise GemmsmithError(
+                "a pipeline that takes its index, quantised weights, gathered rows or loads of "
+                "the tensor data mover keeps its blocks in order. Leave out stagger."
+            )
 
     def _require_used(self, phases: Sequence[Phase]) -> None:
         if not phases:
