@@ -55,6 +55,8 @@ def pinned(request: Request, plan: Plan) -> Request:
         settings |= {"feed_a": plan.feed_a.kind, "feed_b": plan.feed_b.kind}
     if plan.loop_lds_bytes:
         settings["lds_buffers"] = plan.lds_buffers
+    if plan.stagger > 1:
+        settings["stagger"] = plan.stagger
     if isinstance(plan.work, StreamK):
         settings["stream_k"] = True
     else:

@@ -27,6 +27,7 @@ def facts(plan: Plan) -> dict[str, str]:
         "work": _work(plan),
         "multiplier": f"{plan.mac.atom.name}, {tiling.a.count}x{tiling.b.count} fragments a wave",
         "feeds": f"A {plan.feed_a.kind}, B {plan.feed_b.kind}",
+        "stagger": f"{plan.stagger} rows of tiles begin at different K" * (plan.stagger > 1),
         "multicast": "where launched in clusters" * plan.work.order.takes_clusters,
         "LDS": f"{plan.lds_bytes:,} bytes"
         + {0: "", 1: " in 1 buffer"}.get(buffers, f" in {buffers} buffers"),

@@ -51,6 +51,10 @@ def _pair(name: str, text: str) -> tuple[int, ...]:
     return extents
 
 
+def _power_of_two(name: str, text: str) -> int:
+    return int(_one_of("1", "2", "4", "8", "16")(name, text))
+
+
 def _square(name: str, text: str) -> int:
     return int(_one_of("16x16", "32x32")(name, text)[:2])
 
@@ -61,7 +65,7 @@ def _parsers(find_format: Callable[[str], Format]) -> dict[str, Parser]:
 
     return {
         "waves": _pair,
-        "k_waves": lambda name, text: int(_one_of("1", "2", "4", "8", "16")(name, text)),
+        **dict.fromkeys(("k_waves", "stagger"), _power_of_two),
         "wave": lambda name, text: int(_one_of("32", "64")(name, text)),
         "mac": _one_of(*MACS),
         "instruction": _square,

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from gemmsmith.devices import Device
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.abi.kinds import choose_abi
@@ -14,6 +16,7 @@ from gemmsmith.gemm.plan import Abi, DoesNotFitError, Plan
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, prefers_vectors, room_for
 from gemmsmith.gemm.ranking.needs import Forecaster
 from gemmsmith.gemm.ranking.order import Choice, Ranking, block_ks
+from gemmsmith.gemm.ranking.stagger import stagger_obstacle, staggers
 from gemmsmith.gemm.ranking.stores import forecast_stores
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.gemm.sink.columns import STORE_BYTES, as_multiplied
@@ -90,6 +93,9 @@ class Planner:
 
     @cached_property
     def ranking(self) -> Ranking:
+        settings = self.settings
+        if (settings.stagger or 1) > 1 and (reason := stagger_obstacle(self.problem, self.target)):
+            raise GemmsmithError(f"stagger is refused: {reason}. Leave it out.")
         forecaster = Forecaster(self.problem, self.device, self.target, self.macs[0], self.kinds)
         return Ranking(forecaster, self.settings, self.size, self.warm)
 
@@ -164,11 +170,12 @@ class Planner:
             kind.plan(self.target, operand, division.buffers)
             for kind, operand in zip(kinds, tiling.operands, strict=True)
         )
-        order = self._order(division)
+        forecast = self.ranking.grid_of([division], [splits])
+        stagger = int(np.max(staggers(forecast)))
+        order = self._order(division, stagger)
         work: Work = WholeTiles(order)
         partials = None
         if splits != 1:
-            forecast = self.ranking.grid_of([division], [splits])
             work = self._shared_work(order, splits, forecast)
             spare = int(forecast.needs.spare[0])
             partials = Partials(
@@ -194,6 +201,7 @@ class Planner:
             sink,
             division.buffers,
             self.abi,
+            stagger,
         )
         self._check_lds(plan.lds_bytes)
         self._check_registers(division, plan.loop_registers)
@@ -265,9 +273,11 @@ class Planner:
             return 1, 128 // max(8, source.format.bits)
         return 1, 1
 
-    def _order(self, division: Divisions) -> TileOrder:
+    def _order(self, division: Divisions, stagger: int) -> TileOrder:
         settings, device = self.settings, self.device.constants
-        mapping = settings.workgroup_mapping or int(squarest_mapping(device, *division.tile))
+        mapping = settings.workgroup_mapping or max(
+            int(squarest_mapping(device, *division.tile)), stagger
+        )
         rows = self.problem.result.rows
         return TileOrder(*division.tile, division.block_k, mapping, device.xcds, rows)
 

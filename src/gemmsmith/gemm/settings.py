@@ -20,6 +20,7 @@ class Settings:
     feed_b: str | None = None
     lds_buffers: int | None = None
     workgroup_mapping: int | None = None
+    stagger: int | None = None
     multicast: bool | None = None
     split_k: int | None = None
     reduction: str | None = None

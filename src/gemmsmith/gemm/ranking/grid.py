@@ -49,6 +49,8 @@ class Grid:
     needs: Needs
     splits: Column
     warm: bool
+    stagger: int | None
+    """None leaves it to each division."""
 
     @cached_property
     def constants(self) -> Constants:
@@ -80,6 +82,11 @@ class Grid:
     def iterations(self) -> Column:
         """Of a tile."""
         return COLUMNS.iterations(self.extents.k, self.divisions.block_k)
+
+    @cached_property
+    def walked_bytes(self) -> Column:
+        """Of a row of B, by one workgroup."""
+        return self.iterations / np.maximum(self.splits, 1) * self.needs.b.line_bytes
 
     @cached_property
     def is_streamed(self) -> Column:

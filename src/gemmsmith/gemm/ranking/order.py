@@ -170,7 +170,7 @@ class Ranking:
     def grid_of(self, divisions: Sequence[Divisions], splits: Sequence[int]) -> Grid:
         columns = Divisions._make(np.array(divisions).T)
         needs = self.forecaster.needs(columns)
-        return Grid(self.forecaster, self.size, columns, needs, np.array(splits), self.warm)
+        return self._covering(columns, needs, np.array(splits))
 
     def _grid(self) -> Grid:
         settings = self.settings
@@ -183,8 +183,13 @@ class Ranking:
             splits = np.full(len(rows), STREAMED if settings.stream_k else settings.split_k)
         else:
             rows, splits = self._with_splits(divisions, needs, rows)
-        divisions, needs = divisions.where(rows), needs.where(rows)
-        return Grid(self.forecaster, self.size, divisions, needs, splits, self.warm)
+        return self._covering(divisions.where(rows), needs.where(rows), splits)
+
+    def _covering(self, divisions: Divisions, needs: Needs, splits: Column) -> Grid:
+        settings = self.settings
+        # A named tile gives one kernel for all sizes, and Tensile's records state no stagger.
+        stagger = settings.stagger or (1 if settings.tile or settings.abi else None)
+        return Grid(self.forecaster, self.size, divisions, needs, splits, self.warm, stagger)
 
     def _suits(self, divisions: Divisions) -> Column:
         """Not if a smaller tile of the same kind covers as much, or much of it would be empty."""

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmsmith.gemm.ranking.grid import Grid
+from gemmsmith.gemm.ranking.stagger import channels, staggers
 from gemmsmith.gemm.ranking.weights import Weights
 from gemmsmith.lang.tile.feed.forecast import Column
+from gemmsmith.lang.tile.feed.walk import CHANNEL_BYTES, CHANNELS
 from gemmsmith.lang.tile.grid import squarest_mapping
+from gemmsmith.lang.tile.schedule.routes import COPIED, ROUTES
 from gemmsmith.spec.operand import Operand
 
 _OPERANDS = range(2)
@@ -29,6 +32,10 @@ class Memory(NamedTuple):
 class Traffic:
     grid: Grid
     weights: Weights
+
+    @cached_property
+    def stagger(self) -> Column:
+        return staggers(self.grid)
 
     @cached_property
     def _results(self) -> Column:
@@ -96,14 +103,17 @@ class Traffic:
         grid, c = self.grid, self.grid.constants
         (down, across), running = grid.counts, np.minimum(grid.workgroups, grid.filling)
         together = np.clip(running / c.xcds, 1, down * across)
-        mapping = squarest_mapping(c, *grid.divisions.tile)
+        mapping = np.maximum(squarest_mapping(c, *grid.divisions.tile), self.stagger)
         rows = np.minimum(np.maximum(np.minimum(mapping, together), together / across), down)
         # Workgroups at different K share nothing.
         apart = grid.is_streamed * np.minimum(
             2 * self.weights.streamed_misses * running / grid.tiles, 1
         )
+        # Rows of tiles that begin at different K share less of B.
+        spread = (np.minimum(self.stagger, rows) - 1) * CHANNEL_BYTES / grid.walked_bytes
+        columns = np.minimum(together / rows, across) * (1 + spread)
         shares = []
-        for operand, distinct in enumerate((rows, np.minimum(together / rows, across))):
+        for operand, distinct in enumerate((rows, columns)):
             share, readers = distinct / together * (1 - apart) + apart, grid.counts[1 - operand]
             stays = self.loaded[operand] / readers <= c.l2_bytes / 2
             shares.append(np.where(stays, np.minimum(share, c.xcds / readers), share))
@@ -130,15 +140,36 @@ class Traffic:
         return [each * share for each in self.beyond]
 
     @cached_property
-    def _miss_ns(self) -> Column:
-        """Loads return in order, so all wait as long as the slower operand's."""
+    def _miss_ns(self) -> list[Column]:
         c = self.grid.constants
-        return np.maximum(
-            *(
-                c.fabric_ns * far**c.shared_miss + c.memory_ns * (cold / every) ** c.shared_miss
-                for far, cold, every in zip(self.far, self._cold, self.loaded, strict=True)
+        return [
+            c.fabric_ns * far**c.shared_miss + c.memory_ns * (cold / every) ** c.shared_miss
+            for far, cold, every in zip(self.far, self._cold, self.loaded, strict=True)
+        ]
+
+    @cached_property
+    def _queueing(self) -> list[Column]:
+        """What a full load adds to L2's latency for each operand. Crowded channels add more."""
+        grid, c, found = self.grid, self.grid.constants, []
+        for source, own in zip(grid.forecaster.problem.operands, grid.needs.operands, strict=True):
+            reach = np.maximum(
+                own.line_bytes * grid.divisions.buffers / CHANNEL_BYTES, self.stagger
             )
-        )
+            crowding = np.maximum(1 - channels(source, grid.extents.k) * reach / CHANNELS, 0)
+            conflicts = self.weights.crowded_channels * c.channel_conflicts * crowding
+            found.append(self.weights.l2_queueing * c.loaded_l2_latency + conflicts)
+        return found
+
+    @cached_property
+    def _unhindered(self) -> list[Column]:
+        """The share of a block that keeps each operand's own pace, if that is the quicker one.
+
+        Loads return in order, so only those far enough into a run of their own do.
+        """
+        grid, w = self.grid, self.weights
+        in_runs = np.logical_and(*(x.route == ROUTES.index(COPIED) for x in grid.needs.operands))
+        start = grid.constants.window_bytes * np.where(in_runs, w.run_start, w.mixed_run_start)
+        return [own / sum(self.near) * own**2 / (own**2 + start**2) for own in self.near]
 
     @cached_property
     def _shared_ns(self) -> Column:
@@ -159,10 +190,13 @@ class Traffic:
     def at(self, clock: Column, l2_load: Column, load: Column) -> Memory:
         """The loads are the shares of L2's and of memory's bandwidth in use."""
         c = self.grid.constants
-        beyond = self._miss_ns * clock / 1e3 * (1 + c.loaded_latency * load)
-        queueing = self.weights.l2_queueing * c.loaded_l2_latency * l2_load
-        latency = c.l2_latency * (1 + queueing) + beyond
-        per_byte = np.maximum(
-            self.weights.misses_in_flight * latency / c.window_bytes, 1 / c.l2_rate
-        )
+        slowed = clock / 1e3 * (1 + c.loaded_latency * load)
+        each = [
+            c.l2_latency * (1 + queueing * l2_load) + beyond * slowed
+            for queueing, beyond in zip(self._queueing, self._miss_ns, strict=True)
+        ]
+        latency = np.maximum(*each)
+        gains = (share * (latency - own) for share, own in zip(self._unhindered, each, strict=True))
+        in_flight = self.weights.misses_in_flight * (latency - sum(gains))
+        per_byte = np.maximum(in_flight / c.window_bytes, 1 / c.l2_rate)
         return Memory(latency, per_byte, self._shared_ns * clock / 1e3)

@@ -43,7 +43,10 @@ class Weights(NamedTuple):
     split_lines: float = 1.46
     mixed_limits: float = 6.46
     streamed_misses: float = 0.266
-    l2_queueing: float = 1.53
+    l2_queueing: float = 1
+    crowded_channels: float = 1
+    run_start: float = 0.4
+    mixed_run_start: float = 1.5
     fabric: float = 0.998
 
     # From a block's loads to its last use, by its route
