@@ -184,10 +184,10 @@ def _lds_events(
     loads = {numbers[load.stream]: load for load in phase.loads if load.read_to}
     if not loads:
         return
-    streams = [load.stream for load in loads.values()]
-    for time, is_full in ((timeline.free, False), (timeline.full, True)):
-        halves = timeline.barrier_halves(latency, is_full=is_full)
-        yield Event(time, (Rank.BARRIER,), Barrier(streams, is_full, halves))
+    for number, load in loads.items():
+        for time, is_full in ((timeline.free_of(number), False), (timeline.full, True)):
+            halves = timeline.barrier_halves(latency, is_full=is_full)
+            yield Event(time, (Rank.BARRIER,), Barrier([load.stream], is_full, halves))
     for time, read, step in timeline.timed_reads():
         action = partial(_read, loads[read.stream], step, read.fragment)
         needed = timeline.start + step * STEP + read.needed

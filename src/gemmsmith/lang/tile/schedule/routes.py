@@ -14,7 +14,7 @@ from gemmsmith.isa.units import timing
 from gemmsmith.lang.tile.schedule.modulo import STEP, Event, Rank
 from gemmsmith.lang.tile.schedule.timeline import Timeline
 
-_BUSIEST_MEMORY = 3
+_BUSIEST_MEMORY = 2.25
 """How much longer a load takes at full bandwidth. A staged one waits only if that leaves time."""
 
 Action = Callable[[Any], None]
@@ -95,7 +95,7 @@ def _staged(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
     for number, count, (stream, piece) in zip(
         accumulate(counts, initial=0), counts, pieces, strict=False
     ):
-        start = timeline.free - min(movers[stream].supply.buffers, 2) * length
+        start = timeline.free_of(stream) - min(movers[stream].supply.buffers, 2) * length
         room = max(full - start - timeline.lds_latency, (full - start) // 2)
         write = start + min(room, length) * number // total
         yield Event(write, (Rank.WRITE, stream, piece), partial(movers[stream].write, piece=piece))
@@ -110,17 +110,22 @@ def _staged(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
 
 def _copied(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
     # Loads return in order, so in a run of its own the stream from the nearer cache keeps its pace.
-    pieces = [(stream, n) for stream, mover in movers.items() for n in range(mover.supply.pieces)]
-    length = timeline.length
-    for number, (stream, piece) in enumerate(pieces):
+    streams, length = sorted(movers, key=timeline.free_of), timeline.length
+    total = sum(mover.supply.pieces for mover in movers.values())
+    counts = accumulate((movers[n].supply.pieces for n in streams), initial=0)
+    firsts = dict(zip(streams, counts, strict=False))
+    # The pace is even, and no stream's turn comes before its buffer is free.
+    free = max(timeline.free_of(n) - length * first // total for n, first in firsts.items())
+    for stream, first in firsts.items():
         supply = movers[stream].supply
-        start = timeline.free - supply.buffers * length
+        start, own = (time - supply.buffers * length for time in (free, timeline.free_of(stream)))
         span = min(max(timeline.full - start - timeline.memory_latency, 0), length)
         if supply.pieces == 1:
             # It takes most of an iteration to arrive, and holds LDS up: keep it from the reads.
             can_wait = not timeline.has_two_barriers and length >= timeline.memory_latency
             start, span = start + can_wait * STEP // 2, 0
-        yield _load(start + span * number // len(pieces), movers, stream, piece)
+        for piece in range(supply.pieces):
+            yield _load(max(start + span * (first + piece) // total, own), movers, stream, piece)
 
 
 def _held(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:

@@ -6,7 +6,8 @@ LDS is handed over at two barriers:
 
 FREE(n) and FULL(n + 1) coincide where that leaves the writers a whole iteration. Otherwise FREE
 comes as early as the reads allow and FULL as late, and the writers get the time between. Where an
-iteration has several runs of multiplies, one's FREE waits for another's FULL.
+iteration has several runs of multiplies, one's FREE waits for another's FULL. Where one operand
+is read for most of an iteration, each has a FREE of its own.
 """
 
 from collections.abc import Iterator, Sequence
@@ -73,6 +74,25 @@ class Timeline:
     def free(self) -> int:
         earliest = self.start + self._barriers[0]
         return earliest if self.postponed_free is None else self.postponed_free
+
+    def free_of(self, stream: int) -> int:
+        return self._own_frees.get(stream, self.free)
+
+    @cached_property
+    def _own_frees(self) -> dict[int, int]:
+        """Reads to borrowed registers hold their buffer for most of an iteration. The other
+        operand's is then freed without it, and it waits for FULL."""
+        if not (self._borrows and self.has_two_barriers and self.buffers > 1):
+            return {}
+        ends: dict[int, int] = {}
+        for time, read, _ in self.timed_reads():
+            ends[read.stream] = max(ends.get(read.stream, time), time + self.lds_latency)
+        first, following = min(ends.values()), self.full + self.length
+        if len(ends) < 2 or self.postponed_free is not None or self.free > following:
+            return {}
+        # No sooner than loads at an even pace need it, and so clear of the first column's waits.
+        early = max(first, following - self.length // 2)
+        return {stream: early if end == first else following for stream, end in ends.items()}
 
     @property
     def full(self) -> int:
