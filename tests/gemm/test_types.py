@@ -174,7 +174,7 @@ def test_scales_for_blocks_of_128(arch, options):
         *(
             pytest.param(arch, tile, "1x1", order, marks=pytest.mark.sweep)
             for arch in ("gfx908", "gfx1100", "gfx1250")
-            for tile, order in (("144x16x128", "rows"), ("192x16x128", "packed"))
+            for tile, order in (("48x16x128", "rows"), ("96x16x128", "packed"))
         ),
     ],
 )
