@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass, field
 
 from gemmsmith.lang import Condition, Kernel, Kind, Scalar, Value
+from gemmsmith.lang.kinds import WORD
 from gemmsmith.lang.tile.memory import Multicast, in_bytes
 from gemmsmith.spec.formats import Format
 from gemmsmith.spec.problem import SIZE_LIMIT
@@ -93,14 +94,21 @@ def is_given(k: Kernel, name: str) -> Condition:
 
 def equals(scalar: Value, number: float) -> Condition:
     """For a uniform value of any kind, on the scalar unit. Zeros of either sign are equal."""
-    if scalar.kind is Kind.I32:
-        return scalar == int(number)
-    form = "<d" if scalar.kind is Kind.F64 else "<f"
-    *low, high = struct.unpack(f"<{scalar.reg.size}I", struct.pack(form, number))
-    top = scalar.part(scalar.reg.size - 1)
-    if not low and number:
-        return top == int(high)
-    differs: Value = top ^ high if number else top << 1
-    if low:
-        differs |= scalar.part(0) ^ low[0]
-    return differs == 0
+    if scalar.kind is Kind.I32 or (number and scalar.kind is Kind.F32):
+        return scalar.view(Kind.U32) == _words(scalar, number)[0]
+    return difference(scalar, number) == 0
+
+
+def difference(scalar: Value, number: float) -> Value:
+    """A word that is zero just if `equals` holds, so that one test can serve for several."""
+    *low, high = _words(scalar, number)
+    top = scalar.part(scalar.reg.size - 1, kind=Kind.U32)
+    differs: Value = top ^ high if number or scalar.kind is Kind.I32 else top << 1
+    return differs | scalar.part(0) ^ low[0] if low else differs
+
+
+def _words(like: Value, number: float) -> tuple[int, ...]:
+    if like.kind is Kind.I32:
+        return (int(number) & WORD,)
+    form = "<d" if like.kind is Kind.F64 else "<f"
+    return struct.unpack(f"<{like.reg.size}I", struct.pack(form, number))

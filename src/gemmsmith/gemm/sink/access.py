@@ -1,18 +1,20 @@
 """Reading and writing the epilogue's tensors at a column's places.
 
-A matrix whose tile has all its rows is reached through a descriptor: one lane offset serves every
-access, the scalar unit works out each column's distance, and columns past the edge fall out of
-range. Other tiles, and leading dimensions too large for that, use 64-bit addresses and lane masks.
+A matrix is reached through a descriptor if the tile's rows are whole runs. The scalar unit works
+out each column's distance, and columns and runs past the edge fall out of range. A tile whose edge
+cuts a run, and leading dimensions too large for that, use 64-bit addresses and lane masks.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby, pairwise
 
 from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.rows import offset_along
 from gemmsmith.gemm.sink.columns import Lanes, Result
-from gemmsmith.lang import Buffer, Condition, Global, Lds, Scalar, Value, convert
+from gemmsmith.ir.registers import Reg
+from gemmsmith.lang import Buffer, Global, Lds, Scalar, Value, convert
 from gemmsmith.lang.buffers import LARGEST, InBuffer
 from gemmsmith.lang.pairs import make_nans_plain
 from gemmsmith.lang.ragged import Vector, load_ragged, store_ragged
@@ -24,6 +26,9 @@ from gemmsmith.spec.rows import Rows
 
 Reader = Callable[[int], Value]
 """The number that goes with a column's accumulator of that position."""
+
+Distance = Value | int
+"""Along N, from the first column of fragments. It is uniform."""
 
 _ADDRESSES_AT_ONCE = 8
 
@@ -38,8 +43,7 @@ class Access(ABC):
         self.results = lanes.layout.results
 
     @abstractmethod
-    def read(self, column: Value) -> Reader:
-        """`column` is the uniform distance along N from the first column."""
+    def read(self, column: Distance) -> Reader: ...
 
     def _registers(self, count: int) -> Value:
         return self.k.registers(-(-count * self.size // 4))
@@ -62,7 +66,7 @@ class Argument(Access):
                 self.value = Scalar(self.value).load(self.size)
             self.value = convert.element(self.value, self.form, 0)
 
-    def read(self, column: Value) -> Reader:
+    def read(self, column: Distance) -> Reader:
         return lambda _: self.value
 
 
@@ -71,16 +75,25 @@ class AlongM(Access):
 
     def __init__(self, lanes: Lanes, tensor: Tensor) -> None:
         super().__init__(lanes, tensor)
-        run = lanes.layout.run
-        start = vector_start(self.job, tensor) + lanes.row * self.size
-        self._runs = [self._clear_if_tested(self._registers(run)) for _ in lanes.layout.rows[::run]]
-        vectors = [
-            Vector(Global(start) + m * self.size, data, (lanes.rows_left - m) * self.size)
-            for m, data in zip(lanes.layout.rows[::run], self._runs, strict=True)
-        ]
-        load_ragged(self.k, vectors, run * self.size, self.size)
+        k, run, size = self.k, lanes.layout.run, self.size
+        firsts, rows = lanes.layout.rows[::run], self.job.spans["a"].rows
+        start, offset = vector_start(self.job, tensor), lanes.row * size
+        self._runs = [self._registers(run) for _ in firsts]
+        for is_cut in k.either(rows % run != 0, f"{tensor.name}_whole", rare=True):
+            pairs = list(zip(firsts, self._runs, strict=True))
+            if not is_cut:
+                place = Buffer(start, rows * size).at(offset)
+                for m, data in pairs:
+                    (place + m * size).load(run * size, into=data)
+                continue
+            lane, left = Global(start + offset), lanes.rows_left
+            vectors = [
+                Vector(lane + m * size, self._clear_if_tested(data), (left - m) * size)
+                for m, data in pairs
+            ]
+            load_ragged(k, vectors, run * size, size)
 
-    def read(self, column: Value) -> Reader:
+    def read(self, column: Distance) -> Reader:
         layout = self.lanes.layout
 
         def element(position: int) -> Value:
@@ -108,22 +121,44 @@ class AlongN(Access):
     def __init__(self, lanes: Lanes, tensor: Tensor, staged: Lds | None) -> None:
         super().__init__(lanes, tensor)
         self._source = staged or columns_buffer(self.job, tensor)
-        self._only = (
-            self._load(self.k.constant(0)) if lanes.has_one_column and not tensor.optional else None
-        )
 
-    def read(self, column: Value) -> Reader:
-        return self._only or self._load(column)
+    def read(self, column: Distance) -> Reader:
+        return self._reader(self._load(column))
 
-    def _load(self, column: Value) -> Reader:
-        offset = (self.lanes.column + column) * self.size
-        source = self._source
+    def _load(self, column: Distance, into: Value | None = None) -> list[Value]:
+        moving, fixed = (0, column) if isinstance(column, int) else (column, 0)
+        offset = (self.lanes.column + moving) * self.size
+        source, columns = self._source, self.lanes.layout.columns
         place = source.at(offset, self.size) if isinstance(source, Lds) else source.at(offset)
-        loaded = {
-            n: (place + n * self.size).load(self.size)
-            for n in dict.fromkeys(result.n for result in self.results)
-        }
-        return lambda position: convert.element(loaded[self.results[position].n], self.form, 0)
+        registers = [None] * len(columns) if into is None else into.split(-(-self.size // 4))
+        return [
+            (place + (fixed + n) * self.size).load(self.size, into=own)
+            for n, own in zip(columns, registers, strict=True)
+        ]
+
+    def _reader(self, loaded: Sequence[Value]) -> Reader:
+        of_column = dict(zip(self.lanes.layout.columns, loaded, strict=True))
+        return lambda position: convert.element(of_column[self.results[position].n], self.form, 0)
+
+
+class HeldAlongN(AlongN):
+    """A lane loads its elements of every column at once, which spares LDS and two barriers."""
+
+    def __init__(self, lanes: Lanes, tensor: Tensor) -> None:
+        super().__init__(lanes, tensor, None)
+        words = len(lanes.layout.columns) * -(-self.size // 4)
+        self._held = {column: self.k.registers(words) for column in lanes.distances}
+        for column, registers in self._held.items():
+            self._load(column, registers)
+
+    def read(self, column: Distance) -> Reader:
+        """A loop has its column's in the first place: see `next_column`."""
+        held = self._held[column if isinstance(column, int) else 0]
+        return self._reader(held.split(-(-self.size // 4)))
+
+    def next_column(self) -> None:
+        for place, following in pairwise(self._held.values()):
+            place.set(following)
 
 
 class Matrix(Access):
@@ -131,18 +166,19 @@ class Matrix(Access):
 
     @abstractmethod
     def _transfer(
-        self, column: Value, runs: list[tuple[Result, Value]], *, store: bool
+        self, column: Distance, runs: list[tuple[Result, Value]], *, store: bool
     ) -> None: ...
 
-    def read(self, column: Value) -> Reader:
+    def read(self, column: Distance) -> Reader:
         runs = [(first, self._registers(self.run)) for first in self.results[:: self.run]]
         self._transfer(column, runs, store=False)
         return lambda at: convert.element(runs[at // self.run][1], self.form, at % self.run)
 
-    def write(self, column: Value, values: Value, numbers: Sequence[Value]) -> None:
-        """`numbers` are the registers of `values`, and a NaN among them may lose its payload."""
+    def write(self, column: Distance, values: Value | None, numbers: Sequence[Value]) -> None:
+        """A NaN among `numbers` may lose its payload. If they are not packed, they are `values`."""
         firsts = self.results[:: self.run]
         if self.size >= 4:
+            assert values is not None
             if numbers[0].kind is not convert.kind_of(self.form):
                 convert.pack(numbers, self.form, values)
             packed = values.split(self.run * self.size // 4)
@@ -157,7 +193,7 @@ class Matrix(Access):
 
     def _masked(
         self,
-        column: Value,
+        column: Distance,
         runs: list[tuple[Result, Value]],
         place: Callable[[Value, int], Global],
         *,
@@ -191,24 +227,38 @@ class Dense(Matrix):
         self._leading = self.k.fetch(f"ld{tensor.name}")
         start = job.address(tensor.name, self.form, spans["a"].first, spans["b"].first)
         self._start = start.named(f"{tensor.name}_start")
-        self._kept = (self._in_reach(), self._describe()) if tile and is_usual else None
+        self._kept = (self._flaw(), self._describe()) if tile and is_usual else None
+        self._is_in_reach = False
 
-    def _in_reach(self) -> Condition:
+    @property
+    def flaw(self) -> Value:
+        """Zero if the descriptor serves."""
+        return self._kept[0] if self._kept else self._flaw()
+
+    @contextmanager
+    def in_reach(self) -> Iterator[None]:
+        """For code that runs only without a `flaw`."""
+        self._is_in_reach = True
+        yield
+        self._is_in_reach = False
+
+    def _flaw(self) -> Value:
         assert self._tile is not None
-        rows, columns = self._tile
+        (extent, columns), rows = self._tile, self.job.spans["a"].rows
         widest = LARGEST // (self.size * (columns + 1))
-        return self.job.spans["a"].rows.where(self._leading - rows < widest - rows, 0) == rows
+        cut = rows % self.run if self.lanes.layout.masks_runs else rows ^ extent
+        return cut.where(self._leading - rows < widest - extent, 1)
 
-    def _describe(self) -> tuple[InBuffer, Value]:
-        """Each lane's first place, and the bytes from one column to the next."""
-        lanes, pitch = self.lanes, in_bytes(self._leading, self.form)
+    def _describe(self) -> tuple[Buffer, dict[int, Value], Value]:
+        """A lane's offset for each run of rows, and the bytes from one column to the next."""
+        lanes, layout, pitch = self.lanes, self.lanes.layout, in_bytes(self._leading, self.form)
         buffer = Buffer(self._start, self.job.spans["b"].rows * pitch)
-        offset = lanes.column * pitch + lanes.row * self.size
-        if lanes.layout.wave_rows:
-            return buffer.at(offset.where(lanes.rows_left > 0, LARGEST)), pitch
-        return buffer.at(lanes.if_owner(offset, LARGEST)), pitch
+        offset, firsts = lanes.column * pitch + lanes.row * self.size, layout.rows[:: self.run]
+        if layout.masks_runs or layout.wave_rows:
+            return buffer, {m: offset.where(lanes.rows_left > m, LARGEST) for m in firsts}, pitch
+        return buffer, dict.fromkeys(firsts, lanes.if_owner(offset, LARGEST)), pitch
 
-    def _transfer(self, column: Value, runs: list[tuple[Result, Value]], *, store: bool) -> None:
+    def _transfer(self, column: Distance, runs: list[tuple[Result, Value]], *, store: bool) -> None:
         k, lanes = self.k, self.lanes
 
         def place(own_column: Value, m: int) -> Global:
@@ -218,24 +268,33 @@ class Dense(Matrix):
         if self._tile is None:
             self._masked(column, runs, place, store=store)
             return
-        in_reach, name = self._kept[0] if self._kept else self._in_reach(), self.tensor.name
-        for masked in k.either(~in_reach, f"{name}_described", rare=True):
+        name = self.tensor.name
+        ways: Iterable[bool] = [False]
+        if not self._is_in_reach:
+            ways = k.either(self.flaw != 0, f"{name}_described", rare=True)
+        for masked in ways:
             if masked:
                 with remarked(k, f"At an edge of {name}, or with a wide stride: by lane masks"):
                     self._masked(column, runs, place, store=store)
             else:
                 self._described(column, runs, store=store)
 
-    def _described(self, column: Value, runs: list[tuple[Result, Value]], *, store: bool) -> None:
+    def _described(
+        self, column: Distance, runs: list[tuple[Result, Value]], *, store: bool
+    ) -> None:
         width = self.run * self.size
-        first, pitch = self._kept[1] if self._kept else self._describe()
+        buffer, offsets, pitch = self._kept[1] if self._kept else self._describe()
         for n, in_column in groupby(runs, key=lambda run: run[0].n):
-            start = first + (column + n) * pitch
+            along, starts = pitch * (column + n), dict[Reg, InBuffer]()
             for result, data in in_column:
+                offset = offsets[result.m]
+                if offset.reg not in starts:
+                    starts[offset.reg] = buffer.at(offset + along if along.high else offset)
+                place = starts[offset.reg] + result.m * self.size
                 if store:
-                    (start + result.m * self.size).store(data, width)
+                    place.store(data, width)
                 else:
-                    (start + result.m * self.size).load(width, into=data)
+                    place.load(width, into=data)
 
 
 class Strided(Matrix):
@@ -250,7 +309,7 @@ class Strided(Matrix):
             f"{name}_start"
         )
 
-    def _transfer(self, column: Value, runs: list[tuple[Result, Value]], *, store: bool) -> None:
+    def _transfer(self, column: Distance, runs: list[tuple[Result, Value]], *, store: bool) -> None:
         def place(own_column: Value, m: int) -> Global:
             top = line_address(self._start, own_column, self._leading, self.form)
             return Global(line_address(top, self.lanes.row + m, self._step, self.form))
@@ -269,7 +328,7 @@ class Gathered(Matrix):
         offset = batch(self.job.batch)
         self._start = offset.times_wide(self.size, plus=self.k.fetch(tensor.name))
 
-    def _transfer(self, column: Value, runs: list[tuple[Result, Value]], *, store: bool) -> None:
+    def _transfer(self, column: Distance, runs: list[tuple[Result, Value]], *, store: bool) -> None:
         spans = self.job.spans
 
         def place(own_column: Value, m: int) -> Global:

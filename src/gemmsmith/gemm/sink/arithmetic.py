@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from gemmsmith.gemm.sink.access import Reader
 from gemmsmith.ir.registers import File, Reg
-from gemmsmith.isa.targets import Feature
+from gemmsmith.isa.targets import Feature, Target
 from gemmsmith.lang import Kernel, Kind, Value
 from gemmsmith.lang.convert import rounded_to
 from gemmsmith.lang.formulas import OPERATIONS, selected
@@ -78,6 +78,19 @@ def apply(
                     known[place] = _OPERATIONS[op](*(known[operand] for operand in operands))
                 if place == len(formula) - 1 and node[0] != "x":
                     numbers[position].set(known[place])
+
+
+def instructions_for(formula: Formula) -> float:
+    """Roughly, for each element. Factors are multiplied in pairs, or once for a column."""
+    operations = [node[0] for node in formula if node[0] not in ("x", "input", "constant")]
+    return len(operations) / (3 if set(operations) == {"mul"} else 1)
+
+
+def instructions_to_pack(form: Format, target: Target) -> float:
+    """Roughly, for each element."""
+    if form.bits != 16:
+        return 0.5 if form.bits > 16 else 16
+    return 0.5 if Feature.PACK_TO_16_BITS in target.features else 2.75
 
 
 def _goes_in_pairs(k: Kernel, formula: Formula, numbers: Sequence[Value]) -> bool:

@@ -12,6 +12,7 @@ from gemmsmith.lang.tile.tiling import ROW, SLICE, M, N, Tiling
 from gemmsmith.spec.formats import Format
 
 STORE_BYTES = 16
+_MOST_MASKED_RUNS = 8
 
 
 class Result(NamedTuple):
@@ -48,9 +49,14 @@ class ColumnLayout:
 
     @cached_property
     def accumulator_run(self) -> int:
-        """2 if the results, taken in pairs, are aligned pairs of accumulators. Else 1."""
+        """How many results at a time are always neighbouring accumulators, and aligned so."""
         numbers = [result.accumulator for result in self.results]
-        return 2 if [n + 1 for n in numbers[::2] if n % 2 == 0] == numbers[1::2] != [] else 1
+
+        def in_runs(length: int) -> bool:
+            starts = (n for n in numbers[::length] if n % length == 0)
+            return [start + at for start in starts for at in range(length)] == numbers
+
+        return next(filter(in_runs, (4, 2, 1)))
 
     @property
     def store_bytes(self) -> int:
@@ -63,9 +69,18 @@ class ColumnLayout:
         return self.store_bytes * (first.size if first[1:] == (M, self.run) else 1)
 
     @property
-    def lanes_are_all_or_nothing(self) -> bool:
-        """Whether each lane's rows are all its wave's, or none is."""
-        return not self.wave_rows or (len(self.rows) == self.run and self.wave_rows % self.run == 0)
+    def runs_are_all_or_nothing(self) -> bool:
+        """Whether the rows of each run are all its wave's, or none is."""
+        return not self.wave_rows or self.wave_rows % self.run == 0
+
+    @property
+    def masks_runs(self) -> bool:
+        """Whether each run of rows is worth an offset of its own, out of range past the edge."""
+        return len(self.rows) <= _MOST_MASKED_RUNS * self.run
+
+    @cached_property
+    def columns(self) -> list[int]:
+        return sorted({result.n for result in self.results})
 
     @cached_property
     def rows(self) -> list[int]:
@@ -88,7 +103,8 @@ class Lanes:
     def __init__(self, job: Job, tiling: Tiling, layout: ColumnLayout) -> None:
         k = job.k
         self.job, self.layout = job, layout
-        self.has_one_column = tiling.b.count == 1
+        self.distances = tiling.b.fragment_rows.coordinates(ROW)
+        """Along N, from the first column of fragments to each."""
         self.row = as_value(k, layout.threads(k.thread, M)).per_lane().named("lane_row")
         self.column = as_value(k, layout.threads(k.thread, N)).per_lane().named("lane_column")
         end = job.spans["a"].rows

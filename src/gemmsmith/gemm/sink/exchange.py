@@ -1,9 +1,11 @@
 """Accumulators passed through LDS once the main loop is done with it."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, product
+from math import gcd
 from operator import mul
 
 from gemmsmith.gemm.sink.columns import STORE_BYTES, ColumnLayout, Result
@@ -118,16 +120,17 @@ class Remap:
     def lds_bytes(self) -> int:
         return self._wave_bytes * self.tiling.wave_starts.size
 
-    def apply(self, k: Kernel, values: Value, scratch: Lds) -> Value:
-        """A wave's LDS accesses keep their order, so this needs no barrier."""
+    def apply(self, k: Kernel, column: Sequence[Value], scratch: Lds) -> Value:
+        """From equal runs of registers. A wave's LDS accesses keep their order: no barrier."""
 
         def place(lanes: Layout, row: Value | int, align: int) -> Lds:
             offset = lanes(k.lane, N) * self._pitch + row * self.number_bytes
             return scratch.at(offset + k.wave * self._wave_bytes, align)
 
-        run, own = self.before.run, self.tiling.result_lanes
+        run = gcd(self.before.run, len(self.before.results) // len(column))
+        own = self.tiling.result_lanes
         source = place(own, own(k.lane, M), min(16, run * self.number_bytes))
-        runs = values.split(run * self.number_bytes // 4)
+        runs = [each for values in column for each in values.split(run * self.number_bytes // 4)]
         # Of the lanes that share a place, only the first has partial sums from the workspace.
         slice_number = self.tiling.result_lanes(k.lane, SLICE)
         with k.when(slice_number == 0) if isinstance(slice_number, Value) else nullcontext():

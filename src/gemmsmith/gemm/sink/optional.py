@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gemmsmith.gemm.job import is_given
-from gemmsmith.gemm.sink.access import Access, AlongM, AlongN, Argument, Reader
+from gemmsmith.gemm.sink.access import Access, AlongM, AlongN, Argument, Distance, Reader
 from gemmsmith.gemm.sink.columns import Lanes
 from gemmsmith.lang import Kernel, Kind, Lds, Value, convert
 from gemmsmith.spec.epilogue import Tensor
@@ -44,7 +44,7 @@ class _Scalar(Access):
         with self.k.when(is_given(self.k, tensor.name), f"no_{tensor.name}"):
             self._value.set(Argument(lanes, tensor).value)
 
-    def read(self, column: Value) -> Reader:
+    def read(self, column: Distance) -> Reader:
         return lambda _: self._value
 
 
@@ -61,12 +61,12 @@ class _AlongM(Access):
                 for position, row in enumerate(self._rows):
                     row.set(element(position))
 
-    def read(self, column: Value) -> Reader:
+    def read(self, column: Distance) -> Reader:
         return lambda position: self._rows[position % len(self._rows)]
 
 
 class _TypedAlongN(Access):
-    def read(self, column: Value) -> Reader:
+    def read(self, column: Distance) -> Reader:
         positions = {result.n: position for position, result in enumerate(self.results)}
         numbers = dict(zip(positions, _blank(self, len(positions)), strict=True))
         for typed in _each_type(self.k, self.tensor):

@@ -98,7 +98,7 @@ class Partials:
     @property
     def is_gathered_whole(self) -> bool:
         """Into the accumulators and before the epilogue, rather than a column at a time in it."""
-        return self.reduction == "fused" and bool(columns_in_flight(*self._shape) > 1)
+        return self.reduction == "fused" and columns_in_flight(*self._shape) == self.tiling.b.count
 
     @property
     def column_bytes(self) -> int:

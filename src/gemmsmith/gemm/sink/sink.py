@@ -3,22 +3,27 @@
 The code for one column of fragments is written once, and loops. Only the copy from that column's
 accumulators into fixed registers differs between turns, so the size of the code does
 not grow with the tile's width, and a choice at run time is a uniform branch.
+
+Where a column takes little code, those branches would cost more than its work. Then the usual call,
+with no C and no ragged run, has straight code of its own, which works in the accumulators.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
-from operator import itemgetter
 from typing import NamedTuple
 
 from gemmsmith.gemm.job import Job, is_given
 from gemmsmith.gemm.sink import access
+from gemmsmith.gemm.sink.arithmetic import instructions_for, instructions_to_pack
 from gemmsmith.gemm.sink.columns import ColumnLayout, Lanes, as_multiplied
 from gemmsmith.gemm.sink.exchange import Remap, add_slices, slices_lds_bytes
 from gemmsmith.gemm.sink.gathering import Gathering
 from gemmsmith.gemm.sink.partials import Partials
-from gemmsmith.gemm.sink.stages import Stages
+from gemmsmith.gemm.sink.stages import Stages, usual_names
+from gemmsmith.ir.registers import File
+from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Kernel, Lds, Value, convert
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.feed.forecast import Column
@@ -35,8 +40,12 @@ _MOST_FETCHED_TOGETHER = 128
 _ALWAYS_NEEDED = ("beta", "c", "stride_c", "ldc", "d", "stride_d", "ldd", "partials", "flags")
 _EPILOGUE_REGISTERS = 30
 """Besides two and a half columns: one in hand, and what is loaded for it."""
-_LANE_REGISTERS = 6
-"""A lane's row and column, its rows left, and its offset in D."""
+_LANE_REGISTERS = 5
+"""A lane's row and column and its rows left, besides its offsets in D."""
+_MOST_HELD = 8
+"""Elements of a vector along N that a lane keeps for all columns."""
+_LONGEST_UNROLLED = (64, 512)
+"""Instructions of a column, and of all. Longer code takes more time to fetch than to loop over."""
 
 
 class SinkNeeds(NamedTuple):
@@ -89,12 +98,44 @@ class Sink:
     def layout(self) -> ColumnLayout:
         return self.remap.after if self.remap else self.multiplied
 
+    @cached_property
+    def _held(self) -> list[Tensor]:
+        """The vectors along N that stay in registers."""
+        columns = self.tiling.b.count
+        is_few = columns == 1 or columns * len(self.layout.columns) <= _MOST_HELD
+        return [t for t in self.epilogue.inputs if t.shape == "n" and not t.optional and is_few]
+
     @property
     def _staged(self) -> list[Tensor]:
         """The vectors that are copied to LDS."""
         if self.tiling.b.count == 1:  # One column is one trip to memory either way.
             return []
-        return [t for t in self.epilogue.inputs if t.shape == "n" and t.name not in self.unstaged]
+        along_n = (t for t in self.epilogue.inputs if t.shape == "n" and t not in self._held)
+        return [t for t in along_n if t.name not in self.unstaged]
+
+    @property
+    def _is_described(self) -> bool:
+        return self.descriptors and self.layout.runs_are_all_or_nothing
+
+    def _unrolls(self, target: Target) -> bool:
+        """Whether the usual call has straight code of its own."""
+        epilogue, layout, needed = self.epilogue, self.layout, usual_names(self.epilogue)
+        if self.partials and not self.partials.is_gathered_whole:
+            return False
+        if not self._is_described or self.problem.result.rows.is_gathered:
+            return False
+        if any(t.optional or t.types or t.strided for t in epilogue.tensors):
+            return False
+        if any(each.kind not in ("apply", "store") for each in epilogue.stages):
+            return False
+        formulas = [f for each in epilogue.stages if each.idle is None for f in each.formulas]
+        matrices = [t for t in epilogue.tensors if t.shape == "mn" and t.name in needed]
+        each = sum(map(instructions_for, formulas))
+        each += sum(instructions_to_pack(t.format, target) for t in matrices)
+        column = each * len(layout.results)
+        longest, in_all = _LONGEST_UNROLLED
+        count = self.tiling.b.count
+        return count == 1 or (column <= longest and column * count <= in_all)
 
     @cached_property
     def _scratch_sizes(self) -> dict[str, int]:
@@ -123,13 +164,13 @@ class Sink:
             for t in epilogue.tensors
         ):
             return None
-        along_n = max(
-            len({each.n for each in layout.results}),
-            -(-self.tiling.b.extent // self.tiling.threads),
-        )
+        along_n = max(len(layout.columns), -(-self.tiling.b.extent // self.tiling.threads))
+        if self._held:
+            along_n = len(layout.columns) * self.tiling.b.count
         counts = {"m": len(layout.rows), "n": along_n, "scalar": 1}
         vectors = (counts.get(t.shape, 0) * -(-t.format.bits // 32) for t in epilogue.inputs)
-        return _LANE_REGISTERS + sum(vectors)
+        offsets = len(layout.rows) // layout.run if layout.masks_runs else 1
+        return _LANE_REGISTERS + offsets + sum(vectors)
 
     def prepare(self, job: Job) -> Prepared:
         """Emit what does not need the accumulators, and start the loads of vectors."""
@@ -138,17 +179,20 @@ class Sink:
         late = [each for each in k.parameters if each.name not in k.arguments]
         if sum(each.size for each in late) > _MOST_FETCHED_TOGETHER:
             late = [each for each in late if each.name in _ALWAYS_NEEDED]
+        if unrolls := self._unrolls(k.target):
+            rare = ("c", "ldc", *(each.name for each in late if each.name.startswith("stride_")))
+            late = [each for each in late if each.name not in rare]
         # One wait then covers them all. Those that nothing uses are dropped.
         for parameter in late:
             k.fetch(parameter.name)
         if self.partials and self.prepares_early:
             k.arguments |= {name: k.fetch(name) for name in ("partials", "flags")}
-        described = self.descriptors and self.layout.lanes_are_all_or_nothing
-        tile = (tiling.a.extent, tiling.b.extent) if described else None
+        tile = (tiling.a.extent, tiling.b.extent) if self._is_described else None
         with remarked(k, "Each lane's place in the tile"):
             lanes = Lanes(job, tiling, self.layout)
         vectors = {t: self._load_vector(job, t) for t in self._staged if not t.optional}
-        return Prepared(Stages(self.problem, self.epilogue, lanes, self._scratch(k), tile), vectors)
+        given = self.problem, self.epilogue, lanes, self._scratch(k), tile, self._held
+        return Prepared(Stages(*given, has_usual_way=unrolls), vectors)
 
     def accept(
         self, job: Job, accumulators: Accumulators, prepared: Prepared | None = None
@@ -240,19 +284,61 @@ class Sink:
         stages: Stages,
         scratch: dict[str, Lds],
     ) -> None:
+        if stages.is_unusual is None:
+            self._loop(job, accumulators, parts, stages, scratch)
+            return
+        assert accumulators is not None
+        for is_unusual in job.k.either(stages.is_unusual, "usual", rare=True):
+            if is_unusual:
+                stages.find_the_rest()
+                self._loop(job, accumulators, parts, stages, scratch)
+                continue
+            with stages.usual_way():
+                for column, tiles in zip(stages.lanes.distances, accumulators, strict=True):
+                    stages.read_ahead(column)
+                    self._run(stages, column, self._workable(job.k, tiles), scratch)
+
+    def _workable(self, k: Kernel, tiles: Sequence[Value]) -> list[Value]:
+        """A column's own accumulators, if the stages can work on them where they lie."""
+        runs = self._in_order(tiles)
+        is_packed = all(t.format.bits < 32 for t in self.epilogue.tensors if t.shape == "mn")
+        is_paired = runs[0].reg.size % 2 == 0
+        if runs[0].reg.file is File.VGPR and is_paired and (is_packed or self.remap):
+            return runs
+        values = self._column_registers(k)
+        with remarked(k, "Into x: copy this column's accumulators"):
+            self._copy_column(tiles, values)
+        return [values]
+
+    def _run(
+        self, stages: Stages, column: access.Distance, runs: list[Value], scratch: dict[str, Lds]
+    ) -> None:
+        with remarked(stages.k, "Rearrange the column through LDS, for wider stores"):
+            arranged = [self.remap.apply(stages.k, runs, scratch[_REMAP])] if self.remap else runs
+        stages.run(column, arranged)
+
+    def _column_registers(self, k: Kernel) -> Value:
+        bits = len(self.multiplied.results) * self.problem.accumulator_type.bits
+        return k.registers(bits // 32, "x")
+
+    def _loop(
+        self,
+        job: Job,
+        accumulators: Accumulators | None,
+        parts: Gathering | None,
+        stages: Stages,
+        scratch: dict[str, Lds],
+    ) -> None:
         k = job.k
-        values = k.registers(
-            len(self.multiplied.results) * self.problem.accumulator_type.bits // 32, "x"
-        )
+        values = self._column_registers(k)
         if parts:
             with remarked(k, "Load the first column's parts"):
                 parts.start()
         for turn, column in self._each_column(k):
             stages.read_ahead(column)
             self._fill(job, accumulators, parts, values, turn)
-            with remarked(k, "Rearrange the column through LDS, for wider stores"):
-                arranged = self.remap.apply(k, values, scratch[_REMAP]) if self.remap else values
-            stages.run(column, arranged)
+            self._run(stages, column, [values], scratch)
+            stages.next_column()
         for name, totals in stages.totals.items():
             with remarked(k, f"Gather the wave's {name}, and update it atomically"):
                 totals.publish()
@@ -298,11 +384,14 @@ class Sink:
                     self._copy_column(accumulators[j], values)
 
     def _copy_column(self, tiles: Sequence[Value], values: Value) -> None:
-        """In runs, which the target may move two registers at a time."""
-        results = self.multiplied.results
+        runs = self._in_order(tiles)
+        pairs = zip(runs, values.split(runs[0].reg.size), strict=True)
+        for run, place in sorted(pairs, key=lambda pair: pair[0].reg.start):
+            place.set(run)
+
+    def _in_order(self, tiles: Sequence[Value]) -> list[Value]:
+        """A column's accumulators in the order of D, as runs of neighbouring registers."""
         length = gcd(self.multiplied.accumulator_run, self.tiling.result_elements.size)
         size = length * self.problem.accumulator_type.bits // 32
-        firsts = (result.accumulator // length for result in results[::length])
         held = [run for tile in tiles for run in tile.split(size)]
-        for first, place in sorted(zip(firsts, values.split(size), strict=True), key=itemgetter(0)):
-            place.set(held[first])
+        return [held[result.accumulator // length] for result in self.multiplied.results[::length]]

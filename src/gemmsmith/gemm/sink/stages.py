@@ -1,9 +1,11 @@
 """The epilogue's stages, on one column of accumulators."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from operator import or_
 
-from gemmsmith.gemm.job import equals, is_given, size_of
+from gemmsmith.gemm.job import difference, equals, is_given, size_of
 from gemmsmith.gemm.sink import access, arithmetic, optional
 from gemmsmith.gemm.sink.columns import Lanes
 from gemmsmith.gemm.sink.totals import RowTotals
@@ -28,6 +30,13 @@ _PREPARING = {
 }
 
 
+def usual_names(epilogue: Epilogue) -> set[str]:
+    """Of the tensors that are needed even if every stage that can idle does."""
+    working = [each for each in epilogue.stages if each.idle is None]
+    read = {name for each in working for formula in each.formulas for name in inputs_of(formula)}
+    return read | {each.name for each in working}
+
+
 class Stages:
     """Made before the columns' loop, where it emits what every column shares."""
 
@@ -38,8 +47,15 @@ class Stages:
         lanes: Lanes,
         scratch: dict[str, Lds],
         described_tile: tuple[int, int] | None,
+        held: Container[Tensor] = (),
+        *,
+        has_usual_way: bool = False,
     ) -> None:
-        """Matrices are reached through descriptors only if `described_tile` gives its extents."""
+        """Matrices are reached through descriptors only if `described_tile` gives its extents.
+
+        The vectors along N that are `held` are loaded whole. See `usual_way` for the last.
+        """
+        self._held, self._is_usual = held, False
         self.problem, self.epilogue, self.lanes = problem, epilogue, lanes
         self.job, self.k, self._described_tile = lanes.job, lanes.job.k, described_tile
         self.totals = {
@@ -49,19 +65,56 @@ class Stages:
         }
         self.tensors: dict[str, access.Access] = {}
         self._ahead: dict[str, access.Reader] = {}
-        for tensor in epilogue.tensors:
-            if tensor.types:
-                self._refuse_other_types(tensor)
-            # Of the outputs, all but the matrices are totals.
-            if tensor.shape == "mn" or tensor.name not in epilogue.outputs:
-                with remarked(self.k, _PREPARING[tensor.shape].format(tensor.name)):
-                    self.tensors[tensor.name] = self._access(tensor, scratch.get(tensor.name))
+        needed = usual_names(epilogue)
+        self._rare = [
+            t
+            for t in epilogue.tensors
+            if has_usual_way and t.shape == "mn" and t.name not in needed
+        ]
+        self._find([t for t in epilogue.tensors if t not in self._rare], scratch)
         with remarked(
             self.k, "If K is 0 so is alpha: an infinite one would make NaN of the accumulators"
         ):
             self._zero_alpha_without_k()
         if epilogue.activations:
             self._refuse_other_activations()
+        self.is_unusual: Condition | None = None
+        if has_usual_way:
+            with remarked(self.k, "Whether the call can take the usual way"):
+                self.is_unusual = self._flaws().named("unusual") != 0
+
+    def _find(self, tensors: Iterable[Tensor], scratch: dict[str, Lds]) -> None:
+        for tensor in tensors:
+            if tensor.types:
+                self._refuse_other_types(tensor)
+            # Of the outputs, all but the matrices are totals.
+            if tensor.shape == "mn" or tensor.name not in self.epilogue.outputs:
+                with remarked(self.k, _PREPARING[tensor.shape].format(tensor.name)):
+                    self.tensors[tensor.name] = self._access(tensor, scratch.get(tensor.name))
+
+    def find_the_rest(self) -> None:
+        """What the usual way does without."""
+        self._find(self._rare, {})
+
+    @property
+    def _usual_matrices(self) -> list[access.Dense]:
+        found = (each for each in self.tensors.values() if each.tensor not in self._rare)
+        return [each for each in found if isinstance(each, access.Dense)]
+
+    def _flaws(self) -> Value:
+        idling = [(each.name, each.idle) for each in self.epilogue.stages if each.idle is not None]
+        flaws = [difference(self._value(name), idle) for name, idle in idling]
+        return reduce(or_, flaws + [each.flaw for each in self._usual_matrices])
+
+    @contextmanager
+    def usual_way(self) -> Iterator[None]:
+        """For code that runs unless `is_unusual`: what can idle does, and descriptors serve."""
+        with ExitStack() as stack:
+            for matrix in self._usual_matrices:
+                stack.enter_context(matrix.in_reach())
+            self._is_usual = True
+            yield
+            self._is_usual = False
 
     def _zero_alpha_without_k(self) -> None:
         alpha = self.tensors["alpha"]
@@ -107,6 +160,8 @@ class Stages:
             return access.Argument(lanes, tensor)
         if tensor.shape == "m":
             return access.AlongM(lanes, tensor)
+        if tensor in self._held:
+            return access.HeldAlongN(lanes, tensor)
         if tensor.shape == "n":
             return access.AlongN(lanes, tensor, staged)
         if (rows := self.problem.result.rows).is_gathered:
@@ -115,7 +170,7 @@ class Stages:
             return access.Strided(lanes, tensor)
         return access.Dense(lanes, tensor, self._described_tile, is_usual=tensor.name == "d")
 
-    def read_ahead(self, column: Value) -> None:
+    def read_ahead(self, column: access.Distance) -> None:
         """Start the column's loads of vectors along N, which then arrive while it is copied."""
         usual = (each for each in self.epilogue.stages if each.idle is None and not each.name)
         names = {n for stage in usual for formula in stage.formulas for n in inputs_of(formula)}
@@ -124,16 +179,27 @@ class Stages:
                 with remarked(self.k, f"Load {name} for this column"):
                     self._ahead[name] = tensor.read(column)
 
-    def run(self, column: Value, values: Value) -> None:
+    def next_column(self) -> None:
+        """At the end of a loop's turn."""
+        for tensor in self.tensors.values():
+            if isinstance(tensor, access.HeldAlongN):
+                tensor.next_column()
+
+    def run(self, column: access.Distance, runs: Sequence[Value]) -> None:
+        """`runs` of registers hold the column in order. A result of 32 bits or more needs one."""
         k, problem = self.k, self.problem
         kind = convert.kind_of(problem.scalars)
-        numbers = [number.view(kind) for number in values.split(kind.size)]
+        numbers = [number.view(kind) for run in runs for number in run.split(kind.size)]
+        values = runs[0] if len(runs) == 1 else None
         if problem.accumulator_type != problem.scalars:
             with remarked(k, f"Convert x from {problem.accumulator_type} to {problem.scalars}"):
                 for number in numbers:
                     number.set(number.view(Kind.I32).to(kind))
         for stage in self.epilogue.stages:
-            with k.scope(), self._if_needed(stage):
+            if not self._is_usual:
+                with k.scope(), self._if_needed(stage):
+                    self._stage(stage, column, values, numbers)
+            elif stage.idle is None:
                 self._stage(stage, column, values, numbers)
 
     @contextmanager
@@ -151,7 +217,9 @@ class Stages:
             with k.when(is_needed, f"without_{name}", rare=stage.idle is not None):
                 yield
 
-    def _stage(self, stage: Stage, column: Value, values: Value, numbers: list[Value]) -> None:
+    def _stage(
+        self, stage: Stage, column: access.Distance, values: Value | None, numbers: list[Value]
+    ) -> None:
         if stage.kind == "apply":
             self._apply(stage.formulas[0], column, numbers)
         elif stage.kind == "choose":
@@ -167,6 +235,7 @@ class Stages:
                 matrix.write(column, values, numbers)
         elif stage.name in self.totals:
             with remarked(self.k, f"Take x into {stage.name}"):
+                assert isinstance(column, Value)
                 self.totals[stage.name].include(column, numbers)
 
     def _each_choice(self, stage: Stage) -> Iterator[Formula]:
@@ -185,7 +254,7 @@ class Stages:
         assert isinstance(argument, access.Argument)
         return argument.value
 
-    def _apply(self, formula: Formula, column: Value, numbers: list[Value]) -> None:
+    def _apply(self, formula: Formula, column: access.Distance, numbers: list[Value]) -> None:
         inputs = {}
         for name in inputs_of(formula):
             with remarked(self.k, f"Load {name} for this column"):
@@ -193,7 +262,7 @@ class Stages:
         with remarked(self.k, "\n".join(spelled(formula))):
             arithmetic.apply(self.k, formula, numbers, inputs)
 
-    def _dither(self, seed: Value, column: Value, numbers: list[Value]) -> None:
+    def _dither(self, seed: Value, column: access.Distance, numbers: list[Value]) -> None:
         job, lanes = self.job, self.lanes
         row, first_column = lanes.row + job.spans["a"].first, lanes.column + job.spans["b"].first
         for result, number in zip(lanes.layout.results, numbers, strict=True):
