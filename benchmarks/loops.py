@@ -13,8 +13,8 @@ def _flop(mnemonic):
 
 
 def main_loop(assembly):
-    """The mnemonics of the shortest loop that holds the most multiplies."""
-    mnemonics, labels, loops = [], {}, []
+    """The mnemonics of the innermost loop that holds the most multiplies."""
+    mnemonics, labels, spans = [], {}, []
     for line in assembly.splitlines():
         words = re.split(r"//|;", line)[0].replace(",", " ").split()
         if words and words[0].endswith(":"):
@@ -22,11 +22,14 @@ def main_loop(assembly):
         elif words and re.fullmatch(r"[a-z]+_\w+", words[0]):
             mnemonics.append(re.sub(r"_e(32|64)$", "", words[0]))
             if "branch" in words[0] and words[-1] in labels:
-                loops.append(mnemonics[labels[words[-1]] :])
-    # The outer loops hold the same multiplies, and the epilogue's arithmetic besides.
-    has_matrix = any(map(_flop, mnemonics))
-    if has_matrix:
-        return max(loops, key=lambda loop: (sum(map(_flop, loop)), -len(loop)))
+                spans.append((labels[words[-1]], len(mnemonics)))
+    loops = [mnemonics[first:end] for first, end in spans]
+    if any(map(_flop, mnemonics)):
+        # An outer loop holds the same multiplies, and those of a drain besides.
+        spans = {span for span, loop in zip(spans, loops, strict=True) if any(map(_flop, loop))}
+        inner = [s for s in spans if not any(s[0] <= t[0] and t[1] <= s[1] for t in spans - {s})]
+        loops = [mnemonics[first:end] for first, end in sorted(inner)]
+        return max(loops, key=lambda loop: sum(map(_flop, loop)))
     return max(
         loops, key=lambda loop: sum(bool(_MULTIPLY.match(each)) for each in loop) / len(loop)
     )

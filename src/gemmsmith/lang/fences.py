@@ -34,6 +34,11 @@ def wait_for_stores(k: Emitter) -> None:
     _wait(k, [Counter.STORE if is_apart else Counter.LOAD])
 
 
+def wait_for_loads(k: Emitter) -> None:
+    """On a rare way into a loop, this spares the usual way the waits that it would need."""
+    _wait(k, [Counter.LOAD, Counter.SCALAR])
+
+
 def _complete(k: Emitter, instructions: CacheInstructions) -> None:
     for mnemonic, modifiers in instructions:
         k.emit(mnemonic, modifiers=modifiers)

@@ -37,20 +37,24 @@ class Loads:
         `immediates` are offsets that each load's instruction will add, and must be made up for.
         """
         self.k, self.strip, self.width, self._chunks = strip.k, strip, width, chunks
-        self._early = max(immediates, default=0)
-        name, pitch = strip.name, strip.pitch
-        lines, size = strip.limits(strip.length)
-        self._stride: Value | int = size
+        self._early, self._immediates = max(immediates, default=0), immediates
+        self._stride: Value | int = strip.length * strip.format.bits // 8
         self._size: Value | int = LARGEST
         if strip.tile.is_picked:
             self._offsets = self._picked_offsets(chunks(), immediates)
-            return
+
+    def _find_offsets(self) -> None:
+        """As late as can be, so that the operand before has its first loads under way."""
+        strip, immediates = self.strip, self._immediates
+        name, pitch = strip.name, strip.pitch
+        lines, size = strip.limits(strip.length)
+        self._stride = size
         if strip.along_lines:
             self._size = ((lines - 1) * pitch + (size + self._early)).named(f"{name}_span")
         else:
             self._stride = (pitch * strip.length).named(f"{name}_stride")
         self._offsets = []
-        for number, (line, byte, lines_on) in enumerate(chunks()):
+        for number, (line, byte, lines_on) in enumerate(self._chunks()):
             offset = (line * pitch + byte).per_lane()
             if isinstance(size, Value) or byte.high >= size:
                 offset = offset.where(byte < size, LARGEST)
@@ -99,13 +103,17 @@ class Loads:
         """
         assert blocks.first_is_ragged is not None
         k, name = self.k, self.strip.name
+        if not self.strip.tile.is_picked:
+            with remarked(k, f"Each lane's offsets in {name.upper()}"):
+                self._find_offsets()
         with remarked(k, f"{name.upper()}, if the block is ragged: load with lane masks"):
-            self._ragged_start = start = self.strip.at(blocks.first)
             for ragged in k.either(blocks.first_is_ragged, f"{name}_whole", rare=True):
                 if ragged:
+                    self._ragged_start = self.strip.at(blocks.first)
                     yield from self._ragged_block(blocks, masks_are_slow)
                     continue
                 with remarked(k, f"{name.upper()}, if the block is whole: load by descriptor"):
+                    start = self.strip.at(blocks.first)
                     yield list(map(self._described(start).at, self._offsets))
 
     def _ragged_block(self, blocks: BlockRange, asks: bool) -> Iterator[list[InBuffer] | None]:

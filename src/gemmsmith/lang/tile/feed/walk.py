@@ -37,7 +37,7 @@ class Walk:
             buffer.advance(skipped * stride if is_narrow else skipped.times_wide(stride))
 
     def enter(self, block: Fetch) -> None:
-        """Past the last block a load reads nothing, so the loop needs no drain."""
+        """Past the last block a load reads nothing, so the loop can do without a drain."""
         self.buffer.empty_unless(block.exists)
 
     def leave(self, block: Fetch) -> None:

@@ -1,18 +1,19 @@
 """A pipeline's code, as its schedule has it: a prologue, and iterations that each take one block.
 
-Fetches past the end read nothing, so there is no drain, and the loop is unrolled until buffers and
-registers repeat, so every LDS offset is a constant.
+The loop is unrolled until buffers and registers repeat, so every LDS offset is a constant. Fetches
+past the end read nothing, so it needs no drain. It has one where its iterations are too short to
+hide those fetches and their barriers.
 """
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise, takewhile
 from operator import attrgetter
 
-from gemmsmith.ir.program import Instruction
+from gemmsmith.ir.program import Instruction, Label
 from gemmsmith.isa.units import Unit, timing, unit_of
 from gemmsmith.lang import cluster
 from gemmsmith.lang.conditions import Condition
@@ -22,10 +23,19 @@ from gemmsmith.lang.tile.pipeline.phases import Barrier, Phase
 from gemmsmith.lang.tile.pipeline.stages import Index, Iteration
 from gemmsmith.lang.tile.schedule.modulo import STEP, ModuloSchedule, Placed, Rank
 from gemmsmith.lang.tile.schedule.routes import STAGED, Action
+from gemmsmith.lang.values import Value
 from gemmsmith.passes.lowering.compares import drop_repeated_compares
 from gemmsmith.passes.lowering.interleave import interleave
 
 _FULL, _FREE = "the next tile is in LDS", "every wave has read this tile"
+_DRAINED_UP_TO = 512, 256
+"""An iteration's cycles of multiplies, for a drain of one block and of two."""
+
+
+def _is_in_drain(event: Placed[Action | Barrier], to_come: int) -> bool:
+    """After the last block no buffer is filled again, so none needs freeing."""
+    frees = isinstance(event.action, Barrier) and not event.action.is_full
+    return event.block <= to_come and not (frees and to_come == 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +79,13 @@ class Emission:
             pass
 
     @cached_property
+    def _cycles(self) -> float:
+        return sum(phase.steps * phase.step_cycles for phase in self.phases)
+
+    @property
     def _is_bound_by_latency(self) -> bool:
         """Then the first multiplies may as well wait until every buffer's load has gone."""
-        cycles = sum(phase.steps * phase.step_cycles for phase in self.phases)
-        return cycles < timing(self.k.target).vmem
+        return self._cycles < timing(self.k.target).vmem
 
     def _goes_at_once(self, event: Placed[Action | Barrier], awaited: bool) -> bool:
         if event.order[0] != Rank.LOAD:
@@ -82,10 +95,25 @@ class Emission:
         return is_urgent and event.block < (stream.free_places or stream.period)
 
     def loop(self, blocks: BlockRange) -> None:
-        k, unroll, step = self.k, self.unroll, blocks.step
+        k, unroll, step, beyond = self.k, self.unroll, blocks.step, blocks.beyond
+        is_plain = not (self.index or self.runs_functions)
+        depth = sum(self._cycles <= most for most in _DRAINED_UP_TO) if is_plain else 0
+        drains, only_block = [k.label("drain") for _ in range(unroll)], k.label("only_block")
+        indices = None
         if self.index:
-            index = k.variable(blocks.first, name="block")
-            following = k.variable(blocks.next, name="next_block")
+            indices = (
+                k.variable(blocks.first, name="block"),
+                k.variable(blocks.next, name="next_block"),
+            )
+
+        def leaves_at(number: int) -> Condition:
+            """Whether only the drain's blocks are left from that iteration on."""
+            return beyond <= (number + depth - 1) * step
+
+        if depth > 1:
+            k.jump(only_block, beyond <= 0)
+        if depth:
+            k.jump(drains[0], leaves_at(0))
         k.section("Main loop")
         multicast = next((each.multicast for each in self.streams if each.multicast), None)
         with k.loop("main_loop") as loop:
@@ -94,34 +122,68 @@ class Emission:
                 if unroll == 1:
                     cluster.await_others(k)
             for number in range(unroll):
-                k.start_block()
-                first, iteration = len(k.blocks) - 1, Iteration(number)
-                spine: dict[Instruction, int] = {}
-                times: dict[Instruction, float] = {}
-                # What the author's functions make ends with the iteration.
-                with k.skippable() if self.runs_functions else nullcontext():
-                    if self.index:
-                        iteration.results[self.index] = index.now().at_most(blocks.first.high)
-                    self._iteration(blocks, iteration, spine, times)
-                    if self.index:
-                        index.set(following)
-                        following.set(following + step)
-                if multicast and number == 0 and unroll > 1:
-                    cluster.await_others(k)
-                written = k.blocks[first:]
-                if number < unroll - 1:
-                    loop.exit_if(blocks.beyond <= number * step)
-                else:
-                    if blocks.stagger:
-                        blocks.stagger.before_end.set(blocks.stagger.before_end - unroll)
-                    blocks.beyond.set(blocks.beyond - unroll * step)
-                    loop.repeat_if(blocks.beyond > -step)
-                if self.runs_functions:
-                    k.settle(written)
-                for block in written:
-                    block.hot = True
-                    drop_repeated_compares(block, k.target)
-                    interleave(block, spine, times, k.target)
+                with self._iterating(blocks, number, indices):
+                    if multicast and number == 0 and unroll > 1:
+                        cluster.await_others(k)
+                    if number == unroll - 1:
+                        if blocks.stagger:
+                            blocks.stagger.before_end.set(blocks.stagger.before_end - unroll)
+                        beyond.set(beyond - unroll * step)
+                        loop.repeat_if(~leaves_at(0))
+                    elif depth:
+                        k.jump(drains[number + 1], leaves_at(number + 1))
+                    else:
+                        loop.exit_if(leaves_at(number + 1))
+        if depth:
+            self._drain(blocks, depth, drains, only_block)
+
+    def _drain(self, blocks: BlockRange, depth: int, labels: list[Label], only: Label) -> None:
+        """The last `depth` blocks, once for each iteration that they may begin at."""
+        k, done = self.k, self.k.label("drained")
+        for first, label in enumerate(labels):
+            k.start_block(label).heading = "The last blocks, with no fetch past the end"
+            for number in range(first, first + depth):
+                if number == self.unroll:
+                    k.start_block(only)
+                with k.scope(), self._iterating(blocks, number, None, first + depth - 1 - number):
+                    pass
+            if first < self.unroll - 1:
+                k.jump(done)
+        k.start_block(done)
+
+    @contextmanager
+    def _iterating(
+        self,
+        blocks: BlockRange,
+        number: int,
+        indices: tuple[Value, Value] | None,
+        to_come: int | None = None,
+    ) -> Iterator[None]:
+        """Emit an iteration, and arrange it together with the ending that the caller then emits.
+
+        `indices` are this block's and the next one's. A drain's has so many blocks `to_come`.
+        """
+        k = self.k
+        k.start_block()
+        first, iteration = len(k.blocks) - 1, Iteration(number)
+        spine: dict[Instruction, int] = {}
+        times: dict[Instruction, float] = {}
+        # What the author's functions make ends with the iteration.
+        with k.skippable() if self.runs_functions else nullcontext():
+            if indices:
+                iteration.results[self.index] = indices[0].now().at_most(blocks.first.high)
+            self._iteration(blocks, iteration, spine, times, to_come)
+            if indices:
+                indices[0].set(indices[1])
+                indices[1].set(indices[1] + blocks.step)
+        written = k.blocks[first:]
+        yield
+        if self.runs_functions:
+            k.settle(written)
+        for block in written:
+            block.hot = to_come is None
+            drop_repeated_compares(block, k.target)
+            interleave(block, spine, times, k.target)
 
     @cached_property
     def _by_step(self) -> dict[int, list[Placed[Action | Barrier]]]:
@@ -134,12 +196,15 @@ class Emission:
         iteration: Iteration,
         spine: dict[Instruction, int],
         times: dict[Instruction, float],
+        to_come: int | None,
     ) -> None:
         """Emit each step and then its events, and note what `interleave` must know of them."""
         starts = [phase.start * STEP for phase in self.phases]
         for number, phase in enumerate(self.phases):
             for step in range(phase.steps):
                 events = self._by_step.get(phase.start + step, [])
+                if to_come is not None:
+                    events = [each for each in events if _is_in_drain(each, to_come)]
                 for part, code in enumerate(self._parts(phase, iteration, step)):
                     spine |= dict.fromkeys(code, number)
                     own = [each for each in events if phase.part_before(each.time) == part]

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 
 from gemmsmith.lang.conditions import Condition
+from gemmsmith.lang.fences import wait_for_loads
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.base import BlockRange, Stream
 from gemmsmith.lang.values import Value
@@ -26,16 +27,22 @@ def block_ranges(
         return
     wide_end = reduce(Value.min, limits) & -step
     wide_end = (wide_end.max(start) if start.high else wide_end).named("k_wide_end")
-    some = stop.max(start + 1)  # An empty loop is one ragged block with nothing in it.
-    ragged = k.variable(wide_end, name="k_ragged")
+    # An empty loop is one ragged block with nothing in it.
+    some = stop.max(start + 1 if start.high else 1)
+    ragged, latest = k.variable(wide_end, name="k_ragged"), start.high + step
     with k.loop("range") as loop:
         is_ragged = ragged < some
-        first = ragged.where(is_ragged, start).at_most(stop.high).named("k_first")
-        following = start.where(is_ragged, start + step).named("k_next")
-        remaining = (wide_end.min(stop) - following).where(ragged + step >= stop, 0)
-        beyond = k.variable(remaining.signed, name="k_beyond")
-        yield BlockRange(first, is_ragged, following, beyond, step), ragged == wide_end
+        first = k.variable(start, name="k_first")
+        following = k.variable(start + step, name="k_next")
+        beyond = k.variable((stop - following).signed, name="k_beyond")
+        with k.when(is_ragged, "whole_blocks", rare=True):
+            first.set(ragged)
+            following.set(start)
+            beyond.set((wide_end.min(stop) - start).where(ragged + step >= stop, 0).signed)
+        known = first.now().at_most(stop.high), is_ragged, following.now().at_most(latest)
+        yield BlockRange(*known, beyond, step), ragged == wide_end
         ragged.set(ragged + step)
-        loop.exit_if(ragged >= stop)
-        k.barrier(comment="the next range fills LDS afresh")
-        loop.repeat()
+        with k.when(ragged < stop, "last_range", rare=True):
+            k.barrier(comment="the next range fills LDS afresh")
+            wait_for_loads(k)
+            loop.repeat()
