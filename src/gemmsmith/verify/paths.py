@@ -74,7 +74,7 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
     """The cheapest way down the branches that one ragged case passes by, the commonest first.
 
     Those are for a batch, a full division, a whole K, a wide stride, a workgroup's second tile, a
-    whole tile, shared K, and each input's other forms.
+    whole tile, a NaN, shared K, and each input's other forms.
     """
     (m, n, block_k), unit = record.tile, record.multiples.k
     yield Case(Size(3, n + 1, block_k, batch=2), as_if_huge=True)
@@ -83,6 +83,15 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
     else:
         yield Case(Size(9, 5, block_k + unit), gap=SIZE_LIMIT)
     yield Case(Size(m, n, block_k))
+    epilogue, target = record.epilogue, find_target(record.arch)
+    if any(rounds_by_adding(epilogue[name].format, target) for name in epilogue.outputs):
+        # That has a branch for NaNs, which the activations of others need not keep.
+        plain = [("activation", each.name) for each in epilogue.activations if each.name == "none"]
+        yield Case(Size(3, 2, unit), alpha=nan, chosen=tuple(plain))
+    if _shares_k(record):
+        yield next(sharings(record))
+        # More parts than a kernel adds up at once.
+        yield Case(Size(3, 2, _MANY_PARTS * block_k), beta=1, sharers=_MANY_PARTS)
     yield from sharings(record)
     yield from reversed(list(choices(record, brief=False)))
 
@@ -90,18 +99,10 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
 def last_resorts(record: KernelRecord) -> Iterator[Case]:
     """Worth their time only while some code has not run."""
     m, n, block_k = record.tile
-    unit = record.multiples.k
-    epilogue, target = record.epilogue, find_target(record.arch)
-    if any(rounds_by_adding(epilogue[name].format, target) for name in epilogue.outputs):
-        # That has a branch for NaNs, which the activations of others need not keep.
-        plain = [("activation", each.name) for each in epilogue.activations if each.name == "none"]
-        yield Case(Size(3, 2, unit), alpha=nan, chosen=tuple(plain))
+    unit, epilogue = record.multiples.k, record.epilogue
     yield Case(Size(2 * m + 1, 2 * n + 1, 4 * block_k + unit, batch=2), beta=1, as_if_huge=True)
     yield Case(Size(m, n, (_LONGEST_UNROLL + 1) * block_k), beta=1, sharers=1)
     yield Case(Size(64 * m, 1, unit))
-    if _shares_k(record):
-        # More parts than a kernel adds up at once.
-        yield Case(Size(3, 2, _MANY_PARTS * block_k), beta=1, sharers=_MANY_PARTS)
     for choice in epilogue.activations:
         yield Case(Size(m, n, block_k), chosen=(("activation", choice.name),))
     for chosen in _types(record):
