@@ -92,7 +92,7 @@ class Batch:
         """EXEC as [wave, lane], or None where every lane of every wave is on."""
         if not self._exec_known:
             words = self.scalar[EXEC : EXEC + self.lanes // 32, self.select]
-            self._active = None if words.min() == 0xFFFFFFFF else unpack_mask(words)
+            self._active = unpack_mask(words) if words.tobytes().strip(b"\xff") else None
             self._exec_known = True
         return self._active
 
@@ -102,12 +102,14 @@ class Batch:
         active = self.active
         return np.ones((self.count, self.lanes), np.bool_) if active is None else active
 
-    def uniform(self, values: Array) -> int:
+    @staticmethod
+    def uniform(values: Array) -> int:
         """The value that all waves share. Call it before any write: it may split the batch."""
-        first = values[0]
-        if len(values) > 1 and (values != first).any():
+        # NumPy's reductions take several times as long on arrays this short.
+        raw = values.tobytes()
+        if raw != raw[: values.itemsize] * len(values):
             raise Diverge(values.copy())
-        return int(first)
+        return int(values[0])
 
     def forget(self, registers: int) -> None:
         """Drop the values derived from registers that have been written."""

@@ -37,6 +37,7 @@ def compile_relative(op: Op, compile_move: Callable[[Instruction], Op]) -> Actio
     fields = _RELATIVE[stem]
     m0 = op.read_scalar(sgpr(M0))
     op.steer("a register number")
+    op.is_tied = True
     moves: dict[int, Op] = {}
 
     def step(batch: Waves) -> None:

@@ -30,6 +30,14 @@ class Op(Site):
         self.half: int | None = None  # the half of its register that a 16-bit load fills
         self.has_run = False  # under the checker, and for a vector access with some lane on
         self.coherent = False  # whether it bypasses the caches that workgroups do not share
+        self.facts: dict[object, Any] = {}  # what others work out once for it and all its twins
+
+    def twin(self, inst: Instruction) -> Op:
+        """For the same bytes at another address."""
+        twin = object.__new__(Op)
+        twin.__dict__ = self.__dict__.copy()
+        twin.inst, twin.next, twin.has_run = inst, inst.address + inst.size, False
+        return twin
 
     def steer(self, what: str = "an address") -> None:
         """Note that the registers asked for so far must hold defined values."""

@@ -36,6 +36,11 @@ _COMPILERS = {
     "tensor": ("memory.tensor", "compile_tensor"),
 }
 
+_Encoding = tuple[tuple[str, int, bool], int, bytes]
+_FIRSTS: dict[_Encoding, Op] = {}
+"""Three in four of a generated kernel's instructions have been seen in it, or in an earlier one."""
+_MOST_REMEMBERED = 12_000
+
 
 class Program:
     """Compiled instructions, by address and by how vector registers are being numbered."""
@@ -45,6 +50,7 @@ class Program:
         self.machine, self.ecc = code.machine, code.ecc
         self.wave_size = wave_size
         self.ops: dict[int, Op] = {}  # by address | numbering << ADDRESS_BITS
+        self._kind = self.machine.processor, wave_size, self.ecc
         self._decoder = decoder_for(code.arch, wave_size)
         rows = vector_rows(self.machine)
         self._missing = ~(scalar_bits(0, SCALAR_PLACES) | (1 << rows) - 1 << FIRST_VECTOR_BIT)
@@ -56,17 +62,26 @@ class Program:
             if numbering:
                 gfx9 = self.machine.generation == 9
                 inst = indexed(inst, numbering) if gfx9 else inst.in_banks(numbering)
-            op = self.compile(inst)
+            key = self._kind, numbering, self.image[address : address + inst.size]
+            op = first.twin(inst) if (first := _FIRSTS.get(key)) else self._first(key, inst)
         except GemmsmithError as error:
             raise GemmsmithError(f"{self.name}: {error}") from error
         self.ops[address | numbering << ADDRESS_BITS] = op
+        return op
+
+    def _first(self, key: _Encoding, inst: Instruction) -> Op:
+        op = self.compile(inst)
+        if not op.is_tied:
+            if len(_FIRSTS) >= _MOST_REMEMBERED:
+                _FIRSTS.clear()
+            _FIRSTS[key] = op
         return op
 
     def compile(self, inst: Instruction) -> Op:
         """Compile an instruction whose registers have their final numbers."""
         op = Op(inst, self.machine, self.wave_size, self.ecc)
         if inst.name == "s_setvskip":
-            op.skips_to = self._end_of_skip(op.next)
+            op.skips_to, op.is_tied = self._end_of_skip(op.next), True
         kind = "matrix" if inst.name.startswith(MATRIX_NAMES) else inst.encoding
         if kind not in _COMPILERS:
             raise op.unsupported()

@@ -1,20 +1,22 @@
 """One instruction being compiled: its operands as functions of a batch.
 
-Semantics are written as `compile(site) -> Step`. That runs once for each instruction of a code
-object, asks the site for readers and writers, and returns a closure over them:
+Semantics are written as `compile(site) -> Step`. That runs once for each distinct
+instruction, asks the site for readers and writers, and returns a closure over them:
 
     def compile_add(site: Site) -> Step:
         a, b, write = site.read("src0"), site.read("src1"), site.write("dst")
         return lambda batch: write(batch, a(batch) + b(batch))
 
 The site notes every register asked for, and the checks for waits, register bounds and undefined
-values work from those notes, so semantics hold no checking code. They keep three rules in return:
+values work from those notes, so semantics hold no checking code. They keep four rules in return:
 
 - Reach registers only through the site, asked at compile time.
 - A step is a pure function of what it reads. To follow undefined bits, the checker runs it again
   with those bits changed and compares the results.
 - A reader may return a view of the registers. Never change it in place, and finish reading before
   the first write.
+- A step serves all instructions with the same bytes, in any code object. One that uses its
+  instruction's address sets `is_tied`.
 
 Register banks and relative indexing are resolved before the site is made. Steps run with NumPy's
 floating-point warnings off.
@@ -63,6 +65,9 @@ def sgpr(number: int, width: int = 1) -> Operand:
     return Operand(File.SGPR, number, width)
 
 
+_MASKS = {lanes: (sgpr(EXEC, lanes // 32), sgpr(VCC, lanes // 32)) for lanes in (32, 64)}
+
+
 def row_of(operand: Operand) -> int:
     """Where a vector or accumulator operand starts in `Registers.vector`."""
     return operand.number + ACCUMULATORS if operand.file is File.AGPR else operand.number
@@ -75,11 +80,11 @@ class Site:
         self.inst = inst
         self.machine = machine
         self.wave_size = wave_size
-        self.exec = sgpr(EXEC, wave_size // 32)
-        self.vcc = sgpr(VCC, wave_size // 32)
+        self.exec, self.vcc = _MASKS[wave_size]
         self.reads = 0
         self.writes = 0
         self.writes_all_lanes = 0  # vector registers written whatever EXEC holds
+        self.is_tied = False  # whether the step holds the address, and so serves no twin
 
     def unsupported(self, what: str = "") -> GemmsmithError:
         """The error for an instruction, or one feature of it, that is not modelled."""
@@ -88,6 +93,11 @@ class Site:
             f"{subject} at {self.inst.address:#x} is not modelled for {self.machine.arch}. "
             "Use another instruction, or run this kernel on a GPU."
         )
+
+    def refusal(self, what: str) -> Callable[[], GemmsmithError]:
+        """`unsupported`, for a step that finds out only when it runs."""
+        self.is_tied = True
+        return lambda: self.unsupported(what)
 
     def operand(self, place: Place) -> Operand:
         """The operand in a role."""

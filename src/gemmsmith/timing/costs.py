@@ -1,13 +1,14 @@
 """What one instruction asks of a compute unit, whatever its addresses."""
 
 import re
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gemmsmith.emu.batch import Array
 from gemmsmith.emu.checks.counters import COUNTERS
 from gemmsmith.emu.decode import Instruction
 from gemmsmith.emu.op import Op
@@ -90,13 +91,12 @@ COST = np.dtype(
 )
 
 
-_COSTS: WeakKeyDictionary[Op, Cost] = WeakKeyDictionary()
-
-
-def cost_of(op: Op, target: Target) -> Cost:
-    if op not in _COSTS:
-        _COSTS[op] = _cost(op, target)
-    return _COSTS[op]
+def costs_of(ops: Sequence[Op], target: Target) -> Array:
+    """A `COST` for each."""
+    for op in ops:
+        if Cost not in op.facts:
+            op.facts[Cost] = np.array(_cost(op, target), COST).tobytes()
+    return np.frombuffer(bytearray().join(op.facts[Cost] for op in ops), COST)
 
 
 def _cost(op: Op, target: Target) -> Cost:

@@ -44,7 +44,7 @@ def average_over_lines(
         for iteration in range(period + 1):
             for number, (*_, access, stride) in enumerate(loads):
                 moved = access._replace(addresses=access.addresses + iteration * stride)
-                lines = cache.access(moved, "load")
+                lines = cache.visit(*cache.patterns(moved)[0], "load")
                 if iteration:  # the first only fills the cache
                     misses[number] += lines.near, lines.fresh
         for load, (near, fresh) in zip(loads, misses / period, strict=True):
@@ -64,4 +64,6 @@ def _loads(path: Path, end: int, rank: int, wave: int) -> Iterator[_Load]:
         if now.action == "load" and not now.in_lds and before:
             first, earlier = now.first_of(wave), before.first_of(wave)
             stride = 0 if NOWHERE in (first, earlier) else first - earlier
-            yield _Load(turn, rank, at, now.of_rank(rank), stride)
+            addresses, size, on = now.of_rank(rank)
+            alone = Access(addresses[None], size, None if on is None else on[None])
+            yield _Load(turn, rank, at, alone, stride)

@@ -58,8 +58,11 @@ def first_addresses(access: Access) -> Indices:
 def names_one_word(access: Access) -> bool:
     """Whether all the active lanes of each wave agree on their address."""
     addresses, on = access.addresses, access.on
-    if addresses[0, 0] != addresses[0, -1] and (on is None or (on[0, 0] and on[0, -1])):
+    first = addresses[0] if on is None else addresses[0][on[0]]
+    if len(first) and first[0] != first[-1]:
         return False
+    if on is not None and not np.count_nonzero(on):
+        return True
     differs = addresses != first_addresses(access)[:, None]
     return not (differs if on is None else differs & on).any()
 

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ import numpy as np
 from gemmsmith.emu.batch import Array, Indices
 from gemmsmith.emu.op import Op
 from gemmsmith.isa.targets import Target
-from gemmsmith.timing.costs import COST, Kind, cost_of
-from gemmsmith.timing.footprint import Banks, Cache, Lines
+from gemmsmith.timing.costs import Kind, costs_of
+from gemmsmith.timing.footprint import Banks, Cache, Lines, banks_of
 from gemmsmith.timing.path import Path, Touch
 from gemmsmith.timing.period import average_over_lines
 
@@ -102,11 +103,11 @@ def trace_of(
     """From the path of each wave of a workgroup. `stream_of` numbers an access's stream."""
     distinct = list({id(path): path for path in paths}.values())
     ops = list(dict.fromkeys(op for path in distinct for op in path.ops))
-    costs = np.array([cost_of(op, target) for op in ops], COST)
+    costs = costs_of(ops, target)
     number = {op: row for row, op in enumerate(ops)}
     shared = {id(path): _plain_steps(path, number, costs) for path in distinct}
     waves = [shared[id(path)].copy() for path in paths]
-    lds = _add_lds(paths, waves, number, Banks(target))
+    lds = _add_lds(paths, waves, number, banks_of(target))
     _add_memory(paths, waves, cache, stream_of)
     average_over_lines(paths, first_wave, waves, cache)
     _share_multicasts(paths, waves)
@@ -137,17 +138,17 @@ def _plain_steps(path: Path, number: dict[Op, int], costs: Array) -> Array:
     """Each step's instruction and dependences. Memory's results are the waits' business."""
     steps = np.zeros(len(path.ops), STEP)
     steps["op"] = [number[op] for op in path.ops]
-    kinds = costs["kind"][steps["op"]]
+    kinds, reads = costs["kind"][steps["op"]], [op.reads for op in path.ops]
     for column, producer in (("after_vector", Kind.VECTOR), ("after_matrix", Kind.MATRIX)):
         recent: deque[tuple[int, int]] = deque(maxlen=_RECENT_RESULTS)
         distances = [0] * len(steps)
-        for position, (op, kind) in enumerate(zip(path.ops, kinds.tolist(), strict=True)):
+        for position, produces in enumerate((kinds == producer).tolist()):
             for earlier, written in recent:
-                if op.reads & written:
+                if reads[position] & written:
                     distances[position] = (position - earlier) * (position - earlier < HISTORY)
                     break
-            if kind == producer:
-                recent.appendleft((position, op.writes))
+            if produces:
+                recent.appendleft((position, path.ops[position].writes))
         steps[column] = distances
     return steps
 
@@ -157,13 +158,19 @@ def _add_lds(
 ) -> dict[Op, list[tuple[int, Touch]]]:
     seen: dict[Op, list[tuple[int, Touch]]] = {}
     for rank, (path, steps) in enumerate(zip(paths, waves, strict=True)):
-        touches = {path.ops[at]: touch for at, touch in path.touches.items() if touch.in_lds}
-        cycles = np.zeros((len(number), 2))
-        for op, touch in (touches | path.lds_touches).items():
-            if op in number and op.inst.encoding == "ds":
-                cycles[number[op]] = banks.conflicts(touch.of_rank(rank), touch.action != "load")
-                seen.setdefault(op, []).append((rank, touch))
-        steps["size"], steps["tags"] = cycles[steps["op"]].T
+        if not rank or path is not paths[rank - 1]:
+            latest = {path.ops[at]: touch for at, touch in path.touches.items() if touch.in_lds}
+            touches = [
+                (op, touch, banks.of_waves(touch.lanes, touch.action != "load"))
+                for op, touch in (latest | path.lds_touches).items()
+                if op in number and op.inst.encoding == "ds"
+            ]
+        cycles = [(0, 0)] * len(number)
+        for op, touch, conflicts in touches:
+            cycles[number[op]] = conflicts[touch.ranks.index(rank)]
+            seen.setdefault(op, []).append((rank, touch))
+        table = np.fromiter(chain.from_iterable(cycles), np.float64).reshape(-1, 2)
+        steps["size"], steps["tags"] = table[steps["op"]].T
     return seen
 
 
@@ -173,13 +180,17 @@ def _add_memory(
     """The waves reach the cache in turn, an access each."""
     turns = []
     for rank, path in enumerate(paths):
-        vector = [at for at in path.touches if path.ops[at].inst.encoding not in ("ds", "smem")]
-        turns += [(turn, rank, at) for turn, at in enumerate(vector)]
+        if not rank or path is not paths[rank - 1]:
+            vector = [
+                (at, touch, cache.patterns(touch.lanes))
+                for at, touch in path.touches.items()
+                if path.ops[at].inst.encoding not in ("ds", "smem")
+            ]
+        turns += [(turn, rank, each) for turn, each in enumerate(vector)]
     found: list[list[tuple[int, ...]]] = [[] for _ in paths]
-    for _, rank, position in sorted(turns):
-        touch = paths[rank].touches[position]
+    for _, rank, (position, touch, patterns) in sorted(turns):
         action = "store" if touch.in_lds else touch.action  # a copy out of LDS
-        lines = cache.access(touch.of_rank(rank), action)
+        lines = cache.visit(*patterns[touch.ranks.index(rank)], action)
         found[rank].append((position, *lines, stream_of(touch)))
     for steps, rows in zip(waves, found, strict=True):
         positions, *columns = np.array(rows, np.int64).reshape(-1, len(Lines._fields) + 2).T

@@ -23,7 +23,10 @@ def typical_of(
     paths: Sequence[Path], works: Flags, spread: list[int], counters: Mapping[int, int] | None
 ) -> Typical:
     """`counters` has the address from which each workgroup drew a ticket, if some were not run."""
-    work = np.array([path.instructions(wave) for wave, path in enumerate(paths)])
+    work, known = np.zeros(len(paths)), dict[tuple[int, ...], float]()
+    for wave, path in enumerate(paths):
+        alike = id(path), *(int(leap.iterations[wave]) for leap in path.leaps.values())
+        work[wave] = known.get(alike) or known.setdefault(alike, path.instructions(wave))
     work = work.reshape(len(works), -1).sum(axis=1)
     # A tile at an edge runs the instructions of the others, and loads much less.
     loaded = _bytes_loaded(paths, works)

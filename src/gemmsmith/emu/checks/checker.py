@@ -54,7 +54,7 @@ class Checker:
 
     def step(self, op: Op, batch: Checked) -> None:
         """Execute the batch's next instruction."""
-        hazards, found = self._hazards.step(batch.hazards, op.inst)
+        hazards, found = self._hazards.step(batch.hazards, op.inst, op.facts)
         faults = self._faults.met(op.inst, batch) if self._faults[op.inst] else ()
         self.execute(op, batch)
         batch.hazards = hazards

@@ -35,7 +35,7 @@ from gemmsmith.emu.hazards.sequences import (
     PartialForwarding,
     ScalarRewrites,
 )
-from gemmsmith.emu.hazards.traits import Traits
+from gemmsmith.emu.hazards.traits import Facts, Traits
 from gemmsmith.emu.hazards.windows import Found, Rule, Watcher, Windows
 from gemmsmith.emu.machine import machine_for
 
@@ -94,9 +94,11 @@ class Tracker:
         self._steps: dict[tuple[History, Instruction], tuple[History, Hazards]] = {}
         self.start = self._history(tuple(watcher.start for watcher in watchers))
 
-    def step(self, history: History, inst: Instruction) -> tuple[History, Hazards]:
+    def step(
+        self, history: History, inst: Instruction, facts: Facts | None = None
+    ) -> tuple[History, Hazards]:
         """The history after `inst`, and the hazards that it runs into."""
-        return self._steps.get((history, inst)) or self._first_step(history, inst)
+        return self._steps.get((history, inst)) or self._first_step(history, inst, facts)
 
     def merge(self, a: History, b: History) -> History:
         """The history of waves that came by two paths."""
@@ -105,11 +107,13 @@ class Tracker:
         triples = zip(self._watchers, a.parts, b.parts, strict=True)
         return self._history(tuple(watcher.merge(x, y) for watcher, x, y in triples))
 
-    def _first_step(self, history: History, inst: Instruction) -> tuple[History, Hazards]:
+    def _first_step(
+        self, history: History, inst: Instruction, facts: Facts | None
+    ) -> tuple[History, Hazards]:
         if len(self._steps) >= _MOST_REMEMBERED:
             self._traits, self._histories, self._steps = {}, {}, {}
         if inst not in self._traits:
-            self._traits[inst] = Traits(inst, self._wave_size)
+            self._traits[inst] = Traits(inst, self._wave_size, facts)
         found: Found = []
         pairs = zip(self._watchers, history.parts, strict=True)
         parts = tuple(watcher.step(part, self._traits[inst], found) for watcher, part in pairs)

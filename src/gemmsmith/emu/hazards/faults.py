@@ -249,11 +249,15 @@ class Faults(dict[Instruction, tuple[tuple[Test, str], ...]]):
     def __init__(self, machine: Machine, kernel: Kernel, *, replays: bool) -> None:
         self._machine, self._kernel, self._replays = machine, kernel, replays
         self._faults = faults_of(machine)
-        self._untouched = starting_registers(kernel)
+        self._names = tuple(name for each in self._faults for name in each.names)
+        is_watched = any(each.strikes is _starts_with_few_registers for each in self._faults)
+        self._untouched = starting_registers(kernel) if is_watched else 0
 
     def __missing__(self, inst: Instruction) -> tuple[tuple[Test, str], ...]:
         tests: list[tuple[Test, str]] = []
         reads_start = self._reads_start(inst)
+        if not inst.name.startswith(self._names):
+            return self.setdefault(inst, ())
         for _, names, strikes, complaint in self._faults:
             if inst.name.startswith(names):
                 site = Site(inst, self._machine, self._kernel.wave_size)

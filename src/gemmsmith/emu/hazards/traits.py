@@ -14,6 +14,9 @@ VECTORS = ~scalar_bits(0, FIRST_VECTOR_BIT)
 ACCUMULATOR_FILE = vector_bits(ACCUMULATORS, 256)
 EXEC_PAIR, VCC_PAIR, M0_BIT = scalar_bits(EXEC, 2), scalar_bits(VCC, 2), scalar_bits(M0)
 
+Facts = dict[object, Any]
+"""What is worked out once for all instructions with the same bytes."""
+
 _UNITS = {
     **dict.fromkeys(("sop1", "sop2", "sopc", "sopk", "sopp"), "salu"),
     **dict.fromkeys(("vop1", "vop2", "vopc", "vop3", "vop3p", "vopd", "interp"), "valu"),
@@ -43,12 +46,25 @@ class Traits:
     """An instruction's unit and registers. EXEC counts as read only where it is named."""
 
     __slots__ = (
-        "inst", "is_matrix", "is_memory", "is_transcendental", "is_valu", "mask_reads", "name",
-        "reads", "under_rules", "unit", "values_read", "wait_states", "writes",
+        "facts",
+        "inst",
+        "is_matrix",
+        "is_memory",
+        "is_transcendental",
+        "is_valu",
+        "mask_reads",
+        "name",
+        "reads",
+        "under_rules",
+        "unit",
+        "values_read",
+        "wait_states",
+        "writes",
     )  # fmt: skip
 
-    def __init__(self, inst: Instruction, wave_size: int) -> None:
+    def __init__(self, inst: Instruction, wave_size: int, facts: Facts | None = None) -> None:
         self.inst, self.name = inst, inst.name
+        self.facts = {} if facts is None else facts
         self.unit = _UNITS.get(inst.encoding, inst.encoding)  # or smem, ds, tensor, export
         self.is_valu = self.unit == "valu"
         self.is_memory = self.unit in ("vmem", "ds", "export")

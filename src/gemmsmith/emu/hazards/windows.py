@@ -137,10 +137,14 @@ class Windows:
 
     def _apply_rules(self, t: Traits) -> tuple[_Open, list[int]]:
         """The windows that an instruction opens, and what it touches under each rule."""
-        opens = []
-        for place, rule in enumerate(self.rules):
-            if risk := rule.first(t):
-                advance = None if rule.clock is WAIT_STATES else rule.clock.advance
-                opens.append((Window(rule, place, t, risk, rule.length_after(t), advance), 0))
-        t.under_rules = (tuple(opens), [rule.second(t) for rule in self.rules])
-        return tuple(opens), t.under_rules[1]
+        if self not in t.facts:
+            risks = [
+                (at, rule, risk) for at, rule in enumerate(self.rules) if (risk := rule.first(t))
+            ]
+            t.facts[self] = risks, [rule.second(t) for rule in self.rules]
+        (risks, touched), opens = t.facts[self], []
+        for place, rule, risk in risks:
+            advance = None if rule.clock is WAIT_STATES else rule.clock.advance
+            opens.append((Window(rule, place, t, risk, rule.length_after(t), advance), 0))
+        t.under_rules = (tuple(opens), touched)
+        return tuple(opens), touched

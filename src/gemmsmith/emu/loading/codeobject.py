@@ -56,7 +56,10 @@ class CodeObject:
 
     def holds_code_at(self, address: int) -> bool:
         """Whether an instruction may start at `address`."""
-        return address % 4 == 0 and any(address in span for span in self.code_ranges)
+        for span in self.code_ranges:
+            if address in span:
+                return address % 4 == 0
+        return False
 
     def line_at(self, address: int) -> int | None:
         """An instruction's line of assembly, where the file has such a line table."""

@@ -47,22 +47,22 @@ def _locator(op: Op) -> Locator:
         if shape.adds_lane:
             index = as_addresses(index + lanes, batch)
 
-        access = Access(offset, size, batch.active)
+        piece, on = size, batch.active
         passes = descriptor.in_range(index, offset, size)
-        all_pass = passes.all()
+        passing = np.count_nonzero(passes)
+        all_pass = passing == passes.size
         # Each word of a wide access is checked, and swizzled, by itself.
-        straddles = (
-            by_word and not all_pass and (descriptor.in_range(index, offset, 4) ^ passes).any()
-        )
-        if straddles or (by_word and shape.element):
-            access = access.split(4)
+        if by_word and (
+            shape.element
+            or not (all_pass or np.count_nonzero(descriptor.in_range(index, offset, 4)) == passing)
+        ):
+            offset, piece, on = Access(offset, size, on).split(4)
             if not isinstance(index, int):
                 index = index.repeat(size // 4, axis=1)
-            passes = descriptor.in_range(index, access.addresses, 4)
+            passes = descriptor.in_range(index, offset, 4)
         if not all_pass:
-            access = access.only(passes)
-        addresses = base + _within(shape, index, access.addresses)
-        return batch.cohort.memory, access._replace(addresses=addresses)
+            on = passes if on is None else passes & on
+        return batch.cohort.memory, Access(base + _within(shape, index, offset), piece, on)
 
     return locate
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmsmith.emu.batch import Flags, Indices
+from gemmsmith.emu.batch import Batch, Flags, Indices
 from gemmsmith.emu.op import Op
 from gemmsmith.emu.state.cohort import Waves
 
@@ -66,20 +66,23 @@ def descriptor_reader(op: Op, role: str) -> Callable[[Waves], Descriptor]:
     words = op.read_block(op.operand(role))
     indexed, generation = bool(op.inst.modifier("idxen")), op.machine.generation
 
-    def read(batch: Waves) -> Descriptor:
-        low, high, records, flags = words(batch).astype(np.int64)
-        upper = batch.uniform(high >> 16 | flags << 16)
-        shape = _addressing(generation, upper & 0xFFFF, upper >> 16, indexed)
-        return Descriptor(((high & 0xFFFF) << 32 | low)[:, None], records[:, None], shape)
+    is_wide = op.machine.family == "gfx1250"
+    return lambda batch: _descriptor(words(batch).tobytes(), is_wide, generation, indexed)
 
-    def read_wide(batch: Waves) -> Descriptor:
-        low, high, middle, flags = words(batch).astype(np.int64)
-        shape = _wide_addressing(batch.uniform(flags >> 12))
+
+@lru_cache(maxsize=32)
+def _descriptor(words: bytes, is_wide: bool, generation: int, indexed: bool) -> Descriptor:
+    """A run of accesses mostly goes through one."""
+    low, high, records, flags = np.frombuffer(words, np.uint32).reshape(4, -1).astype(np.int64)
+    if is_wide:
+        shape = _wide_addressing(Batch.uniform(flags >> 12))
         base = (high & 0x1FFFFFF) << 32 | low
-        records = high >> 25 | middle << 7 | (flags & 0x3F) << 39
-        return Descriptor(base[:, None], records[:, None], shape)
-
-    return read_wide if op.machine.family == "gfx1250" else read
+        records = high >> 25 | records << 7 | (flags & 0x3F) << 39
+    else:
+        upper = Batch.uniform(high >> 16 | flags << 16)
+        shape = _addressing(generation, upper & 0xFFFF, upper >> 16, indexed)
+        base = (high & 0xFFFF) << 32 | low
+    return Descriptor(base[:, None], records[:, None], shape)
 
 
 @lru_cache(maxsize=256)

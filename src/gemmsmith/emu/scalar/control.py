@@ -32,7 +32,7 @@ def settle_replays(batch: Waves) -> None:
 def _jump(op: Op, target: Callable[[Waves], int | None]) -> Action:
     """`target` gives the new address, or None to fall through."""
     op.steer("a branch")
-    op.yields = True
+    op.yields = op.is_tied = True
 
     def step(batch: Waves) -> None:
         address = target(batch)
@@ -68,7 +68,7 @@ def _set_vskip(op: Op) -> Action:
 
 
 def _return_address(op: Op) -> Action:
-    write = op.write_scalar64("dst")
+    write, op.is_tied = op.write_scalar64("dst"), True
     return lambda batch: write(
         batch, np.array([batch.cohort.dispatch.image_address + op.next], np.uint64)
     )

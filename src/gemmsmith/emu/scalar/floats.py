@@ -66,11 +66,11 @@ def compile_float(op: Op) -> Step:
         stem, kind = "cvt", stem[-3:]
     if stem not in _FUNCTIONS:
         raise op.unsupported()
-    function = _FUNCTIONS[stem]
+    function, refusal = _FUNCTIONS[stem], op.refusal("a rounding mode other than to nearest even")
 
     def step(batch: Batch) -> None:
         if kind in _ROUNDING_SHIFTS and batch.mode >> _ROUNDING_SHIFTS[kind] & 3:
-            raise op.unsupported("a rounding mode other than to nearest even")
+            raise refusal()
         write(batch, _encode(function(*(source(batch) for source in sources)), kind, batch.mode))
 
     return step

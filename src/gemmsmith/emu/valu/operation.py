@@ -79,11 +79,13 @@ def _float_evaluator(site: Site, operation: Operation, readers: Sequence[Reader]
     if operation.in_ieee_mode and site.machine.generation < 12:
         in_ieee_mode = _applied(operation.in_ieee_mode, readers)
 
+    refusal = site.refusal("rounding other than to nearest") if directed and number is F64 else None
+
     def compute(batch: Batch) -> Array:
         mode = batch.mode
         if directed and (rounding := number.rounding(mode)):
-            if number is F64:
-                raise site.unsupported("rounding other than to nearest")
+            if refusal:
+                raise refusal()
             return finish(directed(rounding, *[read(batch) for read in readers]), mode)
         return finish(in_ieee_mode(batch) if mode & IEEE else usual(batch), mode)
 
