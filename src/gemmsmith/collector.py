@@ -1,8 +1,13 @@
-"""Pausing Python's cycle collector."""
+"""Sparing Python's cycle collector work."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+
+def collect_seldom() -> None:
+    """For our own processes. At the usual pace, collections are a fifth of the imports' time."""
+    gc.set_threshold(20_000)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gemmsmith.artifacts.build import build
 from gemmsmith.artifacts.folder import GemmKernel, require_replaceable_kernel
+from gemmsmith.collector import collector_paused
 from gemmsmith.devices import DeviceLike, find_device
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.request import Request, as_text, joined_settings
@@ -77,7 +78,8 @@ def gemm(
     planner = request.with_settings(given).planner(parse_size(as_text(size)), epilogue)
     if output is not None:
         require_replaceable_kernel(Path(output))
-    kernel = build(*generate(planner))
+    with collector_paused():
+        kernel = build(*generate(planner))
     result = _checked(kernel) if check else GemmResult(kernel, [], [])
     if output is not None and not result.findings:
         kernel.save(output)

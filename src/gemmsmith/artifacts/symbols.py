@@ -9,7 +9,6 @@ from gemmsmith.artifacts.record import KernelRecord
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.spec.fusion import Fused
 
-_COMMENT = re.compile(r"[ \t]*//.*")
 _HINTS: dict[str, bool | set[str]] = {"plan": True, "notes": True, "work": {"splits", "groups"}}
 """They change neither the code nor what a call may pass: any share of K is right."""
 
@@ -18,7 +17,9 @@ def named(plan: Plan, record: KernelRecord, assembly: str) -> tuple[KernelRecord
     """Both with the symbol in place of `plan.name`, which many kernels share."""
     meaning = json.dumps(json.loads(record.model_dump_json(exclude=_HINTS)), sort_keys=True)
     # Comments hold the path of the user's epilogue.
-    digest = hashlib.sha256((meaning + _COMMENT.sub("", assembly)).encode()).hexdigest()[:8]
+    lines = (line.partition("//") for line in assembly.split("\n"))
+    code = "\n".join([text.rstrip(" \t") if mark else text for text, mark, _ in lines])
+    digest = hashlib.sha256((meaning + code).encode()).hexdigest()[:8]
     symbol = "_".join((plan.name, *_words(plan, record), digest))
     kernels = [name.replace(plan.name, symbol) for name in record.kernels]
     return record.model_copy(update={"kernels": kernels}), assembly.replace(plan.name, symbol)

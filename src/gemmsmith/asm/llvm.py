@@ -126,7 +126,7 @@ def assemble(source: str, arch: str, *, name: str = "kernel.s", lines: bool = Fa
         _call([*tool("clang"), *compile_flags], folder, name, source, memory)
         # A section of the source could otherwise name libraries, and with them linker scripts.
         link_flags = ["-shared", "--no-dependent-libraries", "kernel.o", "-o", "kernel.co"]
-        _call([*tool("ld.lld"), *link_flags], folder, name, source, MOST_MEMORY)
+        _call([*tool("ld.lld"), "--threads=1", *link_flags], folder, name, source, MOST_MEMORY)
         data = bytearray((folder / "kernel.co").read_bytes())
     if stand_in := _STAND_INS.get((declared or arch).split(":")[0]):
         data[_ELF_MACHINE_AT] = stand_in[1]

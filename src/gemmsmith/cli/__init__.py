@@ -11,6 +11,7 @@ import os
 import sys
 
 from gemmsmith.cli.faults import reported
+from gemmsmith.collector import collect_seldom
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -18,6 +19,7 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Python's last collection of cycles takes a tenth of a second, to free what ends anyway.
     atexit.register(gc.freeze)
+    collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Users' names and paths are echoed, whatever the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")

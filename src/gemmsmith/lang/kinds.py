@@ -41,6 +41,8 @@ def checked(number: object, kind: Kind, *, wraps: bool = True) -> int | float:
 
     Where arithmetic `wraps`, an integer may be negative, as `~mask` is.
     """
+    if type(number) is int and 0 <= number < 1 << 31 and kind not in FLOAT_KINDS:
+        return number
     if type(number) is not int and not isinstance(number, Real):
         raise GemmsmithError(f"{type(number).__name__} is neither a kernel's value nor a number.")
     if kind in FLOAT_KINDS:
@@ -76,7 +78,8 @@ def words_of(number: object, kind: Kind) -> tuple[int | float, ...]:
         return (f32_source(constant),)
     if kind is Kind.F64:
         return struct.unpack("<II", struct.pack("<d", constant))
-    return tuple(int(constant) >> 32 * index & WORD for index in range(kind.size))
+    low = int(constant) & WORD
+    return (low,) if kind.size == 1 else (low, int(constant) >> 32 & WORD)
 
 
 def kind_for(number: float) -> Kind:

@@ -14,6 +14,8 @@ from typing import Any
 
 import loky  # type: ignore[import-untyped, unused-ignore]
 
+from gemmsmith.collector import collect_seldom
+
 
 class Processes:
     def __init__(self, count: int | None) -> None:
@@ -65,6 +67,7 @@ def _interrupt_held() -> Iterator[None]:
 def _serve(parent: int) -> None:
     """A worker leaves Ctrl-C to its parent, and does not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_seldom()
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
 
 

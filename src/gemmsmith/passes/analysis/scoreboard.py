@@ -6,9 +6,13 @@ leaves the youngest n. Where paths meet, queues are laid side by side from their
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 
 from gemmsmith.isa.counters import CACHE_OPERATIONS, UNORDERED, Counter, Queue
 from gemmsmith.passes.analysis.traffic import KINDS, OWED, PRESENT, UNANSWERED
+
+_NOT_KINDS = ~KINDS
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,7 @@ def widened(state: Snapshot, former: Snapshot, depths: Mapping[Queue, int]) -> S
 
 
 def _union(masks: Iterable[int]) -> int:
-    union = 0
-    for mask in masks:
-        union |= mask
-    return union
+    return reduce(or_, masks, 0)
 
 
 def _tidied(
@@ -64,7 +65,7 @@ def _tidied(
         seen, kept = 0, []
         for mask in reversed(entries):
             kept.append(mask & ~seen)
-            seen |= mask & ~KINDS
+            seen |= mask & _NOT_KINDS
         while kept and not kept[-1]:
             kept.pop()
         if kept:

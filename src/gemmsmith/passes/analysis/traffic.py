@@ -11,6 +11,7 @@ that might have relied on it.
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 from gemmsmith.ir.effects import Effects, effects
 from gemmsmith.ir.program import Instruction, Program
@@ -63,7 +64,8 @@ Any write may be a flag that tells another wave so. LDS serves one wave's access
 REPLAY_MODE = 1 << 25
 EXPERT_MODE = 3
 _SCOPES = ("glc", "dlc", "sc0", "sc1", "scope", "scc")
-_WAIT, _BARRIER = Unit.WAIT, Unit.BARRIER  # An enum's members are slow to look up.
+# An enum's members are slow to look up.
+_WAIT, _BARRIER, _SALU = Unit.WAIT, Unit.BARRIER, Unit.SALU
 _UNREPLAYED = frozenset({Tag.CACHE, Tag.PREFETCH, Tag.ASYNC})
 _ACCESSES = frozenset({Tag.LOAD, Tag.STORE, Tag.ATOMIC})
 _DRAIN_ADDRESSES = frozenset({Tag.JUMP, Tag.CALL, Tag.SETREG, Tag.GETREG, Tag.MESSAGE})
@@ -79,6 +81,8 @@ class Step:
     counts: dict[Counter, int] | None = None
     """Set for a wait."""
     drains_addresses: bool = False
+    is_plain: bool = False
+    """Arithmetic that only takes its time, once its registers are there."""
 
 
 _Pattern = tuple[int, list[tuple[Queue, int, int]], int, bool]
@@ -86,7 +90,12 @@ _Pattern = tuple[int, list[tuple[Queue, int, int]], int, bool]
 
 
 def is_scoped(instruction: Instruction) -> bool:
-    return any(each.startswith(_SCOPES) for each in instruction.modifiers)
+    return _names_scope(instruction.modifiers)
+
+
+@lru_cache(maxsize=1024)
+def _names_scope(modifiers: tuple[str, ...]) -> bool:
+    return any(each.startswith(_SCOPES) for each in modifiers)
 
 
 def access_kinds(found: Effects) -> int:
@@ -139,12 +148,14 @@ class Traffic:
         names: set[str] = set()
         self.replays = self.expert = False
         for instruction in program.instructions():
-            names.update(instruction.regions or ())
-            if instruction.mnemonic.startswith("s_setreg"):
+            if instruction.regions:
+                names.update(instruction.regions)
+            if "s_setreg" in instruction.mnemonic:
                 write = register_write(instruction)
                 self.replays |= write.may_set(MODE_REGISTER, REPLAY_MODE)
                 self.expert |= write.may_set(SCHEDULING_REGISTER, EXPERT_MODE)
-            self.replays |= instruction.mnemonic == "s_wait_xcnt"
+            elif instruction.mnemonic == "s_wait_xcnt":
+                self.replays = True
         self.replays &= Feature.REGISTER_BANKS in target.features
         self.expert &= target.generation >= Generation.GFX12
         for counter in (Counter.TRANSLATION, *ALU_COUNTERS):
@@ -165,14 +176,15 @@ class Traffic:
         if self.replays or self.expert:
             needs |= written << SOURCES
         if found.is_alu:
-            counted = self.expert and needs & VECTORS
-            return Step(needs, (self._alu_issue(found),) if counted else (), found.cycles, found)
+            if self.expert and needs & VECTORS:
+                return Step(needs, (self._alu_issue(found),), found.cycles, found)
+            return Step(needs, (), found.cycles, found, None, False, True)
         if unit is _WAIT:
             counts = wait_counts(instruction, self.target)
             tracked = counts and {key: counts[key] for key in counts if key in self.queues}
             return Step(needs, (), found.cycles, found, tracked)
         if not found.tags:
-            return Step(needs, (), found.cycles, found, None, unit is _BARRIER)
+            return Step(needs, (), found.cycles, found, None, unit is _BARRIER, unit is _SALU)
         key = (found.plan.traits, found.tags, instruction.regions, is_scoped(instruction))
         if key not in self._patterns:
             self._patterns[key] = self._pattern(found)

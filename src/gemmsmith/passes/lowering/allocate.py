@@ -10,7 +10,7 @@ needs no wait or no-op for the instruction that last read it. If that order does
 first fit gets a turn, which wastes nothing on single registers.
 """
 
-from bisect import bisect_right
+from bisect import bisect, bisect_left
 from collections import Counter
 from collections.abc import Container
 from heapq import heappop, heappush
@@ -72,7 +72,8 @@ def live_spans(program: Program, carried: Carried = ()) -> list[Span]:
             for operand in instruction.operands:
                 if type(operand) is Reg:
                     if value := operand.virtual:
-                        first.setdefault(value, time if value.fixed is None else -1)
+                        if value not in last:
+                            first[value] = time if value.fixed is None else -1
                         last[value] = time
                 elif type(operand) is Label and operand.name in labels:
                     loops.append((labels[operand.name], time, operand.name))
@@ -158,9 +159,7 @@ def _scan(spans: list[Span], places: dict[Virtual, int], room: int) -> None:
             active &= ~heappop(ending)[1]
         if value not in places:
             busy = active
-            for coming in packed[bisect_right(packed_firsts, first - 1) :]:
-                if coming.first > last:
-                    break
+            for coming in packed[bisect_left(packed_firsts, first) : bisect(packed_firsts, last)]:
                 busy |= _mask(places[coming.value], coming.value.size)
             starts = _starts(busy, value)
             ahead = starts & _mask(cursor, max(0, room - value.size + 1 - cursor))
@@ -214,17 +213,18 @@ def _rewrite(program: Program, places: dict[Virtual, int]) -> None:
             times_used[text] += 1
             unique = text if times_used[text] == 1 else f"{text}_{times_used[text]}"
             symbols[value, name] = Symbol(unique, places[value] + offset)
-        symbol = symbols.get((value, name))
-        return Reg(reg.file, places[value] + reg.start, reg.size, None, symbol, reg.form)
+        symbol = symbols[value, name] if name else None
+        # Past the generated constructor, which takes twice as long.
+        return tuple.__new__(Reg, (reg[0], places[value] + reg[1], reg[2], None, symbol, reg[5]))
 
     partners = [each.partner for each in program.instructions() if each.partner]
     for instruction in (*program.instructions(), *partners):
         operands = []
         for operand in instruction.operands:
             if type(operand) is Reg and operand.virtual:
-                if operand not in physical:
-                    physical[operand] = place(operand, operand.virtual)
-                operand = physical[operand]
+                operand = physical.get(operand) or physical.setdefault(
+                    operand, place(operand, operand.virtual)
+                )
             operands.append(operand)
         instruction.operands = tuple(operands)
     program.symbols += sorted(symbols.values(), key=lambda symbol: (symbol.name[0], symbol.value))

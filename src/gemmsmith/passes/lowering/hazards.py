@@ -85,7 +85,8 @@ class HazardState:
         written = found.write_mask
         if reach := scalar if written & SCALARS else plain:
             if len(self.recent) > 8:
-                self.recent = [entry for entry in self.recent if entry[0] > self.now]
+                now = self.now
+                self.recent = [entry for entry in self.recent if entry[0] > now]
             self.recent.append(
                 (time + reach, time, -1 if blind else written, found.read_mask, found)
             )

@@ -9,7 +9,7 @@ covers operations that by the cycle estimate have long since completed.
 import copy
 from collections import defaultdict
 
-from gemmsmith.asm.descriptor import register_counts, waves_per_simd
+from gemmsmith.asm.descriptor import RegisterCounts, register_counts, waves_per_simd
 from gemmsmith.ir.effects import Effects
 from gemmsmith.ir.flow import Loop, add_landings, apply_insertions, parting_place
 from gemmsmith.ir.program import Instruction, Program
@@ -49,6 +49,11 @@ def insert_waits(program: Program, *, on_record: bool = False, afresh: bool = Fa
     _Waits(program, Traffic(program, on_record=on_record, owing=afresh)).run()
 
 
+def _is_crowded(program: Program) -> bool:
+    counts = register_counts(program)
+    return counts.vgprs > LARGE_WAVE and waves_per_simd(counts, program.target) >= CROWD
+
+
 class _Waits:
     def __init__(self, program: Program, traffic: Traffic) -> None:
         self.target, self.afresh, self.queues = program.target, traffic.owing, traffic.queues
@@ -61,9 +66,9 @@ class _Waits:
         self.overwrites = {Queue.LDS, Queue.LOADS} if table.loads_write_in_order else {Queue.LDS}
         self.cycles = timing(self.target)
         self.together = {Queue.LDS: self.cycles.lds // 4, Queue.LOADS: self.cycles.vmem // 8}
-        counts = register_counts(program)
         # Small tiles fit as often, but are for problems too small to fill the device.
-        self.is_crowded = counts.vgprs > LARGE_WAVE and waves_per_simd(counts, self.target) >= CROWD
+        large = RegisterCounts(LARGE_WAVE + 1, 0, 0)
+        self.is_crowded = waves_per_simd(large, self.target) >= CROWD and _is_crowded(program)
         if self.is_crowded:
             self.together = {Queue.LDS: self.cycles.lds, Queue.LOADS: self.cycles.vmem}
         self.first_hot = next((at for at, each in enumerate(program.blocks) if each.hot), 0)
@@ -115,6 +120,12 @@ class _Waits:
         for place, step in enumerate(steps):
             effects, cycles = step.effects, step.cycles
             unit = effects.unit
+            if step.is_plain and not step.needs & board.pending and place != last:
+                if unit is matrix:
+                    now = now if now > pipe_free else pipe_free
+                    pipe_free, cycles = now + cycles, slot
+                now += cycles
+                continue
             if step.counts is not None:
                 leaves = editable and self._is_replaced(step)
                 for counter, count in step.counts.items():
