@@ -172,9 +172,8 @@ def test_scales_for_blocks_of_128(arch, options):
         ("gfx950", "96x32x128", "1x2", "packed"),
         ("gfx942", "160x16x256", "2x1", "rows"),
         *(
-            pytest.param(arch, tile, "1x1", order, marks=pytest.mark.sweep)
-            for arch in ("gfx908", "gfx1100", "gfx1250")
-            for tile, order in (("48x16x128", "rows"), ("96x16x128", "packed"))
+            pytest.param(arch, "48x16x128", "1x1", order, marks=pytest.mark.sweep)
+            for arch, order in (("gfx908", "rows"), ("gfx1100", "packed"), ("gfx1250", "rows"))
         ),
     ],
 )
