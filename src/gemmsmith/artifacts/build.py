@@ -13,6 +13,7 @@ from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
 from gemmsmith.gemm.work.order import GRID_WIDTH
 from gemmsmith.ir.program import Program
+from gemmsmith.lang import cluster
 from gemmsmith.lang.tile.feed.packed import PackedFeed
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.fields import fields_of
@@ -30,6 +31,7 @@ def record_for(plan: Plan, program: Program) -> KernelRecord:
     vgprs, agprs, sgprs = register_counts(program)
     registers = f"{vgprs} vector, {f'{agprs} accumulator, ' if agprs else ''}{sgprs} scalar"
     instructions = sum(len(block.instructions) for block in program.blocks)
+    takes_clusters = cluster.METADATA.items() <= program.metadata.items()
     return KernelRecord.model_validate(
         {
             "kernels": list(filter(None, (plan.name, plan.second_name))),
@@ -40,6 +42,7 @@ def record_for(plan: Plan, program: Program) -> KernelRecord:
             "tile": plan.abi.stated_tile(plan),
             "threads": plan.tiling.threads,
             "grid_width": SIZE_LIMIT if host else GRID_WIDTH,
+            "cluster_from": cluster.LEAST_REREAD if takes_clusters else None,
             "arguments": [vars(parameter) for parameter in plan.abi.parameters(plan)],
             "multiples": Multiples(
                 k=problem.k_multiple,

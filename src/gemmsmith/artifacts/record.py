@@ -11,7 +11,14 @@ from math import isfinite, prod
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from gemmsmith.artifacts.documents import parse_document
 from gemmsmith.artifacts.host import HostRecord
@@ -124,6 +131,8 @@ class KernelRecord(ProblemFields, _Heading):
     tile: tuple[_Small, _Small, _Small]
     threads: _Small
     grid_width: Annotated[int, Field(ge=1)]
+    cluster_from: Annotated[int, Field(ge=0, lt=1 << 63)] | None = None
+    """Set if it may be launched in clusters: see `Counting.cluster_sides`."""
     arguments: list[ArgumentRecord]
     work: WorkRecord = WorkRecord()
     epilogue: Epilogue
@@ -187,6 +196,14 @@ class KernelRecord(ProblemFields, _Heading):
     def grid(self, workgroups: int) -> tuple[int, int, int]:
         return *INTEGERS.grid(workgroups, self.grid_width), 1
 
+    @model_serializer(mode="wrap")
+    def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """A record from before `cluster_from` keeps its digest."""
+        keys: dict[str, object] = serialize(self)
+        if self.cluster_from is None:
+            del keys["cluster_from"]
+        return keys
+
     def as_dict(self) -> dict[str, object]:
         """JSON has no infinity, so a default of one is the text `Infinity`."""
         keys: dict[str, object] = json.loads(self.model_dump_json())
@@ -240,6 +257,9 @@ def _contradictions(record: KernelRecord) -> Iterator[str]:
     ):
         if multiple % form.pack_elements:
             yield f"multiples.ld{name} is {multiple}, which is no whole number of bytes of {form}"
+    is_whole = record.work.kind != "stream" and len(record.kernels) == 1 and not record.tensile
+    if record.cluster_from is not None and not (is_whole and record.batching != "grouped"):
+        yield "it has cluster_from, and its work cannot be done in clusters"
     names = ["a", "b", *(tensor.name for tensor in epilogue.tensors)]
     if len(set(names)) < len(names):
         yield "two of its tensors have one name"

@@ -34,6 +34,8 @@ class Feature(Enum):
     REGISTER_BANKS = auto()
     """More than 256 vector registers, reached through `s_set_vgpr_msb`."""
     TENSOR_MOVER = auto()
+    MULTICAST = auto()
+    """On some stepping that the code is for, one load can serve a cluster of workgroups."""
     DIRECT_TO_LDS_4 = auto()
     DIRECT_TO_LDS_16 = auto()
     TRANSPOSING_LDS = auto()
@@ -219,7 +221,7 @@ TARGETS = {
         _rdna("gfx1200", "rdna4", _RDNA4, file=1536),
         _rdna("gfx1201", "rdna4", _RDNA4, file=1536),
         Target(
-            "gfx1250", Generation.GFX125, "cdna5", (32,), _CDNA5,
+            "gfx1250", Generation.GFX125, "cdna5", (32,), _CDNA5 | {Feature.MULTICAST},
             vgprs=1024, lds_bytes=320 << 10, lds_banks=64, preloaded_words=30,
             stepping=Stepping("A0"),
         ),
@@ -230,11 +232,15 @@ TARGETS = {
 STEPPINGS = {
     target.full_name: target
     for target in (
-        replace(TARGETS["gfx1250"], stepping=Stepping("A0", "-strict", is_processor=True)),
+        replace(
+            TARGETS["gfx1250"],
+            stepping=Stepping("A0", "-strict", is_processor=True),
+            features=_CDNA5,
+        ),
         replace(
             TARGETS["gfx1250"],
             stepping=Stepping("B0", "-b0"),
-            features=_CDNA5 | {Feature.SCALED_CONVERSIONS},
+            features=_CDNA5 | {Feature.SCALED_CONVERSIONS, Feature.MULTICAST},
         ),
     )
 }
