@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gemmsmith.artifacts.record import KernelRecord
-from gemmsmith.emu import Argument, Buffer, Launch
+from gemmsmith.emu import Argument, Buffer, Extent, Launch
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm.work.counts import INTEGERS
 from gemmsmith.isa.targets import find_target
 from gemmsmith.lang.tile.feed.weights.layout import layout_of
 from gemmsmith.launch.numbers import STRUCT_CODES
@@ -160,9 +161,22 @@ class Binding:
             raise GemmsmithError("kernel.json is damaged: its kernels do not fit its work.")
         block, grid = (self.record.threads, 1, 1), self.schedule.grid
         return [
-            Launch(grid or self.record.grid(workgroups), block, arguments, kernel=name)
+            Launch(
+                grid or self.record.grid(workgroups),
+                block,
+                arguments,
+                kernel=name,
+                cluster=self._cluster(workgroups),
+            )
             for name, workgroups in zip(self.record.kernels, self.schedule.workgroups, strict=True)
         ]
+
+    def _cluster(self, workgroups: int) -> Extent | None:
+        record = self.record
+        if record.cluster_from is None or not 0 < workgroups <= record.grid_width:
+            return None
+        down, across = INTEGERS.cluster_sides(self.size, record.tile, record.cluster_from)
+        return (down * across, 1, 1) if down * across > 1 else None
 
 
 def blank_launches(

@@ -36,6 +36,9 @@ def cases(record: KernelRecord, *, brief: bool = False) -> list[Case]:
     # TensileLite's batch strides have 32 bits.
     far_apart = 1 if record.tensile else 2
     listed = [Case(Size(m + 3, n + 1, 3 * block_k + unit, groups), alpha=2, beta=-1, gap=3)]
+    if record.cluster_from is not None:
+        ragged = Size(m + 3, n + 1, (1 if brief else 5) * block_k + unit)
+        listed.append(Case(ragged, in_clusters=True))
     if not brief:
         listed += [
             Case(Size(m, n, 7 * block_k)),
@@ -88,6 +91,8 @@ def run_case(
 ) -> list[Finding]:
     if case.sharers:
         record = paths.hosted(record, case.sharers)
+    if case.in_clusters:
+        record = record.model_copy(update={"cluster_from": 0})
     call = Call(record, operands_for(record, case))
     findings, completed = call.run(code, limits, seed)
     return findings + (mismatches(call, exact_sums=True) if completed else [])

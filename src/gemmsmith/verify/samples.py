@@ -37,6 +37,8 @@ class Case:
     """The splits of K or the Stream-K workgroups, where the host is not to choose them."""
     as_if_huge: bool = False
     """Whether the divisions are those for millions of tiles."""
+    in_clusters: bool = False
+    """However small it is."""
 
     def __str__(self) -> str:
         changed = [
@@ -50,6 +52,7 @@ class Case:
             if value != usual
         ]
         changed += ["dividing as for millions of tiles"] * self.as_if_huge
+        changed += ["in clusters"] * self.in_clusters
         return ", ".join((str(self.size), *changed, *map(" ".join, self.chosen)))
 
 

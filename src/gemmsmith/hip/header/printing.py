@@ -27,6 +27,7 @@ class _Term:
 
     __add__ = _operator("({} + {})")
     __sub__ = _operator("({} - {})")
+    __rsub__ = _operator("({1} - {0})")
     __mul__ = _operator("{p}_times({}, {})")
     __floordiv__ = _operator("({} / {})")
     __mod__ = _operator("({} % {})")
@@ -72,7 +73,10 @@ def counts_in_c(prefix: str) -> dict[str, str]:
     body = _Body(prefix)
     counts = body.counting.counts(body.size, body.tile, body.term("grouped"), body.sharing)
     x, y = body.counting.grid(body.term("workgroups"), body.term("width"))
+    patch = _Body(prefix)
+    sides = patch.counting.cluster_sides(patch.size, patch.tile, patch.term("least"))
     return {
+        "cluster": patch.text({"const uint64_t down": sides[0], "const uint64_t across": sides[1]}),
         "sharing_fields": ", ".join(Sharing._fields),
         "count_fields": ", ".join(Counts._fields),
         "counts": body.text({f"counts->{name}": each for name, each in counts._asdict().items()}),

@@ -44,6 +44,7 @@ class _Writer:
             q=next(iter(self.groups)),
             arch=_string(self.entries[0].record.arch),
             count=len(self.entries),
+            clusters=int(any(each.record.cluster_from is not None for each in self.entries)),
             counts=self.fill("counts", **counts_in_c(self.name)),
             structs="\n\n".join(map(self._struct, numbers)),
             union=_lines(f"{self.name}_arguments_{number} as_{number};" for number in numbers),
@@ -87,6 +88,7 @@ class _Writer:
             *(record.threads, record.grid_width, record.multiples.k),
             int(record.batching == "grouped"),
             _braced(*map(int, record.work.sharing)),
+            "UINT64_MAX" if record.cluster_from is None else record.cluster_from,
         )
 
     def _problem(self, prefix: str, group: Group, numbers: range) -> str:
