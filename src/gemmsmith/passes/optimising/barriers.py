@@ -25,6 +25,12 @@ def merge_barriers(program: Program) -> None:
             block.instructions = [each for each in block.instructions if each not in idle]
 
 
+def is_of_another_barrier(instruction: Instruction) -> bool:
+    """A cluster's barrier or a named one has other members than the workgroup's."""
+    is_part = instruction.mnemonic in ("s_barrier_signal", "s_barrier_wait")
+    return is_part and instruction.operands[0] not in (-1, 0xFFFF, 0xFFFF_FFFF)
+
+
 def idle_barriers(code: list[Instruction], target: Target) -> list[Instruction]:
     idle: list[Instruction] = []
     passed: list[Instruction] = []
@@ -32,7 +38,9 @@ def idle_barriers(code: list[Instruction], target: Target) -> list[Instruction]:
     signal: list[Instruction] = []
     for instruction in code:
         found = effects(instruction, target)
-        if instruction.mnemonic == "s_barrier_signal":
+        if is_of_another_barrier(instruction):
+            passed, signal = [], []
+        elif instruction.mnemonic == "s_barrier_signal":
             signal = [instruction]
         elif instruction.mnemonic in ("s_barrier", "s_barrier_wait"):
             is_whole = bool(signal) or instruction.mnemonic == "s_barrier"

@@ -27,7 +27,7 @@ from gemmsmith.passes.analysis.lds import LdsMap, map_lds
 from gemmsmith.passes.analysis.liveness import live_out
 from gemmsmith.passes.analysis.threads import Visit
 from gemmsmith.passes.analysis.traffic import Kind, access_kinds
-from gemmsmith.passes.optimising.barriers import idle_barriers
+from gemmsmith.passes.optimising.barriers import idle_barriers, is_of_another_barrier
 from gemmsmith.passes.optimising.hoist import may_cross_barriers
 from gemmsmith.passes.optimising.loops import (
     add_after,
@@ -101,6 +101,7 @@ class _Shape:
         shape = cls(body, waits[0], counter, target)
         names = [each.mnemonic for each in shape.barrier]
         is_whole = names in (["s_barrier"], ["s_barrier_signal", "s_barrier_wait"])
+        is_whole &= not any(map(is_of_another_barrier, shape.barrier))
         fits = shape.count + len(shape.copies) < COUNTERS[target.generation].largest(counter)
         return shape if is_whole and fits and (shape.opens_loop or shape.closes_loop) else None
 
