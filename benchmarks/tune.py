@@ -120,7 +120,7 @@ def picks(library, device, count):
         for each in problem.kernels
     ]
     with Pool() as pool:
-        timings = list(pool.map(partial(jobs.time, device), work, "Timing every kernel"))
+        timings = list(pool.map(partial(jobs.time, device, False), work, "Timing every kernel"))
 
     def nearest(size):
         def distance(tuned):
@@ -151,19 +151,25 @@ def coordinate(library, device, count, folder):
     kernels = library.index.problems[0].kernels
     built = cache(lambda at: jobs.Packed.of(library.load(kernels[at])))
     numbers = {each.request: at for at, each in enumerate(kernels)}
-    copies = range(1, 9)  # told apart by `einsum`, to have as many candidates as a real run
+    copies = range(1, 9)  # told apart by a suffix, to have as many candidates as a real run
 
     def plan(job):
         ranked = sorted(kernels, key=lambda each: each.cost.time_us(job.size))
-        found = [replace(each.request, einsum=str(n)) for n in copies for each in ranked[:4]]
-        return list(map(vars, found[: job.wanted]))
+        found = [
+            replace(x.request, tile=f"{x.request.tile}#{n}") for n in copies for x in ranked[:4]
+        ]
+        return [(each.tile, each.settings) for each in found[: job.wanted]]
 
-    def timed(_, job):
-        cost = kernels[numbers[replace(job.request, einsum=None)]].cost
+    def number(request):
+        return numbers[replace(request, tile=request.tile.partition("#")[0])]
+
+    def timed(_device, _warm, job):
+        cost = kernels[number(job.request)].cost
         return [jobs.Timing(cost.time_us(size), cost.resident) for size in job.sizes]
 
     jobs.plan, jobs.time, jobs.check = plan, timed, lambda job: []
-    jobs.build = lambda request: built(numbers[replace(request, einsum=None)])
+    jobs.forecast = lambda job: [each.time_us for each in timed(device, False, job)]
+    jobs.build = lambda request: built(number(request))
     draw = random.Random(2)
     sizes = [[round(2 ** draw.uniform(4, 14)) for _ in "mnk"] for _ in range(count)]
     api.tune(sizes, device, output=folder / f"flat{count}", workers=1, cache=False)

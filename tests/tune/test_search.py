@@ -46,6 +46,10 @@ class FormulaWorker:
             timing = "too big" if side in self.unbuildable else Timing(time_us(side, size), 1)
             yield (request, size), timing
 
+    def forecasts(self, sizes_of):
+        for request, sizes in sizes_of.items():
+            yield {size: time_us(int(request.tile), size) for size in sizes}
+
     def findings(self, requests):
         self.checked |= {int(each.tile) for each in requests}
         return {each: [Finding("wait", "")] for each in requests if int(each.tile) in self.faulty}

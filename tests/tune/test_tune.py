@@ -1,16 +1,24 @@
 import json
+from contextlib import closing
 from dataclasses import replace
 from math import prod
 
 import pytest
 
 from gemmsmith import api
+from gemmsmith.artifacts.cache import Store
 from gemmsmith.artifacts.library import build_pinned
 from gemmsmith.asm.llvm import assemble
 from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
+from gemmsmith.gemm import generate
+from gemmsmith.gemm.candidates import candidates, pinned
+from gemmsmith.gemm.plan import DoesNotFitError
 from gemmsmith.gemm.request import Request
+from gemmsmith.spec.problem import Size
 from gemmsmith.tune import jobs
+from gemmsmith.tune.pool import Pool
+from gemmsmith.tune.worker import Worker
 from tests.support.hip import stand_in  # noqa: F401
 
 QUICK = {"candidates": 2, "workers": 1, "settings": {"split_k": 1}}
@@ -165,6 +173,21 @@ def test_stream_k_is_timed_as_the_favourite_or_within_its_share(ranked, count, t
         for each in ranked
     ]
     assert "".join(each.tile for each in jobs._affordable(iter(requests), count))[:count] == timed
+
+
+def test_where_the_favourite_does_not_fit_untuned_is_the_next_that_does(monkeypatch):
+    request, size, write = Request("gfx942"), Size(16, 16, 64, 1), generate._written
+    favourite = next(candidates(request, size))
+
+    def written(plan):
+        if pinned(request, plan) == favourite:
+            raise DoesNotFitError("it is too large")
+        return write(plan)
+
+    monkeypatch.setattr(generate, "_written", written)
+    with closing(Store(None)) as store:
+        [[untuned]] = Worker(request.device, store, Pool(1)).candidates([(request, size)], 1)
+    assert favourite != untuned == pinned(request, generate.generate(request.planner(size))[0])
 
 
 @pytest.mark.sweep

@@ -21,19 +21,16 @@ _CONSIDERED = 1500
 
 def candidates(request: Request, size: Size, warm: bool = False) -> Iterator[Request]:
     """Requests that leave no choice to the size. The first is the one that `gemm` tries first."""
-    first = favourite(request, size)
+    planner = request.planner(size).under_abi()
+    # Unless register allocation then fails.
+    first = next((pinned(request, x) for x in planner.plans() if isinstance(x, Plan)), None)
     if first:
         yield first
-    planner = request.planner(size, warm=warm).under_abi()
+    if warm:
+        planner = request.planner(size, warm=warm).under_abi()
     for choice in planner.ranking if planner.settings.tile else varied(planner.ranking):
         if isinstance(plan := planner.plan(choice), Plan) and pinned(request, plan) != first:
             yield pinned(request, plan)
-
-
-def favourite(request: Request, size: Size) -> Request | None:
-    """What `gemm` writes, unless register allocation then fails."""
-    plans = request.planner(size).under_abi().plans()
-    return next((pinned(request, plan) for plan in plans if isinstance(plan, Plan)), None)
 
 
 def varied(ranking: Iterable[Choice]) -> list[Choice]:
@@ -64,8 +61,11 @@ def pinned(request: Request, plan: Plan) -> Request:
     return replace(request.with_settings(settings), tile=as_text(plan.tile))
 
 
-def cheap_cycles(request: Request, size: Size) -> float:
+def cheap_us(request: Request, size: Size, warm: bool = False) -> float:
     """Good for ranking requests of one problem, and infinite for one that cannot be divided."""
-    planner = request.planner(size)
-    best = next(iter(planner.ranking), None)
-    return best.microseconds * planner.device.constants.clock_mhz if best else inf
+    best = next(iter(request.planner(size, warm=warm).ranking), None)
+    return best.microseconds if best else inf
+
+
+def cheap_cycles(request: Request, size: Size) -> float:
+    return cheap_us(request, size) * request.device.constants.clock_mhz

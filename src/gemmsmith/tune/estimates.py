@@ -18,6 +18,7 @@ class Estimates:
         self.unmeasured: dict[Trial, str] = {}
         """Why the device's error says nothing of an estimate."""
         self._resident: dict[Request, int] = {}
+        self._forecasts: dict[Request, dict[Size, float]] = {}
         self._unfitted: dict[Request, Cost] = {}
 
     def tried(self, kernel: Request, size: Size) -> bool:
@@ -34,14 +35,14 @@ class Estimates:
                     self.unmeasured[kernel, size] = unmeasured
 
     def probe(self, kernels: Sequence[Request]) -> None:
-        """Time them where that tells most about their formulas."""
-        trials = (
-            (each, size) for each in kernels for size in fitting.probes(self._unfitted_cost(each))
-        )
-        self.estimate(trials, "Probing kernels")
+        """Have the planner say how they fare where that tells most about their formulas."""
+        new = [each for each in kernels if each not in self._forecasts]
+        sizes_of = {each: fitting.probes(self._unfitted_cost(each)) for each in new}
+        self._forecasts |= zip(sizes_of, self._worker.forecasts(sizes_of), strict=True)
 
     def cost(self, kernel: Request) -> Cost:
-        return fitting.fitted(self._unfitted_cost(kernel), self.times_us[kernel])
+        times = self._forecasts.get(kernel, {}) | self.times_us[kernel]
+        return fitting.fitted(self._unfitted_cost(kernel), times)
 
     def _unfitted_cost(self, kernel: Request) -> Cost:
         if kernel not in self._unfitted:

@@ -1,4 +1,8 @@
-"""Fitting a kernel's formula (`artifacts.pick`) to the timing model, from a few spread sizes."""
+"""Fitting a kernel's formula (`artifacts.pick`) to its times at a few spread sizes.
+
+Those at the probes are the planner's. The formula errs by more than the planner does, so the timing
+model's would choose no better, and they were half of a search's estimates.
+"""
 
 from collections.abc import Mapping
 from math import isqrt
@@ -44,8 +48,7 @@ def unfitted(record: KernelRecord, units: int, resident: int) -> Cost:
 def probes(cost: Cost) -> list[Size]:
     """Sizes at which the terms differ most."""
     (rows, columns, block_k), sizes = cost.tile, []
-    # Stream-K is slow to time, and has no rounds whose edges need finding.
-    for load, k, skinny in _PROBES[::4] if cost.work == "stream" else _PROBES:
+    for load, k, skinny in _PROBES:
         tiles = max(1, round(load * cost.units / cost.splits))
         across = 1 if skinny else isqrt(tiles)
         parts = min(cost.splits, 4) if k > 1024 else cost.splits

@@ -2,18 +2,17 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import astuple
-from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from gemmsmith.artifacts.folder import GemmKernel
 from gemmsmith.artifacts.kept import Packed
-from gemmsmith.artifacts.library import ANY_SIZE, build_pinned
+from gemmsmith.artifacts.library import build_pinned
 from gemmsmith.collector import collector_paused
 from gemmsmith.devices import Device
 from gemmsmith.emu import load_code_object
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.gemm.candidates import candidates, favourite, pinned
+from gemmsmith.gemm.candidates import candidates, cheap_us, pinned
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.request import Request
 from gemmsmith.launch.binding import blank_launches
@@ -43,6 +42,14 @@ class PlanJob(NamedTuple):
     wanted: int
     """How many candidates."""
     warm: bool
+    favourite_fits: bool = True
+    """If not, kernels are written until one does, as `gemm` would."""
+
+
+class ForecastJob(NamedTuple):
+    request: Request
+    sizes: Sequence[Size]
+    warm: bool
 
 
 class KernelJob(NamedTuple):
@@ -56,31 +63,16 @@ class KernelJob(NamedTuple):
 
 def plan(job: PlanJob) -> list[tuple[str | None, _Settings]] | str:
     """The tile and settings of what `gemm` writes and of the next few, or why there are none."""
-    request, size, count, warm = job
+    request, size, count, warm, favourite_fits = job
     try:
-        untuned = _untuned(request, size)
-        others = (each for each in candidates(request, size, warm) if each != untuned)
+        ranked = candidates(request, size, warm)
+        if not (favourite_fits and (untuned := next(ranked, None))):
+            untuned = pinned(request, generate(request.planner(size))[0])
+        others = (each for each in ranked if each != untuned)
         found = list(islice(_affordable(chain([untuned], others), count), count))
     except GemmsmithError as error:
         return str(error)
     return [(each.tile, each.settings) for each in found]
-
-
-def _untuned(request: Request, size: Size) -> Request:
-    """Many sizes have the same favourite, which need be built only once to know that it fits."""
-    first = favourite(request, size)
-    if first and _fits(first):
-        return first
-    return pinned(request, generate(request.planner(size))[0])
-
-
-@lru_cache(maxsize=4096)
-def _fits(kernel: Request) -> bool:
-    try:
-        generate(kernel.planner(ANY_SIZE), advise=False)
-    except GemmsmithError:
-        return False
-    return True
 
 
 def _affordable(ranked: Iterator[Request], count: int) -> Iterator[Request]:
@@ -92,6 +84,11 @@ def _affordable(ranked: Iterator[Request], count: int) -> Iterator[Request]:
         else:
             yield each
     yield from put_off
+
+
+def forecast(job: ForecastJob) -> list[float]:
+    """The planner's microseconds at each size."""
+    return [float(f"{cheap_us(job.request, size, job.warm):.6g}") for size in job.sizes]
 
 
 @collector_paused()

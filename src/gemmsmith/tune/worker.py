@@ -18,7 +18,7 @@ from gemmsmith.emu import Finding
 from gemmsmith.gemm.request import Request
 from gemmsmith.spec.problem import Size
 from gemmsmith.tune import jobs
-from gemmsmith.tune.jobs import KernelJob, PlanJob, Timing
+from gemmsmith.tune.jobs import ForecastJob, KernelJob, PlanJob, Timing
 from gemmsmith.tune.pool import Pool
 
 Trial = tuple[Request, Size]
@@ -42,6 +42,12 @@ class Worker:
     def candidates(self, wanted: Sequence[Trial], count: int) -> Iterator[list[Request] | str]:
         """For each request at its size: pinned requests, or why there are none."""
         listed = [PlanJob(request, size, count, self.warm) for request, size in wanted]
+        firsts = [None if isinstance(plan, str) else plan[0] for plan in self._plans(listed)]
+        refused = self._build(filter(None, firsts))
+        pairs = zip(listed, firsts, strict=True)
+        return self._plans([job._replace(favourite_fits=own not in refused) for job, own in pairs])
+
+    def _plans(self, listed: Sequence[PlanJob]) -> Iterator[list[Request] | str]:
         missing = [job for job in listed if self.store.get(("plan", job)) is None]
         for job, planned in self.pool.as_completed(jobs.plan, missing, "Planning"):
             self._keep("plans", [(("plan", job), planned)])
@@ -91,6 +97,15 @@ class Worker:
             for size in sizes:
                 found = refused.get(request) or self.store.get(self._timed(request, size))
                 yield (request, size), found if isinstance(found, str) else Timing(*found)
+
+    def forecasts(self, sizes_of: Mapping[Request, Sequence[Size]]) -> Iterator[dict[Size, float]]:
+        """The planner's microseconds for each kernel, which cost a twentieth of the model's."""
+        listed = [ForecastJob(each, tuple(sizes), self.warm) for each, sizes in sizes_of.items()]
+        missing = [job for job in listed if self.store.get(("forecast", job)) is None]
+        for job, times in self.pool.as_completed(jobs.forecast, missing, "Fitting kernels"):
+            self.store.put([(("forecast", job), times)])
+        for job in listed:
+            yield dict(zip(job.sizes, self.store.get(("forecast", job)), strict=True))
 
     def findings(self, requests: Sequence[Request]) -> dict[Request, list[Finding]]:
         """Of those kernels that fail the checker."""
