@@ -97,10 +97,12 @@ def _misfit(plan: Plan, error: GemmsmithError) -> DoesNotFitError:
 
 
 def _written(plan: Plan) -> tuple[Plan, list[Program]]:
-    if plan.sink.prepares_early:
+    """With as much of the epilogue ahead of the main loop as its registers allow."""
+    while plan.sink.starts_early:
         with suppress(OutOfRegistersError):
             return plan, _programs(plan)
-        plan = replace(plan, sink=replace(plan.sink, prepares_early=False))
+        less = replace(plan.sink, prepares_early=False, loads_early=plan.sink.prepares_early)
+        plan = replace(plan, sink=less)
     return plan, _programs(plan)
 
 

@@ -22,8 +22,8 @@ def gemm(plan: Plan) -> Kernel:
             loop.mma(product, a_block, b_block)
             if plan.stagger > 1:
                 loop.stagger(job.spans["a"].index % plan.stagger * plan.stagger_blocks)
-            if plan.sink.prepares_early:
-                loop.meanwhile(partial(plan.sink.prepare, job))
+            if plan.sink.starts_early:
+                loop.meanwhile(partial(plan.sink.start, job))
             if plan.input_totals:  # A bias gradient is a second product, with ones.
                 totals = plan.input_totals.declare(loop, mma, a_block, b_block)
         if plan.input_totals:

@@ -147,8 +147,8 @@ def _of_parts(rows: PartRows, k: Kernel, axis: str) -> Offset:
 @dataclass(frozen=True)
 class _ComplexSink(Sink):
     @property
-    def early_registers(self) -> None:
-        return None
+    def _can_start_early(self) -> bool:
+        return False
 
     def accept(self, job: Job, accumulators: Accumulators, prepared: object = None) -> None:
         k, whole = job.k, self.problem.stated

@@ -17,6 +17,7 @@ from gemmsmith.ir.registers import Reg
 from gemmsmith.lang import Buffer, Global, Lds, Scalar, Value, convert
 from gemmsmith.lang.buffers import LARGEST, InBuffer
 from gemmsmith.lang.pairs import make_nans_plain
+from gemmsmith.lang.places import Place
 from gemmsmith.lang.ragged import Vector, load_ragged, store_ragged
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.memory import in_bytes, line_address
@@ -73,18 +74,24 @@ class Argument(Access):
 class AlongM(Access):
     """Every column has the same rows, so they are loaded once."""
 
-    def __init__(self, lanes: Lanes, tensor: Tensor) -> None:
+    def __init__(self, lanes: Lanes, tensor: Tensor, staged: Lds | None = None) -> None:
         super().__init__(lanes, tensor)
         k, run, size = self.k, lanes.layout.run, self.size
         firsts, rows = lanes.layout.rows[::run], self.job.spans["a"].rows
-        start, offset = vector_start(self.job, tensor), lanes.row * size
         self._runs = [self._registers(run) for _ in firsts]
+        pairs, offset = list(zip(firsts, self._runs, strict=True)), lanes.row * size
+
+        def load(place: Place) -> None:
+            for m, data in pairs:
+                (place + m * size).load(run * size, into=data)
+
+        if staged:
+            load(staged.at(offset, min(run * size, 16)))
+            return
+        start = vector_start(self.job, tensor)
         for is_cut in k.either(rows % run != 0, f"{tensor.name}_whole", rare=True):
-            pairs = list(zip(firsts, self._runs, strict=True))
             if not is_cut:
-                place = Buffer(start, rows * size).at(offset)
-                for m, data in pairs:
-                    (place + m * size).load(run * size, into=data)
+                load(Buffer(start, rows * size).at(offset))
                 continue
             lane, left = Global(start + offset), lanes.rows_left
             vectors = [
@@ -109,9 +116,9 @@ def vector_start(job: Job, tensor: Tensor) -> Value:
     return first.times_wide(tensor.format.bits // 8, plus=job.strided(tensor.name, tensor.format))
 
 
-def columns_buffer(job: Job, tensor: Tensor) -> Buffer:
-    """A vector along N, of which only the tile's own columns are in range."""
-    size = job.spans["b"].rows * (tensor.format.bits // 8)
+def vector_buffer(job: Job, tensor: Tensor) -> Buffer:
+    """Only the tile's own part of the vector is in range."""
+    size = job.spans["a" if tensor.shape == "m" else "b"].rows * (tensor.format.bits // 8)
     return Buffer(vector_start(job, tensor), size, tensor.name)
 
 
@@ -120,7 +127,7 @@ class AlongN(Access):
 
     def __init__(self, lanes: Lanes, tensor: Tensor, staged: Lds | None) -> None:
         super().__init__(lanes, tensor)
-        self._source = staged or columns_buffer(self.job, tensor)
+        self._source = staged or vector_buffer(self.job, tensor)
 
     def read(self, column: Distance) -> Reader:
         return self._reader(self._load(column))

@@ -22,6 +22,7 @@ from gemmsmith.gemm.sink.exchange import Remap, add_slices, slices_lds_bytes
 from gemmsmith.gemm.sink.gathering import Gathering
 from gemmsmith.gemm.sink.partials import Partials
 from gemmsmith.gemm.sink.stages import Stages, usual_names
+from gemmsmith.gemm.sink.staging import Loaded, copy_to_lds, load_vector, staged_bytes
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Kernel, Lds, Value, convert
@@ -29,7 +30,7 @@ from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.mac.base import Accumulators
-from gemmsmith.lang.tile.tiling import ROW, Tiling
+from gemmsmith.lang.tile.tiling import ROW, M, Tiling
 from gemmsmith.spec.epilogue import Epilogue, Tensor
 from gemmsmith.spec.problem import Problem
 
@@ -38,6 +39,8 @@ _SLICES, _REMAP = "slices of K", "remapped column"
 _MOST_FETCHED_TOGETHER = 128
 """Bytes of arguments."""
 _ALWAYS_NEEDED = ("beta", "c", "stride_c", "ldc", "d", "stride_d", "ldd", "partials", "flags")
+_KEPT = ("beta", "d", "ldd", "partials", "flags")
+"""Arguments that the main loop holds even where the epilogue is prepared after it."""
 _EPILOGUE_REGISTERS = 30
 """Besides two and a half columns: one in hand, and what is loaded for it."""
 _LANE_REGISTERS = 5
@@ -65,9 +68,10 @@ def forecast_sink(
 
 
 class Prepared(NamedTuple):
-    stages: Stages
-    vectors: dict[Tensor, list[Value]]
-    """Each thread's elements of those that go to LDS."""
+    """What was emitted ahead of the main loop."""
+
+    stages: Stages | None
+    vectors: Loaded
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,8 @@ class Sink:
     """Vectors along N that are not worth a copy in LDS."""
     prepares_early: bool = False
     """Load the vectors and find the addresses before the main loop, which then holds them."""
+    loads_early: bool = True
+    """Failing that, load the arguments there, and the vectors for their way through LDS."""
 
     @cached_property
     def multiplied(self) -> ColumnLayout:
@@ -98,20 +104,42 @@ class Sink:
     def layout(self) -> ColumnLayout:
         return self.remap.after if self.remap else self.multiplied
 
+    @property
+    def _can_start_early(self) -> bool:
+        if self.partials and self.partials.reduction != "fused":
+            return False
+        return not any(
+            t.optional or t.types or (t.shape != "mn" and t.name in self.epilogue.outputs)
+            for t in self.epilogue.tensors
+        )
+
+    @property
+    def starts_early(self) -> bool:
+        return self.prepares_early or (self.loads_early and self._can_start_early)
+
+    @property
+    def _has_few_columns(self) -> bool:
+        columns = self.tiling.b.count
+        return columns == 1 or columns * len(self.layout.columns) <= _MOST_HELD
+
     @cached_property
     def _held(self) -> list[Tensor]:
         """The vectors along N that stay in registers."""
-        columns = self.tiling.b.count
-        is_few = columns == 1 or columns * len(self.layout.columns) <= _MOST_HELD
-        return [t for t in self.epilogue.inputs if t.shape == "n" and not t.optional and is_few]
-
-    @property
-    def _staged(self) -> list[Tensor]:
-        """The vectors that are copied to LDS."""
-        if self.tiling.b.count == 1:  # One column is one trip to memory either way.
+        if not self._has_few_columns or (self.starts_early and not self.prepares_early):
             return []
-        along_n = (t for t in self.epilogue.inputs if t.shape == "n" and t not in self._held)
-        return [t for t in along_n if t.name not in self.unstaged]
+        return [t for t in self.epilogue.inputs if t.shape == "n" and not t.optional]
+
+    @cached_property
+    def _staged(self) -> dict[Tensor, int]:
+        """The vectors that are copied to LDS, and the elements of each that lanes read."""
+        inputs, layout = self.epilogue.inputs, self.layout
+        lengths = {"n": self.tiling.b.extent}
+        if self.starts_early and not self.prepares_early:
+            lengths["m"] = layout.threads.extent(M) + layout.rows[-1]
+        elif self.tiling.b.count == 1:  # One column is one trip to memory either way.
+            return {}
+        wanted = (t for t in inputs if t not in self._held and t.name not in self.unstaged)
+        return {t: lengths[t.shape] for t in wanted if t.shape in lengths}
 
     @property
     def _is_described(self) -> bool:
@@ -140,7 +168,7 @@ class Sink:
     @cached_property
     def _scratch_sizes(self) -> dict[str, int]:
         tiling = self.tiling
-        sizes = {t.name: tiling.b.extent * t.format.bits // 8 for t in self._staged}
+        sizes = {t.name: staged_bytes(t, n, tiling.threads) for t, n in self._staged.items()}
         if tiling.slices > 1:
             registers = tiling.column_registers(self.problem.accumulator_type) * tiling.b.count
             sizes[_SLICES] = slices_lds_bytes(registers, tiling.threads)
@@ -157,42 +185,49 @@ class Sink:
     def early_registers(self) -> int | None:
         """Vector ones that preparing early holds. None if this epilogue cannot."""
         epilogue, layout = self.epilogue, self.layout
-        if self.partials and self.partials.reduction != "fused":
-            return None
-        if any(
-            t.optional or t.types or (t.shape != "mn" and t.name in epilogue.outputs)
-            for t in epilogue.tensors
-        ):
+        if not self._can_start_early:
             return None
         along_n = max(len(layout.columns), -(-self.tiling.b.extent // self.tiling.threads))
-        if self._held:
+        if self._has_few_columns:
             along_n = len(layout.columns) * self.tiling.b.count
         counts = {"m": len(layout.rows), "n": along_n, "scalar": 1}
         vectors = (counts.get(t.shape, 0) * -(-t.format.bits // 32) for t in epilogue.inputs)
         offsets = len(layout.rows) // layout.run if layout.masks_runs else 1
         return _LANE_REGISTERS + offsets + sum(vectors)
 
-    def prepare(self, job: Job) -> Prepared:
-        """Emit what does not need the accumulators, and start the loads of vectors."""
-        k, tiling = job.k, self.tiling
+    def start(self, job: Job) -> Prepared:
+        """For the wait on the main loop's first loads, if it `starts_early`."""
+        k = job.k
         k.section("Prepare the epilogue")
+        arguments = self._fetch(k)
+        vectors = self._load_vectors(job)
+        if not self.prepares_early:
+            k.arguments |= {name: arguments[name] for name in _KEPT if name in arguments}
+            return Prepared(None, vectors)
+        k.arguments |= {name: k.fetch(name) for name in ("partials", "flags") if self.partials}
+        return Prepared(self._new_stages(job), vectors)
+
+    def _fetch(self, k: Kernel) -> dict[str, Value]:
+        """One wait then covers them all. Those that nothing uses are dropped."""
         late = [each for each in k.parameters if each.name not in k.arguments]
         if sum(each.size for each in late) > _MOST_FETCHED_TOGETHER:
             late = [each for each in late if each.name in _ALWAYS_NEEDED]
-        if unrolls := self._unrolls(k.target):
-            rare = ("c", "ldc", *(each.name for each in late if each.name.startswith("stride_")))
-            late = [each for each in late if each.name not in rare]
-        # One wait then covers them all. Those that nothing uses are dropped.
-        for parameter in late:
-            k.fetch(parameter.name)
-        if self.partials and self.prepares_early:
-            k.arguments |= {name: k.fetch(name) for name in ("partials", "flags")}
+        names = [each.name for each in late]
+        if self._unrolls(k.target):
+            names = [n for n in names if n not in ("c", "ldc") and not n.startswith("stride_")]
+        return {name: k.fetch(name) for name in names}
+
+    def _load_vectors(self, job: Job) -> Loaded:
+        return {t: load_vector(job, t, n) for t, n in self._staged.items() if not t.optional}
+
+    def _new_stages(self, job: Job) -> Stages:
+        """Emit what does not need the accumulators."""
+        k, tiling = job.k, self.tiling
         tile = (tiling.a.extent, tiling.b.extent) if self._is_described else None
         with remarked(k, "Each lane's place in the tile"):
             lanes = Lanes(job, tiling, self.layout)
-        vectors = {t: self._load_vector(job, t) for t in self._staged if not t.optional}
         given = self.problem, self.epilogue, lanes, self._scratch(k), tile, self._held
-        return Prepared(Stages(*given, has_usual_way=unrolls), vectors)
+        return Stages(*given, has_usual_way=self._unrolls(k.target))
 
     def accept(
         self, job: Job, accumulators: Accumulators, prepared: Prepared | None = None
@@ -214,7 +249,7 @@ class Sink:
         if partials:
             partials.share_out(job, accumulators)
         # While the partial sums are on their way.
-        stages = self._stages(job, scratch, prepared or self.prepare(job))
+        stages = self._stages(job, scratch, prepared)
         if not partials:
             self._finish(job, accumulators, None, stages, scratch)
             return
@@ -232,7 +267,7 @@ class Sink:
         """In the second kernel."""
         assert self.partials is not None
         scratch = self._scratch(job.k)
-        stages = self._stages(job, scratch, self.prepare(job))
+        stages = self._stages(job, scratch, None)
         with remarked(job.k, "Find the parts in the workspace"):
             parts = Gathering(self.partials, job)
         self._finish(job, None, parts, stages, scratch)
@@ -245,36 +280,23 @@ class Sink:
         k.lds_bytes = max(k.lds_bytes, start)
         return places
 
-    def _load_vector(self, job: Job, tensor: Tensor) -> list[Value]:
-        k, size = job.k, tensor.format.bits // 8
-        with remarked(k, f"Load the tile's part of {tensor.name}"):
-            source = access.columns_buffer(job, tensor).at(k.thread * size)
-            firsts = range(0, self.tiling.b.extent, k.threads)
-            return [(source + first * size).load(size) for first in firsts]
-
-    def _copy_to_lds(
-        self, k: Kernel, vectors: dict[Tensor, list[Value]], scratch: dict[str, Lds]
-    ) -> None:
-        for tensor, elements in vectors.items():
-            size, extent = tensor.format.bits // 8, self.tiling.b.extent
-            with remarked(k, f"Copy {tensor.name} to LDS"):
-                for first, element in zip(range(0, extent, k.threads), elements, strict=True):
-                    with k.when(k.thread < extent - first):
-                        scratch[tensor.name].at((k.thread + first) * size, size).store(
-                            element, size
-                        )
-        k.barrier(*(scratch[t.name].region for t in vectors), comment="vectors along N are in LDS")
-
-    def _stages(self, job: Job, scratch: dict[str, Lds], prepared: Prepared) -> Stages:
+    def _stages(self, job: Job, scratch: dict[str, Lds], prepared: Prepared | None) -> Stages:
         k = job.k
+        stages, vectors = prepared or (None, {})
+        if not stages:
+            k.section("Prepare the epilogue")
+            self._fetch(k)
+        if not prepared:
+            vectors = self._load_vectors(job)
+            stages = self._new_stages(job)
         k.start_block().heading = "Epilogue, a column of fragments at a time"
-        if prepared.vectors:
-            self._copy_to_lds(k, prepared.vectors, scratch)
-        for tensor in self._staged:
+        if vectors:
+            copy_to_lds(k, vectors, scratch)
+        for tensor, length in self._staged.items():
             if tensor.optional:
                 with k.when(is_given(k, tensor.name), f"no_{tensor.name}"):
-                    self._copy_to_lds(k, {tensor: self._load_vector(job, tensor)}, scratch)
-        return prepared.stages
+                    copy_to_lds(k, {tensor: load_vector(job, tensor, length)}, scratch)
+        return stages or self._new_stages(job)
 
     def _finish(
         self,

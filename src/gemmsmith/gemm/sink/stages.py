@@ -159,7 +159,7 @@ class Stages:
         if tensor.shape in ("value", "scalar"):
             return access.Argument(lanes, tensor)
         if tensor.shape == "m":
-            return access.AlongM(lanes, tensor)
+            return access.AlongM(lanes, tensor, staged)
         if tensor in self._held:
             return access.HeldAlongN(lanes, tensor)
         if tensor.shape == "n":
