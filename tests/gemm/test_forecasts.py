@@ -22,12 +22,13 @@ def planner(arch="gfx950", einsum=None, types=(), **settings):
     return request.with_settings(settings).planner(SIZE)
 
 
-@pytest.mark.parametrize("name", KINDS)
-def test_a_feed_forecasts_what_its_plan_needs(name):
-    planning = planner(feed_a=name, waves="2x2", **ABLE.get(name, {}))
+@pytest.mark.parametrize(("name", "waves"), [*((x, "2x2") for x in KINDS), ("shuffled", "4x1")])
+def test_a_feed_forecasts_what_its_plan_needs(name, waves):
+    planning = planner(feed_a=name, waves=waves, **ABLE.get(name, {}))
     choice = next(iter(planning.ranking))
     share, _ = planning.ranking.forecaster.shares(choice.division)
-    needs, feed = KINDS[name].forecast(share), planning.plan(choice).feed_a
+    kind = planning.kinds[0][choice.division.feed_a]
+    needs, feed = kind.forecast(share), planning.plan(choice).feed_a
     operand = feed.operand
     assert (share.count, share.steps) == (operand.count, operand.steps)
     assert needs.lds_bytes == feed.lds_bytes

@@ -22,12 +22,18 @@ from gemmsmith.isa.units import timing
 from gemmsmith.lang.tile.feed.forecast import Column
 
 _FITTED = Weights()
+_STORED_TOGETHER = 8
+"""Rows. An edge that cuts them takes the slow epilogue."""
 
 
-def microseconds(grid: Grid, weights: Weights = _FITTED) -> Column:
+def microseconds(grid: Grid) -> Column:
+    return launch_of(grid, _FITTED).microseconds
+
+
+def launch_of(grid: Grid, weights: Weights) -> "Launch":
     """The first pass shows how hard the chip is driven, which sets the clock for the second."""
     c, needs, traffic = grid.constants, grid.needs, Traffic(grid, weights)
-    first = _Launch(grid, weights, traffic, c.clock_mhz, (0, 0)).microseconds
+    first = Launch(grid, weights, traffic, c.clock_mhz, (0, 0)).microseconds
     vector = needs.arithmetic * timing(grid.forecaster.target).issue
     multiplied = grid.forecaster.problem.a.format.multiplied
     narrow = c.power_of_integer_matrix if multiplied.bias is None else c.power_of_narrow_matrix
@@ -42,11 +48,11 @@ def microseconds(grid: Grid, weights: Weights = _FITTED) -> Column:
     slowed = clock_share(c, weights.activity * energy / (span * (first + c.power_slack_us)))
     in_memory = traffic.in_memory / (c.memory_gbs * 1e3 * first)
     load = near / (c.l2_rate * span * first), in_memory * slowed
-    return _Launch(grid, weights, traffic, c.clock_mhz * slowed, load).microseconds
+    return Launch(grid, weights, traffic, c.clock_mhz * slowed, load)
 
 
 @dataclass(frozen=True, eq=False)
-class _Launch:
+class Launch:
     grid: Grid
     weights: Weights
     traffic: Traffic
@@ -56,6 +62,12 @@ class _Launch:
     @cached_property
     def memory(self) -> Memory:
         return self.traffic.at(self.clock, *self.load)
+
+    @property
+    def iteration_cycles(self) -> Column:
+        """In the first round."""
+        running = np.minimum(self.grid.workgroups, self.grid.filling)
+        return Iteration(self.traffic, self.memory, running).cycles
 
     @property
     def microseconds(self) -> Column:
@@ -78,7 +90,7 @@ class _Launch:
 class _DispatchRound:
     """Workgroups that start together. Times are cycles of the busiest compute unit."""
 
-    def __init__(self, launch: _Launch, running: Column, together: Column = 1) -> None:
+    def __init__(self, launch: Launch, running: Column, together: Column = 1) -> None:
         """`together` is the share of them that store at the same time."""
         self.launch, self.running, self.together = launch, running, together
         self.grid = grid = launch.grid
@@ -121,7 +133,7 @@ class _DispatchRound:
     def _end(self) -> Column:
         grid, w, needs = self.grid, self.w, self.needs
         out, target = grid.forecaster.problem.out, grid.forecaster.target
-        has_edge = grid.extents.m % grid.divisions.tile_m > 0
+        has_edge = grid.extents.m % _STORED_TOGETHER > 0
         per_sum = w.slots_per_sum + w.slots_per_edge_sum * has_edge
         per_sum += w.slots_per_rounded_sum * is_rounded(grid)
         per_sum += w.slots_per_integer_sum * grid.forecaster.problem.accumulator_type.is_integer

@@ -88,7 +88,9 @@ class Iteration:
         own = sum(self.traffic.near) * memory.per_byte
         rate = np.where(self.needs.is_whole, np.inf, self.c.l1_rate)  # The mover passes it by.
         own = self.resident * np.maximum(own, self.w.cache * issued / rate)
-        return smooth_max(self.w.mixed_limits, own, self.running * memory.shared)
+        # In runs, the operand that waits for memory holds the other up.
+        sharpness = np.where(self.traffic.in_runs, self.w.limits_in_runs, self.w.mixed_limits)
+        return smooth_max(sharpness, own, self.running * memory.shared)
 
     @cached_property
     def _transferring(self) -> Column:

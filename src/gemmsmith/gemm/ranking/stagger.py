@@ -43,12 +43,14 @@ def staggers(grid: Grid) -> Column:
     forecaster, c, needs = grid.forecaster, grid.constants, grid.needs
     if c.xcds == 1 or stagger_obstacle(forecaster.problem, forecaster.target):
         return 1
-    sources = forecaster.problem.operands
-    is_crowded = np.minimum(*(channels(each, grid.extents.k) for each in sources)) <= _CROWDED
+    # The larger operand comes from further away, and so sets the pace.
+    a, b = (channels(each, grid.extents.k) for each in forecaster.problem.operands)
+    is_crowded = np.where(grid.extents.m > grid.extents.n, a, b) <= _CROWDED
     block = sum(
         rows * own.line_bytes for rows, own in zip(grid.filled, needs.operands, strict=True)
     )
     multiplying = needs.matrix_cycles * grid.divisions.waves / SIMDS
     waits = block * _LOADED_LATENCY * c.l2_latency / c.window_bytes > multiplying
     has_room = (grid.walked_bytes >= 2 * _USUAL * CHANNEL_BYTES) & (grid.counts[0] >= _USUAL)
+    waits &= grid.counts[1] > 1  # Or else it waits for memory's bandwidth.
     return np.where(is_crowded & waits & has_room & ~grid.is_streamed, _USUAL, 1)

@@ -12,7 +12,7 @@ from gemmsmith.gemm.ranking.weights import Weights
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.lang.tile.feed.walk import CHANNEL_BYTES, CHANNELS
 from gemmsmith.lang.tile.grid import squarest_mapping
-from gemmsmith.lang.tile.schedule.routes import COPIED, ROUTES
+from gemmsmith.lang.tile.schedule.routes import COPIED, ROUTES, copies_in_runs
 from gemmsmith.spec.operand import Operand
 
 _OPERANDS = range(2)
@@ -161,14 +161,20 @@ class Traffic:
         return found
 
     @cached_property
+    def in_runs(self) -> Column:
+        """Whether one operand's loads of a block all come before the other's."""
+        a, b = (each.route == ROUTES.index(COPIED) for each in self.grid.needs.operands)
+        is_tall = copies_in_runs(np.minimum(*self.grid.divisions.tile))
+        return a & b & is_tall & ~self.grid.needs.is_whole
+
+    @cached_property
     def _unhindered(self) -> list[Column]:
         """The share of a block that keeps each operand's own pace, if that is the quicker one.
 
         Loads return in order, so only those far enough into a run of their own do.
         """
         grid, w = self.grid, self.weights
-        in_runs = np.logical_and(*(x.route == ROUTES.index(COPIED) for x in grid.needs.operands))
-        start = grid.constants.window_bytes * np.where(in_runs, w.run_start, w.mixed_run_start)
+        start = grid.constants.window_bytes * np.where(self.in_runs, w.run_start, w.mixed_run_start)
         return [own / sum(self.near) * own**2 / (own**2 + start**2) for own in self.near]
 
     @cached_property

@@ -42,6 +42,7 @@ class Weights(NamedTuple):
     cache: float = 1.15
     split_lines: float = 1.46
     mixed_limits: float = 6.46
+    limits_in_runs: float = 4.5
     streamed_misses: float = 0.266
     l2_queueing: float = 1
     crowded_channels: float = 1

@@ -197,7 +197,7 @@ class LdsStream(Stream):
     def __init__(self, k: Kernel, lds: LdsLayout, route: Route, pieces: int) -> None:
         self.k, self.lds = k, lds
         self.operand = operand = lds.operand
-        self.supply = Supply(route, pieces, lds.buffers)
+        self.supply = Supply(route, pieces, lds.buffers, rows=operand.extent)
         self.period = lds.buffers
         self.buffers = [k.shared(lds.size, f"{operand.name}{n}") for n in range(lds.buffers)]
 

@@ -113,7 +113,9 @@ class _PackedToLdsStream(ChunkStream, ChunksInLds):
         ChunkStream.__init__(self, feed.packed, strip)
         ChunksInLds.__init__(self, feed, strip)
         k, name = strip.k, feed.operand.name
-        self.supply = Supply(COPIED, feed.loads, feed.buffers, run=feed.run)
+        self.supply = Supply(
+            COPIED, feed.loads, feed.buffers, run=feed.run, rows=feed.operand.extent
+        )
         self._wave_bytes = k.target.wave_size * WIDEST_ACCESS
         self._run_bytes = feed.run * k.threads * WIDEST_ACCESS
         self._wave_start = k.wave * (feed.run * self._wave_bytes)

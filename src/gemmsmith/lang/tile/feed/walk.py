@@ -6,8 +6,11 @@ leaves out some, and comes back for them at the end: with 2 left out, 0 3 4 5 1 
 """
 
 from dataclasses import replace
+from typing import cast
 
+from gemmsmith.ir.registers import File
 from gemmsmith.lang.buffers import Buffer
+from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.kinds import WORD, Kind
 from gemmsmith.lang.tile.feed.base import BlockRange, Fetch, Stagger
 from gemmsmith.lang.values import Value
@@ -18,7 +21,7 @@ CHANNELS, CHANNEL_BYTES = 16, 256
 
 def staggered(blocks: BlockRange, skipped: Value) -> BlockRange:
     """A range that has too few blocks stays in order."""
-    k, step = skipped.k, blocks.step
+    k, step = cast(Kernel, skipped.k), blocks.step
     later = ((blocks.beyond + (step - 1)) >> step.bit_length() - 1).view(Kind.I32)
     skipped = skipped.where(skipped.signed < later, 0).named("skipped_blocks")
     before_end = k.variable(later - skipped.signed, name="blocks_to_wrap")
@@ -31,7 +34,8 @@ class Walk:
         self.buffer, self._stride, self._stagger = buffer, stride, blocks.stagger
         if blocks.stagger:
             self._address = buffer.descriptor.part(0, 2)
-            self._second = buffer.k.variable(Value(buffer.k, self._address, Kind.U64))
+            self._second = buffer.k.new(File.SGPR, 2)
+            buffer.k.move(self._second, self._address)
             skipped = blocks.stagger.skipped
             is_narrow = isinstance(stride, int) and skipped.high * stride <= WORD
             buffer.advance(skipped * stride if is_narrow else skipped.times_wide(stride))
@@ -44,4 +48,4 @@ class Walk:
         self.buffer.advance(self._stride)
         if self._stagger:
             wraps = self._stagger.before_end == block.number
-            wraps.choose(self._second.reg, self._address, size=2, into=self._address)
+            wraps.choose(self._second, self._address, size=2, into=self._address)

@@ -16,6 +16,7 @@ from gemmsmith.lang.tile.schedule.timeline import Timeline
 
 _BUSIEST_MEMORY = 2.25
 """How much longer a load takes at full bandwidth. A staged one waits only if that leaves time."""
+_SKINNY = 64
 
 Action = Callable[[Any], None]
 """Takes the block that it is for."""
@@ -35,6 +36,8 @@ class Supply(NamedTuple):
     """Of a staged piece. `Mover.load` counts these."""
     copies: int = 2
     """Sets of registers that held pieces go to in turn."""
+    rows: int = 0
+    """Of a block that is copied."""
 
     @property
     def needs_two_barriers(self) -> bool:
@@ -109,14 +112,13 @@ def _staged(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
 
 
 def _copied(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
-    # Loads return in order, so in a run of its own the stream from the nearer cache keeps its pace.
-    streams, length = sorted(movers, key=timeline.free_of), timeline.length
-    total = sum(mover.supply.pieces for mover in movers.values())
-    counts = accumulate((movers[n].supply.pieces for n in streams), initial=0)
-    firsts = dict(zip(streams, counts, strict=False))
+    pieces, length = _copies_in_order(timeline, movers), timeline.length
     # The pace is even, and no stream's turn comes before its buffer is free.
-    free = max(timeline.free_of(n) - length * first // total for n, first in firsts.items())
-    for stream, first in firsts.items():
+    free = max(
+        timeline.free_of(stream) - length * number // len(pieces)
+        for number, (stream, _) in enumerate(pieces)
+    )
+    for number, (stream, piece) in enumerate(pieces):
         supply = movers[stream].supply
         start, own = (time - supply.buffers * length for time in (free, timeline.free_of(stream)))
         span = min(max(timeline.full - start - timeline.memory_latency, 0), length)
@@ -124,8 +126,20 @@ def _copied(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
             # It takes most of an iteration to arrive, and holds LDS up: keep it from the reads.
             can_wait = not timeline.has_two_barriers and length >= timeline.memory_latency
             start, span = start + can_wait * STEP // 2, 0
-        for piece in range(supply.pieces):
-            yield _load(max(start + span * (first + piece) // total, own), movers, stream, piece)
+        yield _load(max(start + span * number // len(pieces), own), movers, stream, piece)
+
+
+def _copies_in_order(timeline: Timeline, movers: Movers) -> list[tuple[int, int]]:
+    """Loads return in order, so only in a run of its own does the quicker stream keep its pace."""
+    pieces = _pieces(movers)
+    if copies_in_runs(min(mover.supply.rows for mover in movers.values())):
+        pieces.sort()
+    return sorted(pieces, key=lambda piece: timeline.free_of(piece[0]))
+
+
+def copies_in_runs(fewest_rows: Any) -> Any:
+    """Not in a skinny tile, whose other operand waits for memory's bandwidth instead."""
+    return fewest_rows > _SKINNY
 
 
 def _held(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
