@@ -12,6 +12,7 @@ from gemmsmith.gemm.abi.kinds import choose_abi
 from gemmsmith.gemm.abi.own import OWN
 from gemmsmith.gemm.divisions import MAX_EXTENT, Divisions, why_none
 from gemmsmith.gemm.macs import choose_macs
+from gemmsmith.gemm.multicast import may_multicast, with_multicast
 from gemmsmith.gemm.plan import Abi, DoesNotFitError, Plan
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, prefers_vectors, room_for
 from gemmsmith.gemm.ranking.needs import Forecaster
@@ -96,7 +97,10 @@ class Planner:
         settings = self.settings
         if (settings.stagger or 1) > 1 and (reason := stagger_obstacle(self.problem, self.target)):
             raise GemmsmithError(f"stagger is refused: {reason}. Leave it out.")
-        forecaster = Forecaster(self.problem, self.device, self.target, self.macs[0], self.kinds)
+        shares = may_multicast(self.problem, self.target, self.settings, self.abi)
+        forecaster = Forecaster(
+            self.problem, self.device, self.target, self.macs[0], self.kinds, shares
+        )
         return Ranking(forecaster, self.settings, self.size, self.warm)
 
     def plans(self) -> Iterator[Plan | DoesNotFitError]:
@@ -203,6 +207,7 @@ class Planner:
             self.abi,
             stagger,
         )
+        plan = with_multicast(plan, settings)
         self._check_lds(plan.lds_bytes)
         self._check_registers(division, plan.loop_registers)
         return self._prepared_early(self.abi.adopt(self._in_vectors(plan, division)), division)

@@ -40,7 +40,7 @@ def launch_of(grid: Grid, weights: Weights) -> "Launch":
     matrix = needs.matrix_cycles * (narrow if multiplied.bits <= 8 else 1)
     cycles = (matrix + c.power_of_vector * vector) * grid.divisions.waves / SIMDS
     lds = needs.lds_traffic / (4 * grid.forecaster.target.lds_banks * c.lds_ports)
-    near = sum(traffic.loaded) + traffic.written
+    near = sum(map(np.divide, traffic.loaded, traffic.receivers)) + traffic.written
     far = sum(map(np.multiply, traffic.loaded, traffic.far)) + traffic.written_far
     energy = grid.tiles * grid.iterations * (cycles + c.power_of_lds * lds)
     energy = energy + c.power_per_byte * near + c.power_per_fabric_byte * far

@@ -33,6 +33,7 @@ class OperandNeeds(NamedTuple):
     lead: Column
     route: Column
     """An index into `ROUTES`."""
+    multicasts: Column
 
 
 class Needs(NamedTuple):
@@ -92,6 +93,8 @@ class Forecaster:
     """The device's, at the wave size in use."""
     mac: Mac
     kinds: Sequence[Sequence[FeedKind]]
+    multicasts: bool = False
+    """Whether the tensor data mover's loads may be shared in clusters."""
 
     @property
     def atom(self) -> Atom:
@@ -149,8 +152,8 @@ class Forecaster:
         uses_lds = np.array([route.uses_lds for route in ROUTES], int)
         two_barriers = np.array([route.needs_two_barriers(divisions.buffers) for route in ROUTES])
         return Needs(
-            a=OperandNeeds(shares[0].line_bytes, a.lead, routes[0]),
-            b=OperandNeeds(shares[1].line_bytes, b.lead, routes[1]),
+            a=OperandNeeds(shares[0].line_bytes, a.lead, routes[0], a.is_whole & self.multicasts),
+            b=OperandNeeds(shares[1].line_bytes, b.lead, routes[1], b.is_whole & self.multicasts),
             steps=steps,
             multiplies=pairs * atom.instructions,
             matrix_cycles=pairs * atom.cycles,

@@ -9,6 +9,8 @@ import numpy as np
 from gemmsmith.gemm.ranking.grid import Grid
 from gemmsmith.gemm.ranking.stagger import channels, staggers
 from gemmsmith.gemm.ranking.weights import Weights
+from gemmsmith.gemm.work.counts import COLUMNS
+from gemmsmith.lang.cluster import LEAST_REREAD
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.lang.tile.feed.walk import CHANNEL_BYTES, CHANNELS
 from gemmsmith.lang.tile.grid import squarest_mapping
@@ -73,6 +75,18 @@ class Traffic:
         ]
 
     @cached_property
+    def receivers(self) -> list[Column]:
+        """The workgroups that one load of each operand from L2 serves."""
+        grid = self.grid
+        if not grid.forecaster.multicasts:
+            return [1, 1]
+        sides = COLUMNS.cluster_sides(grid.extents, grid.divisions.tile, LEAST_REREAD)
+        return [
+            np.where(operand.multicasts & ~grid.is_streamed, side, 1)
+            for operand, side in zip(grid.needs.operands, sides[::-1], strict=True)
+        ]
+
+    @cached_property
     def near(self) -> list[Column]:
         """From L2, in an iteration of a workgroup at no edge."""
         grid, w, c, found = self.grid, self.weights, self.grid.constants, []
@@ -86,7 +100,7 @@ class Traffic:
                 waste = waste * (rows < extent)
             along_k = operand.line_bytes * (1 + w.split_lines * waste) + self._straddled(source)
             found.append(along_k * filled * rows)
-        return found
+        return list(map(np.divide, found, self.receivers))
 
     def _straddled(self, source: Operand) -> Column:
         """A dense row that begins within a cache line takes that line again in each iteration."""
