@@ -153,13 +153,16 @@ class Control(Emitter):
         self.emit(self.for_masks("s_mov"), saved, self.exec)
         yield LaneMasks(self, saved, self.lane_mask, tuple(self.lifetimes.open))
 
-    def barrier(self, *regions: Lds | str, comment: str = "") -> None:
-        """Wait for the workgroup, once this wave is done with these LDS regions, or with all."""
+    def barrier(self, *regions: Lds | str, comment: str = "", only: int | None = None) -> None:
+        """Wait for the workgroup, once this wave is done with these LDS regions, or with all.
+
+        `only` is for a pipeline, and picks a split barrier's signal (0) or its wait (1).
+        """
         self.require_all_lanes("a barrier")
         names = frozenset(each.region if isinstance(each, Lds) else each for each in regions)
         if unknown := names - self.lds_regions:
             raise unknown_name("LDS region", min(unknown), sorted(self.lds_regions))
-        for mnemonic, operands in self.dialect.barrier:
+        for mnemonic, operands in self.dialect.barrier[only or 0 :][: None if only is None else 1]:
             self.emit(mnemonic, *operands, regions=names or None, comment=comment)
             comment = ""
 

@@ -234,18 +234,19 @@ class Emission:
         k = self.k
         for (time, _, delay), together in groupby(events, attrgetter("time", "order", "delay")):
             regions, is_full, halves = list[str](), False, (STEP, STEP)
+            only = None
             with k.recording() as code:
                 for _, _, ahead, action, _ in together:
                     if isinstance(action, Barrier):
                         regions += [stream.region(block + ahead) for stream in action.streams]
                         is_full |= action.is_full
-                        halves = min(halves, action.halves)
+                        halves, only = min(halves, action.halves), action.only
                         continue
                     with k.scope():
                         action(Fetch(blocks, block + ahead))
                 if regions:
-                    k.barrier(*regions, comment=_FULL if is_full else _FREE)
-            if regions and len(k.dialect.barrier) > 1:
+                    k.barrier(*regions, comment=_FULL if is_full else _FREE, only=only)
+            if regions and len(code) > 1:
                 # Multiplies go on between the signal and the wait.
                 yield max(time - halves[0], 0), code[:-1]
                 yield time + halves[1], code[-1:]

@@ -21,6 +21,7 @@ from gemmsmith.lang.tile.pipeline.stages import (
     Product,
 )
 from gemmsmith.lang.tile.schedule.modulo import STEP, Event, ModuloSchedule, Rank
+from gemmsmith.lang.tile.schedule.overlapped import Overlapped
 from gemmsmith.lang.tile.schedule.routes import Action
 from gemmsmith.lang.tile.schedule.timeline import Read, Timeline, sharing_barriers
 
@@ -34,6 +35,8 @@ class Barrier(NamedTuple):
     is_full: bool
     halves: tuple[int, int]
     """See `Timeline.barrier_halves`."""
+    only: int | None = None
+    """0 or 1, if this is just the signal or the wait."""
 
 
 @dataclass(eq=False)
@@ -115,6 +118,9 @@ def schedule(
     steps = sum(phase.steps for phase in phases)
     waves, length = k.threads // k.target.wave_size, steps * STEP
     timelines = sharing_barriers([_timeline(k, each, length, numbers, banks) for each in phases])
+    feeds = [load.feed for load in phases[0].loads if load.read_to]
+    if len(phases) == 1 and feeds and all(feed.can_multicast for feed in feeds):
+        timelines = [Overlapped.of(timelines[0], barrier_cycles * (waves > 1))]
     events: list[Event[Action | Barrier]] = []
     unclaimed = dict.fromkeys(streams)
     for phase, timeline in zip(phases, timelines, strict=True):
@@ -185,6 +191,12 @@ def _lds_events(
     if not loads:
         return
     for number, load in loads.items():
+        if isinstance(timeline, Overlapped):
+            for pair, is_full in ((timeline.free_pair, False), (timeline.full_pair, True)):
+                for half, time in enumerate(pair):
+                    barrier = Barrier([load.stream], is_full, (0, 0), half)
+                    yield Event(time, (Rank.BARRIER, half), barrier)
+            continue
         for time, is_full in ((timeline.free_of(number), False), (timeline.full, True)):
             halves = timeline.barrier_halves(latency, is_full=is_full)
             yield Event(time, (Rank.BARRIER,), Barrier([load.stream], is_full, halves))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from gemmsmith.isa.units import timing
 from gemmsmith.lang.tile.schedule.modulo import STEP, Event, Rank
+from gemmsmith.lang.tile.schedule.overlapped import Overlapped
 from gemmsmith.lang.tile.schedule.timeline import Timeline
 
 _BUSIEST_MEMORY = 2.25
@@ -112,6 +113,10 @@ def _staged(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
 
 
 def _copied(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
+    if isinstance(timeline, Overlapped):
+        for stream, time in zip(movers, timeline.copy_times(len(movers)), strict=True):
+            yield _load(time, movers, stream, 0)
+        return
     pieces, length = _copies_in_order(timeline, movers), timeline.length
     # The pace is even, and no stream's turn comes before its buffer is free.
     free = max(
