@@ -40,6 +40,8 @@ class MatrixOp:
     """Each group of lanes has the indices of one run of K, whichever elements it holds."""
     scales_per_lane: int = 0
     """Bytes of each scale register in use: one, picked by `op_sel`, or all four."""
+    unit_scales: bool = False
+    """It takes scales, and is given the constant 0, which stands for a scale of 1."""
     stepping: str = ""
     """Set if it is used only in code whose oldest stepping is this."""
 
@@ -204,6 +206,9 @@ def _cdna5(wave: int) -> Iterator[MatrixOp]:
         )
         op = _wmma("v_wmma_scale_f32_{}_f8f6f4", a, b, 128, cycles, wave)
         yield replace(op, modifiers=kinds, runs=_mx_runs(a, b), scales_per_lane=4)
+        if a.bits == b.bits == 8:  # A0's only way to multiply 128 of plain fp8 at once
+            plain = tuple(_FP8_OCP[_MX_CODES[each][1].lower()] for each in (a, b))
+            yield replace(op, inputs=plain, modifiers=kinds, unit_scales=True, stepping="A0")
 
 
 _FAMILIES = {

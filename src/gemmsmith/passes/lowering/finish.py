@@ -8,6 +8,7 @@ from gemmsmith.passes.lowering.delays import place_delays
 from gemmsmith.passes.lowering.errata import avoid_errata
 from gemmsmith.passes.lowering.hazards import insert_nops
 from gemmsmith.passes.lowering.interlocks import insert_interlocks
+from gemmsmith.passes.lowering.lone_wave import drop_lone_barriers
 from gemmsmith.passes.lowering.tensor_gaps import insert_tensor_gaps
 from gemmsmith.passes.lowering.waits import insert_waits
 
@@ -18,6 +19,8 @@ def finish(program: Program) -> None:
     if program.target.generation is Generation.GFX125:
         _set_up_wave(program)
     insert_waits(program)
+    if drop_lone_barriers(program):
+        insert_waits(program)
     insert_interlocks(program)
     insert_nops(program)
     insert_tensor_gaps(program)
