@@ -1,6 +1,6 @@
 """Calls that take the paths of a GEMM kernel which its usual sizes do not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise, takewhile
 from math import log2, nan
@@ -74,7 +74,7 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
     """The cheapest way down the branches that one ragged case passes by, the commonest first.
 
     Those are for a batch, a full division, a whole K, a wide stride, a workgroup's second tile, a
-    whole tile, a NaN, shared K, and each input's other forms.
+    whole tile, a NaN, shared K, the loop's exits, and each input's other forms.
     """
     (m, n, block_k), unit = record.tile, record.multiples.k
     yield Case(Size(3, n + 1, block_k, batch=2), as_if_huge=True)
@@ -82,7 +82,9 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
         yield Case(Size(m + 1, 5, block_k + unit), gap=SIZE_LIMIT, sharers=1)
     else:
         yield Case(Size(9, 5, block_k + unit), gap=SIZE_LIMIT)
-    yield Case(Size(m, n, block_k))
+    # Half a block cuts no load short.
+    whole = Size(m, n, 2 * block_k + max(block_k // 2, unit))
+    yield Case(whole, sharers=1 if _shares_k(record) else 0)
     epilogue, target = record.epilogue, find_target(record.arch)
     if any(rounds_by_adding(epilogue[name].format, target) for name in epilogue.outputs):
         # That has a branch for NaNs, which the activations of others need not keep.
@@ -92,8 +94,15 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
         yield next(sharings(record))
         # More parts than a kernel adds up at once.
         yield Case(Size(3, 2, _MANY_PARTS * block_k), beta=1, sharers=_MANY_PARTS)
+    yield from _loop_exits(record, (2, 5, 6, 7, 8))
     yield from sharings(record)
     yield from reversed(list(choices(record, brief=False)))
+
+
+def _loop_exits(record: KernelRecord, blocks: Iterable[int]) -> Iterator[Case]:
+    """An unrolled loop may have a drain for each iteration that it is left from."""
+    for each in blocks:
+        yield Case(Size(3, 2, each * record.tile[2]), sharers=1 if _shares_k(record) else 0)
 
 
 def last_resorts(record: KernelRecord) -> Iterator[Case]:
@@ -103,6 +112,7 @@ def last_resorts(record: KernelRecord) -> Iterator[Case]:
     yield Case(Size(2 * m + 1, 2 * n + 1, 4 * block_k + unit, batch=2), beta=1, as_if_huge=True)
     yield Case(Size(m, n, (_LONGEST_UNROLL + 1) * block_k), beta=1, sharers=1)
     yield Case(Size(64 * m, 1, unit))
+    yield from _loop_exits(record, range(9, 14))
     for choice in epilogue.activations:
         yield Case(Size(m, n, block_k), chosen=(("activation", choice.name),))
     for chosen in _types(record):
