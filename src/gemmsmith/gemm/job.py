@@ -22,6 +22,10 @@ class Share:
     """The other parts' slots follow this one."""
     flag: Value
     """Numbers the tile among those that are shared."""
+    part: Value | None = None
+    """This workgroup's number among them, where all their slots follow the first."""
+    workgroups: Value | None = None
+    """Of the launch, given with `part`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,5 +3,5 @@
 It takes the accumulators one of their `columns` at a time and runs the epilogue's `stages` on them.
 Those reach their tensors through `access`, `optional` and `staging`, compute with `arithmetic`, and
 gather `totals`. Accumulators pass between threads through LDS in `exchange`, and between workgroups
-in `partials` and `gathering`.
+in `partials`, `gathering` and `owning`.
 """

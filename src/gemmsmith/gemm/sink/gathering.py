@@ -105,12 +105,12 @@ class Gathering:
         for sums, parts in zip(totals, loaded, strict=True):
             first, *others = (registers.split(sums[0].reg.size) for registers in parts)
             if others:
-                _add(sums, first, others.pop(0))
+                add_numbers(sums, first, others.pop(0))
             else:
                 for total, number in zip(sums, first, strict=True):
                     total.set(number.view(total.kind))
             for addends in others:
-                _add(sums, sums, addends)
+                add_numbers(sums, sums, addends)
         if self._is_atomic:
             self._clear(columns[0], loaded[0][0])
             return
@@ -120,7 +120,7 @@ class Gathering:
                 slots = self._slots(part, together)
                 for column, sums, parts in zip(columns, totals, loaded, strict=True):
                     for registers in self._load(self._places(slots, together, column), parts):
-                        _add(sums, sums, registers.split(sums[0].reg.size))
+                        add_numbers(sums, sums, registers.split(sums[0].reg.size))
                 part.set(part + together)
                 loop.repeat_if(part < self.share.parts)
 
@@ -133,7 +133,7 @@ class Gathering:
             (self._first_parts(column)[0] + offset).store(zeros)
 
 
-def _add(totals: _Numbers, left: _Numbers, right: _Numbers) -> None:
+def add_numbers(totals: _Numbers, left: _Numbers, right: _Numbers) -> None:
     k, kind = totals[0].k, totals[0].kind
     for first in range(0, len(totals), 2):
         twos = [each[first : first + 2] for each in (totals, left, right)]

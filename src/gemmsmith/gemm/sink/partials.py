@@ -2,12 +2,14 @@
 
 A slot holds a tile's accumulators as they lie in the threads, so every access is wide and dense.
 
-Within one kernel nobody waits. Each wave stores its part and counts itself in at a flag; the wave
-that finds it came last adds up all the parts, in their own order, and runs the epilogue. So the
-result does not depend on who came last, nothing can deadlock however few workgroups are
-resident, and the count, which wraps, leaves the flag at zero for the next launch.
+Within one kernel nobody need wait. Each wave stores its part and counts itself in at a flag; the
+wave that finds it came last adds up all the parts, in their own order, and runs the epilogue. So
+the result does not depend on who came last, nothing can deadlock however few workgroups are
+resident, and the count, which wraps, leaves the flag at zero for the next launch. The workgroups of
+a large tile share that last step: see `owning`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +34,7 @@ _WHOLE_IN_FLIGHT = 96
 _OTHER_REGISTERS = 64
 _BESIDE_PARTS = 16
 """Registers that are in use while parts are added up."""
+_LEAST_OWNED = 20 << 10
 _LEAST_SPARE = 32
 """Registers to add up parts at all, besides three columns of them."""
 
@@ -65,6 +68,11 @@ def can_gather(column_words: Column, spare: Column) -> Column:
     return spare >= _LEAST_SPARE + 3 * column_words
 
 
+def has_owners(slot: Column, waves: Column, slices: Column) -> Column:
+    """Whether a split tile of so many bytes is worth an owner's wait."""
+    return (slot >= _LEAST_OWNED) & (waves > 1) & (slices == 1)
+
+
 def slot_bytes(tile_m: Column, tile_n: Column, accumulator_type: Format) -> Column:
     return tile_m * tile_n * accumulator_type.bits // 8
 
@@ -78,6 +86,8 @@ class Partials:
     parts: int
     """How many a tile is expected to have. Any number works."""
     spare_registers: int
+    resident: int = 0
+    """Workgroups that the device runs at once. With 0 no part of a tile has an owner."""
 
     @property
     def _threads(self) -> Layout:
@@ -96,9 +106,19 @@ class Partials:
         return int(gathering_registers(*self._shape))
 
     @property
+    def registers_in_flight(self) -> int:
+        return self.registers - self.column_words * self.tiling.b.count - _BESIDE_PARTS
+
+    @property
+    def is_owned(self) -> bool:
+        tiling, can = self.tiling, self.reduction == "fused" and self.resident > 0
+        return can and bool(has_owners(self.slot_bytes, tiling.wave_starts.size, tiling.slices))
+
+    @property
     def is_gathered_whole(self) -> bool:
         """Into the accumulators and before the epilogue, rather than a column at a time in it."""
-        return self.reduction == "fused" and columns_in_flight(*self._shape) == self.tiling.b.count
+        is_small = columns_in_flight(*self._shape) == self.tiling.b.count
+        return self.is_owned or (self.reduction == "fused" and bool(is_small))
 
     @property
     def column_bytes(self) -> int:
@@ -133,12 +153,20 @@ class Partials:
     def slot(self, job: Job, slot: Value) -> Value:
         return slot.times_wide(self.slot_bytes, plus=job.k.fetch("partials"))
 
+    def whole_column(self, tiles: Sequence[Value]) -> Value:
+        return Value(tiles[0].k, tiles[0].reg._replace(size=self.column_words), tiles[0].kind)
+
+    def flag(self, job: Job) -> Global:
+        """At which the waves that share this wave's part of the tile count themselves in."""
+        k = job.k
+        number = _share(job).flag * self.tiling.wave_starts.size + k.wave
+        return Global(number.times_wide(4, plus=k.fetch("flags")))
+
     def hand_over(self, job: Job, accumulators: Accumulators) -> None:
         k, start = job.k, self.slot(job, _share(job).own_slot)
         buffer = Buffer(start)
         for tiles in accumulators:
-            column = Value(k, tiles[0].reg._replace(size=self.column_words), tiles[0].kind)
-            lanes, runs = self.lane_offset(k), self.runs(column)
+            lanes, runs = self.lane_offset(k), self.runs(self.whole_column(tiles))
             if self.reduction == "atomic":
                 self._add_atomically(job, Global(start, lanes), runs)
                 start += self.column_bytes
@@ -167,9 +195,7 @@ class Partials:
         k, share = job.k, _share(job)
         before = k.variable(0, name="arrived_before")
         with k.when(share.parts > 1, "uncounted"):
-            flag = share.flag * self.tiling.wave_starts.size + k.wave
-            place = Global(flag.times_wide(4, plus=k.fetch("flags")))
-            before.set(count_arrival(k, place, share.parts - 1))
+            before.set(count_arrival(k, self.flag(job), share.parts - 1))
         return before + 1 == share.parts
 
 

@@ -20,6 +20,7 @@ from gemmsmith.gemm.sink.arithmetic import instructions_for, instructions_to_pac
 from gemmsmith.gemm.sink.columns import ColumnLayout, Lanes, as_multiplied
 from gemmsmith.gemm.sink.exchange import Remap, add_slices, slices_lds_bytes
 from gemmsmith.gemm.sink.gathering import Gathering
+from gemmsmith.gemm.sink.owning import Owning
 from gemmsmith.gemm.sink.partials import Partials
 from gemmsmith.gemm.sink.stages import Stages, usual_names
 from gemmsmith.gemm.sink.staging import Loaded, copy_to_lds, load_vector, staged_bytes
@@ -245,6 +246,11 @@ class Sink:
         if partials and partials.reduction != "fused":
             k.section("Leave the partial sums to the second kernel")
             partials.hand_over(job, accumulators)
+            return
+        if partials and partials.is_owned:
+            stages = self._stages(job, scratch, prepared)
+            with k.when(Owning(partials, job, accumulators).finishes(), "not_finishing"):
+                self._finish(job, accumulators, None, stages, scratch)
             return
         if partials:
             partials.share_out(job, accumulators)

@@ -84,7 +84,9 @@ class SplitK(Work):
             return Share(as_value(k, 1), tile, tile, tile, tile)
         splits = k.fetch("splits")
         first = (tile * splits).named("first_slot")
-        return Share(splits, first + part, first, first + 1, tile)
+        return Share(
+            splits, first + part, first, first + 1, tile, part, self.order.tiles(k) * splits
+        )
 
 
 STREAM_FORMS = ("two_tile", "one_tile", "all")
