@@ -69,6 +69,9 @@ def _matrix_candidates(problem: Problem, target: Target) -> list[MatrixOp]:
 
 def _matrix_macs(problem: Problem, target: Target, settings: Settings) -> list[Mac]:
     ops = _matrix_candidates(problem, target)
+    if problem.a.product_scales:
+        # One deep instruction leaves the scaling a longer gap than two shallow ones do.
+        ops.sort(key=lambda op: not (op.unit_scales and op.inputs == _multiplied(problem)))
     op = next((op for op in ops if settings.instruction in (None, op.rows)), None)
     if op is None:
         rows, best = settings.instruction, ops[0].rows

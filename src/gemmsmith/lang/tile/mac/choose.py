@@ -42,10 +42,10 @@ def orientations(mac: MatrixMac, target: Target) -> list[MatrixMac]:
     """With B as the instruction's first input, where the target has that, and then as it is."""
     if mac.op.index_selector:
         return [mac]
-    wanted = mac.op.inputs, mac.op.rows, None
+    wanted = mac.op.inputs, mac.op.rows, mac.op.unit_scales, None
     mirrors = [
         replace(mac, op=op, exchanged=True)
         for op in matrix_ops(target)
-        if (op.inputs[::-1], op.rows, op.index_selector) == wanted
+        if (op.inputs[::-1], op.rows, op.unit_scales, op.index_selector) == wanted
     ]
     return [*reversed(mirrors), mac]

@@ -13,7 +13,7 @@ from gemmsmith.ir.registers import File, Reg
 from gemmsmith.isa.matrix import MatrixOp
 from gemmsmith.isa.targets import Feature
 from gemmsmith.lang.kernel import Kernel
-from gemmsmith.lang.tile.feed.forecast import Share
+from gemmsmith.lang.tile.feed.forecast import Column, Share
 from gemmsmith.lang.tile.feed.indices import indices_feed
 from gemmsmith.lang.tile.feed.scale_panels import together
 from gemmsmith.lang.tile.feed.scales import SideFeed, byte_position, mx_scale_needs, scales_feed
@@ -93,20 +93,29 @@ class MatrixMac(Mac):
     def forecast(self, a: Share, b: Share) -> MacNeeds:
         needs = MacNeeds()
         for share in (each for each in (a, b) if each.fragment.format.scaled):
-            loads, registers = mx_scale_needs(share, share.count * share.steps)
+            groups = share.count * share.steps
+            if not share.source.scales_in_rows:
+                groups = groups * self.op.scales_per_lane / (1 + self._in_halves(share))
+            loads, registers = mx_scale_needs(share, groups)
             needs = needs.plus(loads=loads, registers=registers)
         return needs
+
+    def _in_halves(self, operand: Share | MmaOperand) -> Column:
+        """Whether a register holds the scales of two fragments, one in each half of the wave."""
+        source = operand.source
+        is_packed = not (source.scales_in_rows or source.scales_in_panels)
+        return (is_packed and self.op.scales_per_lane == 4) & (operand.count % 2 == 0)
 
     def _scales(self, operand: MmaOperand) -> SideFeed:
         op = self.op
         whole_register = op.scales_per_lane == 4
         groups = (self._groups, None if whole_register else K, MX_BLOCK)
-        threads = operand.spread(Layout.of((op.rows, ROW, 1), groups)).then(operand.waves)
-        items = (
-            Layout.of((op.scales_per_lane, K, MX_BLOCK))
-            .then(operand.fragment_rows)
-            .then(operand.all_steps)
-        )
+        lanes, rows = operand.spread(Layout.of((op.rows, ROW, 1), groups)), operand.fragment_rows
+        if self._in_halves(operand):
+            halves = Layout.of((2, ROW, rows(1, ROW)))
+            lanes, rows = operand.spread(Layout.of((op.rows, ROW, 1))).then(halves), rows.every(2)
+        threads = lanes.then(operand.waves)
+        items = Layout.of((op.scales_per_lane, K, MX_BLOCK)).then(rows).then(operand.all_steps)
         # Scale operands ignore the register bank.
         return scales_feed(operand, threads, items, op.scales_per_lane, bank=0)
 
@@ -133,8 +142,11 @@ class MatrixMac(Mac):
                 scales, selectors = self._scale_operands(step, i, j)
                 rest = (addend, *scales)
             else:
-                rest, selectors = (addend,), ()
-            k.emit(op.mnemonic, tile, *inputs, *rest, modifiers=selectors + op.modifiers)
+                rest, selectors = (addend, 0, 0) if op.unit_scales else (addend,), ()
+            # LLVM takes them in one order only.
+            is_late = op.scales_per_lane == 4
+            modifiers = op.modifiers + selectors if is_late else selectors + op.modifiers
+            k.emit(op.mnemonic, tile, *inputs, *rest, modifiers=modifiers)
 
     def _index(
         self, step: Step, i: int, number: int
@@ -149,15 +161,17 @@ class MatrixMac(Mac):
         registers, selectors = [], []
         for operand, fragment in zip(step.tiling.operands, (i, j), strict=True):
             group = step.index * operand.count + fragment
+            group, half = divmod(group, 1 + self._in_halves(operand))
             in_panels = operand.source.scales_in_panels
             loaded = together(operand.count) if in_panels else self.op.scales_per_lane
             position = byte_position(operand.source, group, loaded)
             registers.append(step.packed[f"{operand.name}_scales"].reg.part(position // 4))
-            selectors.append(position % 4)
+            selectors.append(position % 4 if self.op.scales_per_lane == 1 else half)
         if self.exchanged:
             registers, selectors = registers[::-1], selectors[::-1]
         if self.op.scales_per_lane != 1:
-            return registers, ()
+            upper = (side for side, half in zip("ab", selectors, strict=True) if half)
+            return registers, tuple(f"matrix_{side}_scale:MATRIX_SCALE_ROW1" for side in upper)
         first, second = selectors
         return registers, (
             f"op_sel:[{first & 1},{second & 1},0]",
