@@ -32,7 +32,7 @@ class Cluster:
 
 def arrive(k: Control, is_speaker: Value) -> None:
     """The cluster's barrier counts workgroups, so just one wave of each has `is_speaker` set."""
-    with k.when(is_speaker != 0, "arrived", rare=True):
+    with k.when(is_speaker != 0, "arrived"):
         k.emit("s_barrier_signal", _BARRIER, regions=frozenset(), comment="for the cluster")
 
 

@@ -7,6 +7,7 @@ are zero when loaded and skipped when stored.
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import Feature
+from gemmsmith.lang.conditions import Condition
 from gemmsmith.lang.memory import Lds
 from gemmsmith.lang.names import require_name
 from gemmsmith.lang.places import advance, require_address, require_offset, source_of
@@ -88,7 +89,11 @@ class TensorCopy:
 
     def advance(self, by: Value | int) -> None:
         """Move the copy's start forward in memory by some bytes."""
-        advance(self.k, self._places.part(2, 2), by, None)
+        k, address = self.k, self._places.part(2, 2)
+        if isinstance(by, int) and 0 <= by < 1 << 31 and k.lane_mask is None:
+            k.emit("s_add_nc_u64", address, address, by)
+        else:
+            advance(k, address, by, None)
 
     def limit(self, *, rows: Value | int | None = None, columns: Value | int | None = None) -> None:
         """How many rows or columns exist, from 0 to 65,535."""
@@ -100,6 +105,12 @@ class TensorCopy:
                 )
             if count is not None:
                 self.k.salu("s_lshl_b32", source_of(count), 16, into=self._shape.part(word))
+
+    def empty_unless(self, condition: Condition) -> None:
+        """Limit a copy of one row to that row, or to none."""
+        self.k.require_all_lanes("a tensor copy")
+        condition.set_condition_code()
+        self.k.salu("s_cselect_b32", 1 << 16, 0, into=self._shape.part(2))
 
     def aim(self, place: Lds) -> None:
         """Name the next copy's place in LDS ahead of time, which spares that copy a pause."""

@@ -10,37 +10,48 @@ The host gives only the cluster's size. The patch is as tall as divides the tile
 
 from gemmsmith.gemm.work.counts import CLUSTER_SIDE
 from gemmsmith.lang import Kernel, Value
+from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.grid import mapped
 from gemmsmith.lang.tile.memory import Multicast
 
 
 class Patch:
     def __init__(self, k: Kernel, tiles_m: Value) -> None:
+        """The shortest launches have no clusters, and pass all this by."""
         self.k, self.cluster = k, (cluster := k.find_cluster())
+        names = "log_patch_rows", "patch_row", "a_receivers", "b_receivers", "speaks_for_workgroup"
+        values = [k.variable(0, name=name) for name in names]
+        with (
+            remarked(k, "In a cluster: the tile's place in a patch, and who shares its blocks"),
+            k.when(cluster.last_place != 0, "no_cluster", rare=True),
+        ):
+            for variable, value in zip(values, self._in_cluster(tiles_m), strict=True):
+                variable.set(value)
+        self._log_rows, self._row, a, b, is_speaker = (each.now() for each in values)
+        self._multicasts = {"a": Multicast(a, is_speaker), "b": Multicast(b, is_speaker)}
+
+    def multicasts(self) -> dict[str, Multicast]:
+        """Of A and B."""
+        return self._multicasts
+
+    def _in_cluster(self, tiles_m: Value) -> tuple[Value, ...]:
+        """A block that has one reader has no mask."""
+        k, cluster = self.k, self.cluster
         evenness = Value(k, k.salu("s_ctz_i32_b32", (tiles_m | CLUSTER_SIDE).reg), high=2)
-        self.log_rows = evenness.min(cluster.log_size).named("log_patch_rows")
-        self.log_columns = (cluster.log_size - self.log_rows).at_most(4)
-        self._last_row = Value(k, k.salu("s_bfm_b32", self.log_rows.reg, 0), high=CLUSTER_SIDE - 1)
-        self.row = cluster.place & self._last_row
-        self.column = cluster.place >> self.log_rows
+        log_rows = evenness.min(cluster.log_size)
+        last_row = (1 << log_rows) - 1
+        row, everyone = cluster.place & last_row, (2 << cluster.last_place) - 1
+        in_a_row = k.select(log_rows == 2, 0x1111, k.select(log_rows == 1, 0x5555, 0xFFFF))
+        a = ((in_a_row << row) & everyone).where(log_rows != cluster.log_size, 0)
+        b = (((2 << last_row) - 1) << (cluster.place - row)).where(log_rows != 0, 0)
+        return log_rows, row, a, b, k.select(k.wave == 0, 1, 0)
 
     def mapped(
         self, tile: Value, tiles_m: Value, tiles_n: Value, workgroup_mapping: int
     ) -> tuple[Value, Value]:
         """The tile's row and column, where patches go in the order that tiles otherwise do."""
-        patches = tiles_m >> self.log_rows, tiles_n >> self.log_columns
-        down, across = mapped(self.k, tile >> self.cluster.log_size, *patches, workgroup_mapping)
-        return (down << self.log_rows) + self.row, (across << self.log_columns) + self.column
-
-    def multicasts(self) -> dict[str, Multicast]:
-        """Of A and B. A block that has one reader has no mask, as it must outside a cluster."""
-        k, cluster = self.k, self.cluster
-        in_a_row = k.select(self.log_rows == 2, 0x1111, k.select(self.log_rows == 1, 0x5555, -1))
-        everyone = (2 << cluster.last_place) - 1
-        a = (in_a_row.view(everyone.kind) << self.row) & everyone
-        b = ((2 << self._last_row) - 1) << (cluster.place - self.row)
-        is_speaker = cluster.last_place.where(k.wave == 0, 0).named("speaks_for_workgroup")
-        return {
-            "a": Multicast(a.where(self.log_columns != 0, 0).named("a_receivers"), is_speaker),
-            "b": Multicast(b.where(self.log_rows != 0, 0).named("b_receivers"), is_speaker),
-        }
+        cluster, log_rows = self.cluster, self._log_rows
+        log_columns, column = cluster.log_size - log_rows, cluster.place >> log_rows
+        patches = tiles_m >> log_rows, tiles_n >> log_columns
+        down, across = mapped(self.k, tile >> cluster.log_size, *patches, workgroup_mapping)
+        return (down << log_rows) + self._row, (across << log_columns) + column

@@ -79,5 +79,5 @@ class _PackedTensorStream(ChunksInLds):
         return self.buffers[block % self.period].at(self._start)
 
     def _aim(self, block: int, exists: Condition) -> None:
-        self._copy.limit(rows=self.k.select(exists, 1, 0))
+        self._copy.empty_unless(exists)
         self._copy.aim(self._place(block))

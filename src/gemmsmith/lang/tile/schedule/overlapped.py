@@ -22,8 +22,10 @@ from gemmsmith.lang.tile.schedule.timeline import Read, Timeline
 
 _GAP = 1.15
 """Barrier latencies from a signal to its wait. The waves do not all signal at once."""
+_WIDER = 1.28
+"""Where that costs nothing, since a signal among crowded reads may go late."""
 _LEAST_GAP = 0.8
-"""Of that gap."""
+"""Of the gap."""
 _LDS_LOAD = 1.5
 """A step's cycles in LDS over those of its reads: the copies pass through it too."""
 _READ_CYCLES, _COPY_CYCLES = 75, 900
@@ -72,6 +74,9 @@ class Overlapped(Timeline):
         cycles = found._step_cycles * timeline.steps
         usual, one, two = periods(cycles, timeline.buffers, barrier_cycles, _COPY_CYCLES)
         found = replace(found, has_own_free=bool(two < one))
+        wide = periods(cycles, timeline.buffers, _WIDER * barrier_cycles, _COPY_CYCLES)
+        if wide[1 + found.has_own_free] <= cycles:
+            found = replace(found, barrier_cycles=_WIDER * barrier_cycles)
         is_shared = (found.free_pair.wait - found.full_pair.wait) % found.length == 0
         pays = (one if is_shared else two) <= usual and found._lead(found.free_pair) > 0
         return found if pays else timeline
