@@ -79,9 +79,9 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
     (m, n, block_k), unit = record.tile, record.multiples.k
     yield Case(Size(3, n + 1, block_k, batch=2), as_if_huge=True)
     if _shares_k(record):
-        yield Case(Size(m + 1, 5, block_k + unit), gap=SIZE_LIMIT, sharers=1)
+        yield Case(Size(m + 1, 5, block_k + unit), beta=1, gap=SIZE_LIMIT, sharers=1)
     else:
-        yield Case(Size(9, 5, block_k + unit), gap=SIZE_LIMIT)
+        yield Case(Size(9, 5, block_k + unit), beta=1, gap=SIZE_LIMIT)
     # Half a block cuts no load short.
     whole = Size(m, n, 2 * block_k + max(block_k // 2, unit))
     yield Case(whole, sharers=1 if _shares_k(record) else 0)
@@ -90,6 +90,8 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
         # That has a branch for NaNs, which the activations of others need not keep.
         plain = [("activation", each.name) for each in epilogue.activations if each.name == "none"]
         yield Case(Size(3, 2, unit), alpha=nan, chosen=tuple(plain))
+        # An alpha of 1 has an epilogue of its own.
+        yield Case(Size(m, n, unit), chosen=tuple(plain), with_nan=True)
     if _shares_k(record):
         yield next(sharings(record))
         # More parts than a kernel adds up at once.

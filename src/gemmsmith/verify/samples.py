@@ -39,6 +39,8 @@ class Case:
     """Whether the divisions are those for millions of tiles."""
     in_clusters: bool = False
     """However small it is."""
+    with_nan: bool = False
+    """Whether NaNs reach every column: from B or its scales, or else A or the epilogue."""
 
     def __str__(self) -> str:
         changed = [
@@ -53,6 +55,7 @@ class Case:
         ]
         changed += ["dividing as for millions of tiles"] * self.as_if_huge
         changed += ["in clusters"] * self.in_clusters
+        changed += ["with NaNs"] * self.with_nan
         return ", ".join((str(self.size), *changed, *map(" ".join, self.chosen)))
 
 
@@ -84,6 +87,8 @@ class _Sampler:
         scales = 2.0 ** self.random.integers(
             -1, 2, (batch, -(-rows // down), -(-columns // across))
         )
+        if self.case.with_nan and side == "b":
+            scales[:, 0] = np.nan
         matrix *= scales.repeat(down, 1).repeat(across, 2)[:, :rows, :columns]
         return scales
 
@@ -126,10 +131,17 @@ class _Sampler:
         return leading
 
 
+def _holds_nan(form: Format) -> bool:
+    return form.bits >= 8 and not (form.is_integer or form.scaled)
+
+
 def operands_for(record: KernelRecord, case: Case) -> Operands:
     sampler, problem = _Sampler(record, case), record.problem
     random, size = sampler.random, sampler.size
     matrices = {each.name: sampler.matrix(each.name, each.format) for each in problem.operands}
+    holders = [x.name for x in problem.operands if _holds_nan(x.format) and not x.repacked]
+    if case.with_nan and holders:
+        matrices[holders[-1]][:, :4] = np.nan  # A sparse A takes two of every four.
     if problem.sparse:
         keep = random.random((size.batch, size.m, size.k // 4, 4)).argsort(axis=-1) < 2
         matrices["a"] *= keep.reshape(matrices["a"].shape)
@@ -142,6 +154,9 @@ def operands_for(record: KernelRecord, case: Case) -> Operands:
     a = sampled_weights(random, problem.a, shape) if problem.a.repacked else matrices["a"]
     inputs = {tensor.name: sampler.tensor(tensor) for tensor in record.epilogue.inputs}
     del inputs["alpha"], inputs["beta"]
+    if case.with_nan and not holders:
+        vectors = [t for t in record.epilogue.inputs if t.shape in ("m", "n", "scalar")]
+        inputs |= {t.name: inputs[t.name] * np.nan for t in vectors if _holds_nan(t.format)}
     if problem.out.part:
         inputs |= {FACTORS["alpha"]: 3 * case.alpha, FACTORS["beta"]: -2 * case.beta}
     inputs |= {name: None if value == NULL else value for name, value in case.chosen}
