@@ -186,3 +186,38 @@ def test_a_small_tiles_parts_are_gathered_at_once_however_many_there_are(arch, k
     assert "Add up the tile's parts" in built.assembly
     a, b = whole(30, 330), whole(330, 45)
     assert np.array_equal(matmul(built, a, b).d, a @ b)
+
+
+def owned(arch, kind="f16", **options):
+    options = {"tile": "128x64x64", "waves": "2x2", "split_k": 3, "out_type": "f32"} | options
+    built = kernel(arch, kind, **options)
+    assert "The owner awaits the others" in built.assembly
+    return built
+
+
+@pytest.mark.parametrize(
+    "arch", partly_in_sweep(["gfx950", "gfx908", "gfx1201", "gfx1250"], "gfx950")
+)
+def test_the_bits_do_not_depend_on_whether_an_owner_waits_long_enough(arch):
+    a, b = normal(130, 300).astype(np.float16), normal(300, 40).astype(np.float16)
+    built, workspace = owned(arch), {name: Buffer(1 << 20, name) for name in ("partials", "flags")}
+    first, *others = (
+        matmul(built, a, b, workspace=workspace, **run).d
+        for run in ({}, {"limits": Limits(resident=1)}, {"seed": 1})
+    )
+    assert np.allclose(first, a.astype(float) @ b.astype(float), atol=1e-3)
+    assert all(np.array_equal(first, other) for other in others)
+
+
+@pytest.mark.parametrize(
+    ("arch", "kind", "options"),
+    [
+        ("gfx942", "i8", {"split_k": 11, "waves": "2x1"}),
+        ("gfx942", "f16", {"tile": "256x256x32", "split_k": 2}),
+        ("gfx90a", "f64", {"tile": "64x64x16", "out_type": "f64"}),
+    ],
+)
+@pytest.mark.sweep
+def test_owners_add_up_any_number_of_parts_and_c(arch, kind, options):
+    result = matmul(owned(arch, kind, **options), A, B, c=C, alpha=2)
+    assert np.array_equal(result.d, 2 * A @ B + C)

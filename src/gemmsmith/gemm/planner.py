@@ -182,8 +182,14 @@ class Planner:
         if splits != 1:
             work = self._shared_work(order, splits, forecast)
             spare = int(forecast.needs.spare[0])
+            resident = int(forecast.filling[0]) if splits != STREAMED and self.abi is OWN else 0
             partials = Partials(
-                tiling, problem.accumulator_type, settings.reduction or "fused", splits or 2, spare
+                tiling,
+                problem.accumulator_type,
+                settings.reduction or "fused",
+                splits or 2,
+                spare,
+                resident,
             )
         sink = Sink(
             problem,

@@ -18,6 +18,9 @@ def code_bytes(grid: Grid, weights: Weights) -> Column:
     count += weights.prologue_loads * needs.loads * (buffers + 1)
     per_sum = weights.bytes_per_sum + weights.bytes_per_agpr * in_agprs(grid)
     per_sum = per_sum + weights.bytes_per_sliced_sum * (grid.divisions.waves_k > 1)
+    per_sum = per_sum + grid.is_owned * (
+        weights.bytes_per_owned_sum + weights.bytes_per_owned_agpr * in_agprs(grid)
+    )
     per_column = weights.bytes_per_column_sum + weights.bytes_per_rounded_sum * is_rounded(grid)
     return (
         weights.code_bytes

@@ -141,7 +141,12 @@ class _DispatchRound:
         per_sum += w.slots_per_remapped_sum * grid.stores.through_lds
         slots = w.end_slots + w.slots_per_column * needs.columns + per_sum * needs.accumulators
         stored = grid.filled[0] * grid.filled[1] * out.bits / 8
-        stored = w.stores * stored * (1 + w.narrow_stores * (needs.column_registers % 8 != 0))
+        stored = (
+            w.stores
+            * stored
+            * grid.finished_share
+            * (1 + w.narrow_stores * (needs.column_registers % 8 != 0))
+        )
         slices = w.slices * self.resident * needs.sink_lds_bytes / (4 * target.lds_banks)
         return (
             smooth_max(
@@ -160,6 +165,9 @@ class _DispatchRound:
         words, columns, spare = needs.column_registers, needs.columns, needs.spare
         trips = np.ceil(parts / parts_in_flight(parts, words, spare))
         trips *= columns / columns_in_flight(parts, words, columns, spare)
+        # An owner looks at the flag, and keeps its own part of what it finishes.
+        trips = np.where(grid.is_owned, w.owners_trips, trips)
+        parts = (parts - grid.is_owned) * grid.finished_share
         gather = w.gather * trips * (c.l2_latency + c.fabric_ns * self.launch.clock / 1e3)
         gather += (
             w.gather_bytes * self.resident * parts * grid.slot_bytes * self.launch.memory.per_byte
@@ -168,7 +176,7 @@ class _DispatchRound:
         hand_over = (
             w.hand_over * c.l2_latency
             + w.shared_slots * self.slot
-            + w.partial_stores * self._storing(grid.slot_bytes)
+            + w.partial_stores * self._storing(grid.slot_bytes * grid.handed_share)
         )
         return (
             grid.is_shared * (hand_over + gather) * np.where(grid.is_streamed, w.streamed_gather, 1)

@@ -9,7 +9,7 @@ from gemmsmith.devices import Constants
 from gemmsmith.gemm.divisions import Divisions
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.ranking.stores import Stores, forecast_stores
-from gemmsmith.gemm.sink.partials import gathering_registers, slot_bytes
+from gemmsmith.gemm.sink.partials import gathering_registers, has_owners, slot_bytes
 from gemmsmith.gemm.work.counts import COLUMNS, Sharing
 from gemmsmith.isa.targets import SIMDS, Feature, Target
 from gemmsmith.lang.tile.feed.forecast import Column
@@ -121,6 +121,24 @@ class Grid:
     @cached_property
     def stores(self) -> Stores:
         return forecast_stores(self.forecaster, self.divisions)
+
+    @cached_property
+    def is_owned(self) -> Column:
+        """See `sink.owning`."""
+        divisions = self.divisions
+        return (self.splits > 1) & has_owners(self.slot_bytes, divisions.waves, divisions.waves_k)
+
+    @cached_property
+    def finished_share(self) -> Column:
+        """Of a tile, by the workgroup that finishes most."""
+        waves = self.divisions.waves
+        return np.where(self.is_owned, np.ceil(waves / np.maximum(self.splits, 1)) / waves, 1)
+
+    @cached_property
+    def handed_share(self) -> Column:
+        """Of a shared tile, by the workgroup that hands over most."""
+        waves = self.divisions.waves
+        return 1 - self.is_owned * (waves // np.maximum(self.splits, 1)) / waves
 
     @cached_property
     def slot_bytes(self) -> Column:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -140,12 +140,18 @@ class Ranking:
 
     def __iter__(self) -> Iterator[Choice]:
         """Best first. Those that are not expected to fit come last, the smallest first."""
+        divisions, splits, times, order = self._ranked
+        for index in order:
+            yield Choice(divisions.one(index), int(splits[index]), float(times[index]))
+
+    @cached_property
+    def _ranked(self) -> tuple[Divisions, Column, Column, Column]:
         grid = self._grid()
         divisions, needs, times = grid.divisions, grid.needs, microseconds(grid)
-        order = self._preference(grid, times) if needs.fits.any() else times
+        preference = self._preference(grid, times) if needs.fits.any() else times
         wanting = needs.registers + needs.lds_bytes / 1024 + 4096 * sum(divisions.feeds)
-        for index in np.lexsort((times, np.where(needs.fits, order, wanting), ~needs.fits)):
-            yield Choice(divisions.one(index), int(grid.splits[index]), float(times[index]))
+        order = np.lexsort((times, np.where(needs.fits, preference, wanting), ~needs.fits))
+        return divisions, grid.splits, times, order
 
     def _preference(self, grid: Grid, times: Column) -> Column:
         """Close estimates are decided by what no model can flatter."""

@@ -105,6 +105,7 @@ class Weights(NamedTuple):
     shared_slots: float = 23.4
     partial_stores: float = 0.953
     gather: float = 0.2
+    owners_trips: float = 4
     gather_slots: float = 0.284
     gather_bytes: float = 1.01
     streamed: float = 0.993
@@ -122,5 +123,7 @@ class Weights(NamedTuple):
     bytes_per_sliced_sum: float = 35.9
     bytes_per_column_sum: float = 19.9
     bytes_per_rounded_sum: float = 14.6
+    bytes_per_owned_sum: float = 14
+    bytes_per_owned_agpr: float = 16
     overlap: float = 0.897
     activity: float = 1.02
