@@ -2,16 +2,20 @@
 
     python -m benchmarks.generator
 
-Times include LLVM's child processes, and leave out imports. Each is the least of three runs.
+Times include LLVM's child processes. Each is the least of several runs, in turn with Triton's.
+"With imports" is a fresh `gemmsmith gemm --no-check` less a fresh `gemmsmith targets`.
 """
 
-import os
+import resource
+import subprocess
+import sys
+import tempfile
 
 from benchmarks.loops import loop_mix
 from gemmsmith import api
 from tests.support.triton_cases import compile_gemm
 
-REPEATS = 3
+REPEATS = 5
 FUSED = {
     **{"bias": "m", "activation": "runtime"},
     **{"scale_a": "vector", "scale_b": "vector", "scale_c": "scalar", "scale_d": "scalar"},
@@ -36,13 +40,26 @@ COUNTED = [
 ]
 
 
-def least_seconds(job):
-    times = []
+def cpu_seconds():
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(each.ru_utime + each.ru_stime for each in usages)
+
+
+def least_seconds(jobs):
+    """For each job, the time and the result."""
+    times, results = {name: [] for name in jobs}, {}
     for _ in range(REPEATS):
-        before = sum(os.times()[:4])
-        result = job()
-        times.append(sum(os.times()[:4]) - before)
-    return min(times), result
+        for name, job in jobs.items():
+            before = cpu_seconds()
+            results[name] = job()
+            times[name].append(cpu_seconds() - before)
+    return {name: min(each) for name, each in times.items()}, results
+
+
+def command(line):
+    with tempfile.TemporaryDirectory() as folder:
+        program = [sys.executable, "-c", "from gemmsmith.cli import main; main()"]
+        subprocess.run([*program, *line.split()], cwd=folder, check=True, capture_output=True)
 
 
 def ours(arch, kind, layout, tile, settings):
@@ -50,17 +67,23 @@ def ours(arch, kind, layout, tile, settings):
 
 
 def compare(arch, tile, waves):
-    theirs, compiled = least_seconds(
-        lambda: compile_gemm(arch, "bf16", "TN", tile, cached=False, num_warps=waves)
-    )
-    mix = loop_mix(compiled.assembly)
+    fused = "bias, scales, run-time activation"
+    line = f"gemm --arch {arch} --tile {tile[0]}x{tile[1]} --split-k 1 --no-check -o kernel"
+    jobs = {
+        "triton": lambda: compile_gemm(arch, "bf16", "TN", tile, cached=False, num_warps=waves),
+        "plain": lambda: ours(arch, "bf16", "TN", tile[:2], {}),
+        fused: lambda: ours(arch, "bf16", "TN", tile[:2], FUSED),
+        "gemm": lambda: command(line),
+        "targets": lambda: command("targets"),
+    }
+    seconds, results = least_seconds(jobs)
+    theirs, mix = seconds["triton"], loop_mix(results["triton"].assembly)
     print(f"{arch} bf16 TN 256x256: Triton takes {theirs:.2f} s; its loop counts {mix:.1f}")
-    for name, settings in (("plain", {}), ("bias, scales, run-time activation", FUSED)):
-        seconds, kernel = least_seconds(lambda s=settings: ours(arch, "bf16", "TN", tile[:2], s))
-        count = kernel.record.plan["instructions"]
-        print(
-            f"  {name}: {seconds:.2f} s, {seconds / theirs:.2f} of Triton's; {count} instructions"
-        )
+    for name in ("plain", fused):
+        count, own = results[name].record.plan["instructions"], seconds[name]
+        print(f"  {name}: {own:.2f} s, {own / theirs:.2f} of Triton's; {count} instructions")
+    fresh = seconds["gemm"] - seconds["targets"]
+    print(f"  plain, with imports: {fresh:.2f} s, {fresh / theirs:.2f} of Triton's")
 
 
 def main():

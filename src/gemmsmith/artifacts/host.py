@@ -23,7 +23,7 @@ class Hosted(NamedTuple):
 class HostRecord(BaseModel):
     """The `tensile` key of `kernel.json`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     version: Annotated[int, Field(ge=0)]
     """`KernArgsVersion`."""

@@ -1,5 +1,6 @@
 """The kernel descriptor and metadata: what a program states, completed from its code."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 from gemmsmith.errors import GemmsmithError
@@ -69,15 +70,15 @@ def used_counts(program: Program) -> RegisterCounts:
     """What the instructions name."""
     ends = dict.fromkeys(File, 0)
     scalar, special = File.SGPR, VCC.start
-    for instruction in program.instructions():
-        operands = instruction.operands
-        if instruction.partner:
-            operands += instruction.partner.operands
-        for operand in operands:
-            if type(operand) is Reg:
-                file, first, size, _, _, _ = operand
-                if first + size > ends[file] and (file is not scalar or first < special):
-                    ends[file] = first + size
+    code = list(program.instructions())
+    code += [each.partner for each in code if each.partner]
+    operands = list(chain.from_iterable([each.operands for each in code]))
+    # Most are one of a few objects.
+    for operand in dict(zip(map(id, operands), operands, strict=True)).values():
+        if type(operand) is Reg:
+            file, first, size, _, _, _ = operand
+            if first + size > ends[file] and (file is not scalar or first < special):
+                ends[file] = first + size
     return RegisterCounts(ends[File.VGPR], ends[File.AGPR], ends[File.SGPR])
 
 

@@ -32,6 +32,7 @@ _ELF_MACHINE_AT = 48
 
 _RUNAWAY = "Look for a runaway .rept, .fill or macro."
 _EXHAUSTED = re.compile("out of memory|bad_alloc|File too large|File size limit", re.IGNORECASE)
+_WAVE64 = re.compile(r"^[ \t]*\.amdhsa_wavefront_size32\s+0", re.MULTILINE)
 _INCLUDE = re.compile(r"\.(include|incbin)\b", re.IGNORECASE)
 _TARGET = re.compile(r'^([ \t]*+\.amdgcn_target[ \t]+)"[^"\n]*?-(gfx[^"\n]+)"', re.MULTILINE)
 _PREFETCH_SIZE = re.compile(r"^[ \t]*\.amdhsa_inst_pref_size.*instprefsize.*$", re.MULTILINE)
@@ -112,7 +113,7 @@ def assemble(source: str, arch: str, *, name: str = "kernel.s", lines: bool = Fa
     declared = declared_target(source)
     if declared and _assembled_as(declared).split(":")[0] != _assembled_as(arch):
         raise GemmsmithError(f"{name} is written for {declared}, not {arch}. Leave out --arch.")
-    wave64 = re.search(r"^\s*\.amdhsa_wavefront_size32\s+0", source, re.MULTILINE)
+    wave64 = "wavefront_size32" in source and _WAVE64.search(source)
     flags = _flags(source, declared or arch, bool(wave64), name)
     memory = _memory_for(source, name, arch)
     text = portable(source)

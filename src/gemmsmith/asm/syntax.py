@@ -45,7 +45,7 @@ class Writer:
                 text = self._registers[operand] = register_text(operand)
             return text
         if isinstance(operand, int):
-            return str(int(operand)) if abs(operand) < 0xFFFF else hex(operand)
+            return str(int(operand)) if -0xFFFF < operand < 0xFFFF else hex(operand)
         if isinstance(operand, Label):
             return operand.name
         return operand.text if isinstance(operand, Address) else str(operand)

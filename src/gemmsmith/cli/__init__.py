@@ -17,6 +17,8 @@ from gemmsmith.collector import collect_seldom
 def main(arguments: list[str] | None = None) -> None:
     # The emulator multiplies small matrices, for which a pool of BLAS threads only costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Looking for them reads the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Python's last collection of cycles takes a tenth of a second, to free what ends anyway.
     atexit.register(gc.freeze)
     collect_seldom()

@@ -113,7 +113,9 @@ def _programs(plan: Plan) -> list[Program]:
             f"it takes {count:,} instructions, and a branch spans {_BRANCH_REACH:,}"
         )
     second = [finishing_kernel(plan).program()] if plan.second_name else []
-    return [kernel.program(preamble(plan)), *second]
+    programs = [kernel.program(preamble(plan)), *second]
+    vars(kernel).clear()  # It and its values refer to each other, and hold all the code.
+    return programs
 
 
 def _tile_text(settings: Settings) -> str:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.ir import registers
-from gemmsmith.ir.program import Instruction, Operand
+from gemmsmith.ir.program import Instruction, Operand, Program
 from gemmsmith.ir.registers import EVERYTHING, FIRST_BIT, MODE, SCC, SPECIAL_NAMES, VCC, Reg
 from gemmsmith.isa.targets import Generation, Target
 from gemmsmith.isa.traits import Tag, Traits, opaque_traits, traits_of
@@ -160,6 +160,12 @@ def effects(instruction: Instruction, target: Target) -> Effects:
             return known
     known = instruction.cached_effects = Effects(instruction, target)
     return known
+
+
+def forget_effects(program: Program) -> None:
+    """Each forms a cycle with its instruction, which the collector is slow to free."""
+    for instruction in program.instructions():
+        instruction.cached_effects = None
 
 
 def _opaque_plan(instruction: Instruction, target: Target) -> _Plan:

@@ -36,7 +36,7 @@ class Virtual:
 
     @property
     def whole(self) -> "Reg":
-        return Reg(self.file, 0, self.size, self)
+        return tuple.__new__(Reg, (self.file, 0, self.size, self, None, ""))
 
 
 class Symbol(NamedTuple):
@@ -74,10 +74,11 @@ class Reg(NamedTuple):
         return Reg(self.file, self.start, self.size)
 
     def part(self, offset: int, size: int = 1) -> "Reg":
-        if offset < 0 or offset + size > self.size:
+        file, start, whole, virtual, symbol, _ = self
+        if offset < 0 or offset + size > whole:
             raise IndexError(f"registers {offset}..{offset + size - 1} of a run of {self.size}")
         # Past the generated constructor, which takes twice as long.
-        return tuple.__new__(Reg, (self[0], self[1] + offset, size, self[3], self[4], ""))
+        return tuple.__new__(Reg, (file, start + offset, size, virtual, symbol, ""))
 
 
 # Special registers continue the scalar file's numbering, so one mask can hold them all.

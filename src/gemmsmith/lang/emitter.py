@@ -22,6 +22,8 @@ from gemmsmith.passes.lowering.sink import sink
 _SNAPSHOT_REACH = 32
 """Instructions after a snapshot within which its original is looked at in its place."""
 
+_AGPR = File.AGPR  # An enum's members are slow to look up.
+
 _NOT_UNIFORM = (
     "a value that differs between lanes is given where the wave needs just one. "
     "Take its .first_lane(), or make the variable with per_lane=True."
@@ -61,11 +63,13 @@ class Emitter:
         self._snapshots: dict[Virtual | None, tuple[Reg, list[Instruction], int]] = {}
 
     def new(self, file: File, size: int = 1, name: str = "", bank: int | None = None) -> Reg:
-        if file is File.SGPR:
+        if size == 1:
+            align = 1
+        elif file is File.SGPR:
             align = min(size, 4) if size != 3 else 4
         else:
-            align = 2 if size > 1 and Feature.ALIGNED_TUPLES in self.target.features else 1
-        return Virtual(file, size, name, align, bank=bank).whole
+            align = 2 if Feature.ALIGNED_TUPLES in self.target.features else 1
+        return Virtual(file, size, name, align, None, bank).whole
 
     def is_aligned(self, reg: Reg) -> bool:
         """Whether one operand can name these registers of a larger value."""
@@ -196,8 +200,9 @@ class Emitter:
 
     def readable(self, reg: Reg) -> Reg:
         """`reg` or a copy of it, as one operand of arithmetic or as an address."""
-        reg = self.current(reg)
-        if reg.file is File.AGPR or (reg.size > 1 and not self.is_aligned(reg)):
+        if reg.virtual in self._snapshots:
+            reg = self.current(reg)
+        if reg.file is _AGPR or (reg.size > 1 and not self.is_aligned(reg)):
             return self.join(*map(reg.part, range(reg.size)))
         return reg
 
@@ -315,7 +320,10 @@ class Emitter:
         return self.never_changes(result)
 
     def _all_constant(self, sources: tuple[Source, ...]) -> bool:
-        return all(type(s) is not Reg or s.virtual in self._constants for s in sources)
+        for source in sources:
+            if type(source) is Reg and source.virtual not in self._constants:
+                return False
+        return True
 
     @contextmanager
     def scope(self) -> Iterator[None]:

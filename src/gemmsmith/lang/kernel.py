@@ -8,6 +8,7 @@ from dataclasses import replace
 from gemmsmith.asm.printer import print_program
 from gemmsmith.devices import DeviceLike, target_of
 from gemmsmith.errors import GemmsmithError, unknown_name
+from gemmsmith.ir.effects import forget_effects
 from gemmsmith.ir.program import Program
 from gemmsmith.ir.registers import TTMP, File, Reg, Virtual
 from gemmsmith.isa.occupancy import register_room
@@ -275,6 +276,7 @@ class Kernel(Control):
         program = self._allocated(program, limits)
         finish(program)
         outline(program, self.past_rare_code)
+        forget_effects(program)
         return with_headings(program)
 
     def _allocated(self, program: Program, limits: dict[File, int]) -> Program:

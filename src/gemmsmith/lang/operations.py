@@ -20,6 +20,7 @@ Table = dict[Kind, dict[str, Callable[..., Any]]]
 """Each kind's operations, by symbol or name."""
 
 _RANKS = {Kind.U32: 0, Kind.I32: 1, Kind.U64: 2}
+_BITS = Kind.BITS  # An enum's members are slow to look up.
 _COMMUTATIVE = ("+", "*")
 _SHIFTS = ("<<", ">>")
 _DIVISIONS = ("//", "%", "divmod", "ceil_div")
@@ -31,6 +32,8 @@ def agree(symbol: str, x: R, y: R | float) -> tuple[R, Any]:
     """The operands, with the first of the kind that the operation is done in."""
     x = _as_number(x)
     if not isinstance(y, Registers):
+        if type(y) is int and 0 < y < 1 << 31 and x.kind in _RANKS:
+            return x, y
         return x, _constant(symbol, x.kind, y)
     if y.k is not x.k:
         raise GemmsmithError("these values belong to different kernels.")
@@ -51,7 +54,7 @@ def agree(symbol: str, x: R, y: R | float) -> tuple[R, Any]:
 
 
 def _as_number(x: R) -> R:
-    return x.view(Kind.U32) if x.kind is Kind.BITS and x.reg.size == 1 else x
+    return x.view(Kind.U32) if x.kind is _BITS and x.reg.size == 1 else x
 
 
 def _constant(symbol: str, kind: Kind, number: object) -> int | float:

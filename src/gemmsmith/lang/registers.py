@@ -15,6 +15,9 @@ from gemmsmith.lang.kinds import FLOAT_KINDS, WORD, Kind, kind_for, words_of
 from gemmsmith.lang.names import require_name
 from gemmsmith.lang.sources import INLINE_FLOATS, Source
 
+# An enum's members are slow to look up.
+_U32, _BITS, _SGPR = Kind.U32, Kind.BITS, File.SGPR
+
 
 def alignment(number: int) -> int:
     """The greatest power of two that divides a word."""
@@ -68,7 +71,7 @@ class Registers:
 
     @property
     def uniform(self) -> bool:
-        return self.reg.file is File.SGPR
+        return self.reg.file is _SGPR
 
     # Views: the same registers, so they follow a variable when it is set.
 
@@ -89,13 +92,14 @@ class Registers:
 
     def part(self, first: int, size: int | None = None, kind: Kind | None = None) -> Self:
         """Some of its registers: as many as `kind` takes, unless `size` says."""
-        kind = Kind(kind) if kind else Kind.U32 if size in (None, 1) else Kind.BITS
+        if type(kind) is not Kind:
+            kind = Kind(kind) if kind else _U32 if size in (None, 1) else _BITS
         size = kind.size if size is None else size
         if not 0 <= first < first + size <= self.reg.size:
             raise GemmsmithError(
                 f"a value of {self.reg.size} registers has no run of {size} from number {first}."
             )
-        if size != kind.size and kind is not Kind.BITS:
+        if size != kind.size and kind is not _BITS:
             raise GemmsmithError(
                 f"{kind} takes {4 * kind.size} bytes, not {4 * size}. Use .part() or .to()."
             )
@@ -123,7 +127,7 @@ class Registers:
 
     def result(self, reg: Reg, high: int = WORD, align: int = 1) -> Self:
         """A value of this kind, with what is known of it."""
-        high = min(high, WORD) if self.kind is Kind.U32 else WORD
+        high = min(high, WORD) if self.kind is _U32 else WORD
         return type(self)(self.k, reg, self.kind, high, min(align, 1 << 32))
 
     def like(self, number: float) -> Self:

@@ -6,6 +6,8 @@ from gemmsmith.ir.registers import File, Reg
 Source = Reg | int | float
 """An integer is a bit pattern. A float must be one of `INLINE_FLOATS`."""
 
+_SGPR = File.SGPR  # An enum's members are slow to look up.
+
 INLINE_FLOATS = (0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0)
 
 SHORT_FORMS: dict[str, str | None] = {
@@ -28,7 +30,7 @@ instruction that does the same with the sources exchanged."""
 
 
 def is_vector(source: Operand) -> bool:
-    return type(source) is Reg and source.file is not File.SGPR
+    return type(source) is Reg and source.file is not _SGPR
 
 
 def is_literal(source: Operand) -> bool:

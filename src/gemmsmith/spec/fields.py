@@ -19,7 +19,7 @@ SCALE_ORDERS = ("packed", "rows")
 
 
 class ProblemFields(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     a_type: str
     b_type: str

@@ -34,12 +34,13 @@ class _Merging:
         self.mentions: dict[Virtual, list[int]] = defaultdict(list)
         self.loops: list[tuple[int, int]] = []
         labels: dict[str | None, int] = {}
+        scalar = File.SGPR
         for block in program.blocks:
             labels[block.label] = len(self.code)
             for time, instruction in enumerate(block.instructions, len(self.code)):
                 for operand in instruction.operands:
                     if type(operand) is Reg:
-                        if operand.file is File.SGPR and operand.virtual:
+                        if operand.file is scalar and operand.virtual:
                             self.mentions[operand.virtual].append(time)
                     elif type(operand) is Label and operand.name in labels:
                         self.loops.append((labels[operand.name], time))

@@ -156,7 +156,10 @@ def _step_look_up(state: Masks, found: Effects) -> Masks:
 
 
 def _reads_scratch_base(instruction: Instruction) -> bool:
-    return any(type(each) is str and "flat_scratch_base" in each for each in instruction.operands)
+    for each in instruction.operands:  # noqa: SIM110  # Twice as fast, and asked of all code.
+        if type(each) is str and "flat_scratch_base" in each:
+            return True
+    return False
 
 
 def _named(start: str) -> Callable[[Instruction], bool]:

@@ -57,7 +57,7 @@ def _is_crowded(program: Program) -> bool:
 class _Waits:
     def __init__(self, program: Program, traffic: Traffic) -> None:
         self.target, self.afresh, self.queues = program.target, traffic.owing, traffic.queues
-        self.replays = traffic.replays
+        self.replays, self.is_rdna4 = traffic.replays, self.target.generation is Generation.GFX12
         self.graph = add_landings(program)
         self.steps = [list(map(traffic.step, block.instructions)) for block in program.blocks]
         self._bypass_quiet_subroutines()
@@ -169,7 +169,7 @@ class _Waits:
     def _goes_alone(self, effects: Effects) -> bool:
         """RDNA 4 gets a store of system scope wrong while other accesses are under way."""
         return (
-            self.target.generation is Generation.GFX12
+            self.is_rdna4
             and Tag.STORE in effects.tags
             and effects.instruction.modifier("scope") == "SCOPE_SYS"
         )
