@@ -36,6 +36,11 @@ def test_a_large_grid_counts_those_that_add_up_the_parts(tiles, splits):
     assert typical * workload.mean * workload.workgroups == pytest.approx(truth, rel=0.01)
 
 
+def test_the_one_that_adds_up_the_parts_is_timed_however_long_k_is():
+    workload = api.profile(kernel_of("16x16x64", 2), size=(64, 16, 1 << 16)).sampled.workload
+    assert workload.heaviest.executions.sum() > workload.typical.executions.sum()
+
+
 @pytest.mark.parametrize("count", [5, 8, 21, 480])
 def test_xcds_take_runs_of_numbers(count):
     dealt = [_renumbered(number, count, 8) for number in range(count)]

@@ -188,8 +188,9 @@ class _Sampler:
 
         spread = [group for group in self._groups(self.spread) if works[group]]
         spread = spread or np.flatnonzero(works).tolist()
-        counters = None if self.has_everyone else self._counters()
-        typical, heaviest, mean = typical_of(paths, works, spread, counters)
+        typical, heaviest, mean = typical_of(
+            paths, works, spread, self._counters(), has_everyone=self.has_everyone
+        )
         traced, heavy = (self._trace(Runner(cohort, waves * n), 0) for n in (typical, heaviest))
         streams = self._streams(paths, typical, spread)
         workload = Workload(

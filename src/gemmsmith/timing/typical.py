@@ -20,9 +20,14 @@ class Typical(NamedTuple):
 
 
 def typical_of(
-    paths: Sequence[Path], works: Flags, spread: list[int], counters: Mapping[int, int] | None
+    paths: Sequence[Path],
+    works: Flags,
+    spread: list[int],
+    counters: Mapping[int, int],
+    *,
+    has_everyone: bool,
 ) -> Typical:
-    """`counters` has the address from which each workgroup drew a ticket, if some were not run."""
+    """`counters` has the address from which each workgroup drew a ticket."""
     work, known = np.zeros(len(paths)), dict[tuple[int, ...], float]()
     for wave, path in enumerate(paths):
         alike = id(path), *(int(leap.iterations[wave]) for leap in path.leaps.values())
@@ -35,11 +40,14 @@ def typical_of(
     median = np.sort(work[among])[(len(among) - 1) // 2]
     group = int(np.flatnonzero(full & (work == median))[0])
 
-    heavier = work > _NOTABLY_HEAVIER * median
+    # What the last to draw a ticket does takes long, however few instructions it is beside a loop.
+    heavier = (
+        work > np.where(np.isin(np.arange(len(work)), [*counters]), 1, _NOTABLY_HEAVIER) * median
+    )
     if (heavier & full).any():
         heavier &= full
     heaviest = int((work * heavier).argmax()) if heavier.any() else group
-    if counters and heaviest in counters:
+    if heaviest in counters and not has_everyone:
         # One of each counter's workgroups has more to do, but only where all of them were run.
         siblings = [each for each in counters if counters[each] == counters[heaviest]]
         if not heavier[siblings].all():
