@@ -88,9 +88,12 @@ class Iteration:
         own = sum(self.traffic.near) * memory.per_byte
         rate = np.where(self.needs.is_whole, np.inf, self.c.l1_rate)  # The mover passes it by.
         own = self.resident * np.maximum(own, self.w.cache * issued / rate)
-        # In runs, the operand that waits for memory holds the other up.
-        sharpness = np.where(self.traffic.in_runs, self.w.limits_in_runs, self.w.mixed_limits)
-        return smooth_max(sharpness, own, self.running * memory.shared)
+        together = smooth_max(self.w.mixed_limits, own, self.running * memory.shared)
+        in_turn = sum(
+            np.maximum(self.resident * near * memory.per_byte, self.running * shared)
+            for near, shared in zip(self.traffic.near, memory.shared_by_operand, strict=True)
+        )
+        return together + self.traffic.serial * np.maximum(in_turn - together, 0)
 
     @cached_property
     def _transferring(self) -> Column:

@@ -28,6 +28,7 @@ class Memory(NamedTuple):
     """Through one compute unit's misses in flight."""
     shared: Column
     """For an iteration of one workgroup, if it had the fabric and memory to itself."""
+    shared_by_operand: list[Column]
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,13 +193,22 @@ class Traffic:
         return [own / sum(self.near) * own**2 / (own**2 + start**2) for own in self.near]
 
     @cached_property
-    def _shared_ns(self) -> Column:
+    def _shared_ns(self) -> list[Column]:
+        """For both operands together, and then for each."""
         grid, c = self.grid, self.grid.constants
-        fabric = (
-            sum(self.loaded[operand] * self.far[operand] for operand in _OPERANDS) / c.fabric_gbs
+        fabric = [self.loaded[n] * self.far[n] / c.fabric_gbs for n in _OPERANDS]
+        memory = [each / (c.memory_gbs * c.memory_efficiency) for each in self._cold]
+        pairs = (sum(fabric), sum(memory)), *zip(fabric, memory, strict=True)
+        return [np.maximum(*pair) / (grid.tiles * grid.iterations) for pair in pairs]
+
+    @cached_property
+    def serial(self) -> Column:
+        """How far the operands take turns, so that one's wait for memory holds the other up."""
+        w, run = self.weights, np.minimum(*self.near)
+        start = self.grid.constants.window_bytes * np.where(
+            self.in_runs, w.serial_start, w.mixed_serial_start
         )
-        memory = sum(self._cold) / (c.memory_gbs * c.memory_efficiency)
-        return np.maximum(fabric, memory) / (grid.tiles * grid.iterations)
+        return w.serial * run / (run + start)
 
     @cached_property
     def least_ns(self) -> Column:
@@ -219,4 +229,5 @@ class Traffic:
         gains = (share * (latency - own) for share, own in zip(self._unhindered, each, strict=True))
         in_flight = self.weights.misses_in_flight * (latency - sum(gains))
         per_byte = np.maximum(in_flight / c.window_bytes, 1 / c.l2_rate)
-        return Memory(latency, per_byte, self._shared_ns * clock / 1e3)
+        shared, *by_operand = (ns * clock / 1e3 for ns in self._shared_ns)
+        return Memory(latency, per_byte, shared, by_operand)
