@@ -26,7 +26,7 @@ _WIDER = 1.28
 """Where that costs nothing, since a signal among crowded reads may go late."""
 _LEAST_GAP = 0.8
 """Of the gap."""
-_LDS_LOAD = 1.5
+LDS_LOAD = 1.5
 """A step's cycles in LDS over those of its reads: the copies pass through it too."""
 _READ_CYCLES, _COPY_CYCLES = 75, 900
 """Until one has arrived, in a busy loop."""
@@ -35,12 +35,12 @@ _BETWEEN_COPIES = 128
 _MOST_LEAD_LOST = 0.15
 
 
-def periods(cycles: Any, buffers: Any, barrier: Any, trip: Any) -> tuple[Any, Any, Any]:
+def periods(cycles: Any, buffers: Any, barrier: Any) -> tuple[Any, Any, Any]:
     """An iteration that stands at its barrier, one with one pair, and one with two.
 
-    It has so many `cycles` of work, and a copy takes a `trip`. Any of these may be arrays.
+    It has so many `cycles` of work. Any of these may be arrays.
     """
-    gap, tiny = _GAP * barrier, 1e-3
+    trip, gap, tiny = _COPY_CYCLES, _GAP * barrier, 1e-3
     return (
         np.maximum(
             cycles + barrier + _READ_CYCLES, (trip + barrier) / np.maximum(buffers - 1, tiny)
@@ -72,9 +72,9 @@ class Overlapped(Timeline):
         own = {each.name: getattr(timeline, each.name) for each in fields(Timeline)}
         found = Overlapped(**own | {"has_two_barriers": False}, barrier_cycles=barrier_cycles)
         cycles = found._step_cycles * timeline.steps
-        usual, one, two = periods(cycles, timeline.buffers, barrier_cycles, _COPY_CYCLES)
+        usual, one, two = periods(cycles, timeline.buffers, barrier_cycles)
         found = replace(found, has_own_free=bool(two < one))
-        wide = periods(cycles, timeline.buffers, _WIDER * barrier_cycles, _COPY_CYCLES)
+        wide = periods(cycles, timeline.buffers, _WIDER * barrier_cycles)
         if wide[1 + found.has_own_free] <= cycles:
             found = replace(found, barrier_cycles=_WIDER * barrier_cycles)
         is_shared = (found.free_pair.wait - found.full_pair.wait) % found.length == 0
@@ -138,5 +138,5 @@ class Overlapped(Timeline):
     def _step_cycles(self) -> float:
         """A step lasts as long as its multiplies, or its use of LDS."""
         words = sum(read.registers for read in self.reads) * self.waves * self.target.wave_size
-        in_lds = _LDS_LOAD * words / (2 * self.target.lds_banks)
+        in_lds = LDS_LOAD * words / (2 * self.target.lds_banks)
         return max(self.step_cycles * self._waves_on_a_simd, in_lds)
