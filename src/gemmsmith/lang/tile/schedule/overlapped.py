@@ -22,8 +22,11 @@ from gemmsmith.lang.tile.schedule.timeline import Read, Timeline
 
 _GAP = 1.15
 """Barrier latencies from a signal to its wait. The waves do not all signal at once."""
-_WIDER = 1.28
-"""Where that costs nothing, since a signal among crowded reads may go late."""
+_ROOMY = 1.28
+"""A loop has room to spare if it would hide a barrier so much slower."""
+_WIDER, _RESPITE = 1.1, 0.3
+"""Its gaps then grow, since a signal among crowded reads may go late, and so many latencies lie
+between its pairs, for the slowest wave to pass the last wait."""
 _LEAST_GAP = 0.8
 """Of the gap."""
 LDS_LOAD = 1.5
@@ -65,6 +68,7 @@ class Pair(NamedTuple):
 class Overlapped(Timeline):
     barrier_cycles: float = 0
     has_own_free: bool = False
+    is_roomy: bool = False
 
     @staticmethod
     def of(timeline: Timeline, barrier_cycles: float) -> Timeline:
@@ -74,9 +78,9 @@ class Overlapped(Timeline):
         cycles = found._step_cycles * timeline.steps
         usual, one, two = periods(cycles, timeline.buffers, barrier_cycles)
         found = replace(found, has_own_free=bool(two < one))
-        wide = periods(cycles, timeline.buffers, _WIDER * barrier_cycles)
+        wide = periods(cycles, timeline.buffers, _ROOMY * barrier_cycles)
         if wide[1 + found.has_own_free] <= cycles:
-            found = replace(found, barrier_cycles=_WIDER * barrier_cycles)
+            found = replace(found, barrier_cycles=_WIDER * barrier_cycles, is_roomy=True)
         is_shared = (found.free_pair.wait - found.full_pair.wait) % found.length == 0
         pays = (one if is_shared else two) <= usual and found._lead(found.free_pair) > 0
         return found if pays else timeline
@@ -99,11 +103,12 @@ class Overlapped(Timeline):
         last_read = (self.steps - 1 - self.reads_ahead) * STEP + max(self._in_a_step)
         done = min(last_read + self._paced(_READ_CYCLES), max(length - 3, last_read + 1))
         turns = -((full.signal - done) // length)
+        respite = max(self._paced(_RESPITE * self.barrier_cycles * self.is_roomy), 1)
         for turn in range(turns * self.has_own_free):
             signal, wait = full.later(turn * length)
             end = wait - wait % length + length
-            for first, last in ((wait + 1, end - 1), (end, signal + length - 1)):
-                start = max(first, done)
+            for first, last in ((wait, end - 1), (end, signal + length - respite)):
+                start = max(first, done, wait + respite)
                 if last - start >= max(min(self._gap, length // 2) // 2, 1):
                     return Pair(start, min(start + self._gap, last))
         return full.later(turns * length)
