@@ -48,8 +48,10 @@ _LANE_REGISTERS = 5
 """A lane's row and column and its rows left, besides its offsets in D."""
 _MOST_HELD = 8
 """Elements of a vector along N that a lane keeps for all columns."""
-_LONGEST_UNROLLED = (64, 512)
-"""Instructions of a column, and of all. Longer code takes more time to fetch than to loop over."""
+_LONGEST_UNROLLED = 64
+"""Instructions of a column. A longer one takes more time to fetch than to loop over."""
+_MOST_UNROLLED = 96
+"""Accumulators of a lane. The stores of more take longer than any loop."""
 
 
 class SinkNeeds(NamedTuple):
@@ -161,10 +163,9 @@ class Sink:
         matrices = [t for t in epilogue.tensors if t.shape == "mn" and t.name in needed]
         each = sum(map(instructions_for, formulas))
         each += sum(instructions_to_pack(t.format, target) for t in matrices)
-        column = each * len(layout.results)
-        longest, in_all = _LONGEST_UNROLLED
-        count = self.tiling.b.count
-        return count == 1 or (column <= longest and column * count <= in_all)
+        results, count = len(layout.results), self.tiling.b.count
+        is_short = each * results <= _LONGEST_UNROLLED and results * count <= _MOST_UNROLLED
+        return count == 1 or is_short
 
     @cached_property
     def _scratch_sizes(self) -> dict[str, int]:
