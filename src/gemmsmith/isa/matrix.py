@@ -207,7 +207,8 @@ def _cdna5(wave: int) -> Iterator[MatrixOp]:
         op = _wmma("v_wmma_scale_f32_{}_f8f6f4", a, b, 128, cycles, wave)
         yield replace(op, modifiers=kinds, runs=_mx_runs(a, b), scales_per_lane=4)
         if a.bits == b.bits == 8:  # A0's only way to multiply 128 of plain fp8 at once
-            plain = tuple(_FP8_OCP[_MX_CODES[each][1].lower()] for each in (a, b))
+            first, second = (_FP8_OCP[_MX_CODES[each][1].lower()] for each in (a, b))
+            plain = first, second
             yield replace(op, inputs=plain, modifiers=kinds, unit_scales=True, stepping="A0")
 
 
