@@ -70,6 +70,12 @@ def forecast_sink(
     )
 
 
+def is_unrolled(instructions: float, results: Column, columns: Column) -> Column:
+    """For so many instructions on each of a column's results, if the stages allow it."""
+    is_short = (instructions * results <= _LONGEST_UNROLLED) & (results * columns <= _MOST_UNROLLED)
+    return is_short | (columns == 1)
+
+
 class Prepared(NamedTuple):
     """What was emitted ahead of the main loop."""
 
@@ -163,9 +169,7 @@ class Sink:
         matrices = [t for t in epilogue.tensors if t.shape == "mn" and t.name in needed]
         each = sum(map(instructions_for, formulas))
         each += sum(instructions_to_pack(t.format, target) for t in matrices)
-        results, count = len(layout.results), self.tiling.b.count
-        is_short = each * results <= _LONGEST_UNROLLED and results * count <= _MOST_UNROLLED
-        return count == 1 or is_short
+        return bool(is_unrolled(each, len(layout.results), self.tiling.b.count))
 
     @cached_property
     def _scratch_sizes(self) -> dict[str, int]:

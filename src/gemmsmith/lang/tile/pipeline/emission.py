@@ -19,6 +19,7 @@ from gemmsmith.lang import cluster
 from gemmsmith.lang.conditions import Condition
 from gemmsmith.lang.kernel import Kernel
 from gemmsmith.lang.tile.feed.base import BlockRange, Fetch, Stream
+from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.lang.tile.pipeline.phases import Barrier, Phase
 from gemmsmith.lang.tile.pipeline.stages import Index, Iteration
 from gemmsmith.lang.tile.schedule.modulo import STEP, ModuloSchedule, Placed, Rank
@@ -30,6 +31,11 @@ from gemmsmith.passes.lowering.interleave import interleave
 _FULL, _FREE = "the next tile is in LDS", "every wave has read this tile"
 _DRAINED_UP_TO = 512, 256
 """An iteration's cycles of multiplies, for a drain of one block and of two."""
+
+
+def drain_depth(cycles: Column) -> Column:
+    """In blocks, for an iteration whose multiplies take so long."""
+    return sum(cycles <= most for most in _DRAINED_UP_TO)
 
 
 def _is_in_drain(event: Placed[Action | Barrier], to_come: int) -> bool:
@@ -97,7 +103,7 @@ class Emission:
     def loop(self, blocks: BlockRange) -> None:
         k, unroll, step, beyond = self.k, self.unroll, blocks.step, blocks.beyond
         is_plain = not (self.index or self.runs_functions)
-        depth = sum(self._cycles <= most for most in _DRAINED_UP_TO) if is_plain else 0
+        depth = drain_depth(self._cycles) if is_plain else 0
         drains, only_block = [k.label("drain") for _ in range(unroll)], k.label("only_block")
         indices = None
         if self.index:
