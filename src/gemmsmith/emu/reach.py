@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from gemmsmith.emu.core.report import quote
 from gemmsmith.emu.decode import Instruction, decoder_for
@@ -15,6 +16,7 @@ _INDIRECT = ("s_setpc_b64", "s_swappc_b64", "s_add_pc_i64")
 _PATH_ENDS = ("s_branch", "s_endpgm", "s_code_end", "s_trap", "s_setpc_b64", "s_add_pc_i64")
 # They compute nothing, so a run of them would show nothing.
 _INERT = ("s_endpgm", "s_code_end", "s_trap", "s_nop")
+_INSTRUCTIONS: WeakKeyDictionary[CodeObject, dict[str, list[Instruction]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,13 @@ def coverage(code: CodeObject, kernels: Sequence[Kernel], *copies: CodeObject) -
 
 def instructions(code: CodeObject, kernel: Kernel) -> list[Instruction]:
     """All that branches lead to. A jump to a computed address may lead to any of its own code."""
+    known = _INSTRUCTIONS.setdefault(code, {})
+    if kernel.name not in known:
+        known[kernel.name] = _reachable(code, kernel)
+    return list(known[kernel.name])
+
+
+def _reachable(code: CodeObject, kernel: Kernel) -> list[Instruction]:
     decoder = decoder_for(code.arch, kernel.wave_size)
     compiled = program_for(code, kernel.wave_size).ops
     found: dict[int, Instruction] = {}

@@ -30,7 +30,7 @@ FINALISTS = 5
 _SHARING_PASSES = 3
 _GUESTS = 2
 """Other sizes' kernels that a size times in one pass."""
-_PROMISING = 1.08
+_PROMISING = 1.12
 """How far the formula may put a guest above a size's best, given the formula's error."""
 _MOST_STREAMED_TILES_EACH = 16
 """Of a workgroup. Stream-K saves less than one tile's time, and each makes its estimate slower."""
