@@ -144,6 +144,10 @@ def test_sources_stay_until_translation_in_replay_mode():
     assert check("gfx1250", REPLAY + body.replace("// HERE", "LOADS(1)")).kinds == []
 
 
+PRODUCT = "v_wmma_f32_16x16x32_bf16 v[{}:{}], v[16:23], v[16:23], 0\n"
+OVERTAKES = "v_mov_b32 v3, 0\ns_wait_alu depctr_va_vdst(1)\n"
+
+
 @pytest.mark.parametrize(
     ("body", "mend"),
     [
@@ -151,6 +155,20 @@ def test_sources_stay_until_translation_in_replay_mode():
         ("v_rcp_f32 v2, v1\n// HERE\nds_store_b32 v1, v2", "va_vdst(0)"),
         ("v_mov_b32 v2, v0\n// HERE\nds_load_b32 v0, v1", "va_vdst(0)"),
         ("ds_store_b32 v1, v0\n// HERE\nv_mov_b32 v0, 0", "vm_vsrc(0)"),
+        (f"v_rcp_f32 v2, v1\n{OVERTAKES}// HERE\nds_store_b32 v1, v2", "va_vdst(0)"),
+        (f"{PRODUCT.format(8, 15)}{OVERTAKES}// HERE\nds_store_b32 v1, v8", "va_vdst(0)"),
+        (
+            f"{PRODUCT.format(8, 15)}v_mov_b32 v2, 0\n{PRODUCT.format(24, 31)}v_mov_b32 v3, 0\n"
+            "s_wait_alu depctr_va_vdst(3)\n// HERE\nds_store_b32 v1, v8",
+            "va_vdst(2)",
+        ),
+        (
+            "ds_store_b32 v1, v0\n"
+            + "ds_store_b32 v1, v1\n" * 10
+            + "s_wait_alu depctr_va_vdst(0)\n"
+            "// HERE\nv_mov_b32 v0, 0",
+            "vm_vsrc(6)",
+        ),
     ],
 )
 def test_expert_mode_leaves_the_interlocks_to_the_kernel(body, mend):

@@ -33,6 +33,7 @@ class Queue(NamedTuple):
     counter: str
     capacity: int
     ordered: bool = True
+    no_wait: int = 64  # a count from which a wait says nothing of this counter
     overwrites_in_order: bool = False  # a later load may take the same register with no wait
 
 
@@ -111,9 +112,10 @@ _GFX12_QUEUES = {
     "vector replay": Queue("vector replay", "xcnt", 63),
     "scalar replay": Queue("scalar replay", "xcnt", 63, ordered=False),
     # In expert scheduling mode the hardware no longer interlocks the ALUs with the memory units.
-    "result": Queue("result", "va_vdst", 15),
+    "result": Queue("result", "va_vdst", 15, no_wait=15),
     **{
-        f"{unit} source": Queue(f"{unit} source", "vm_vsrc", 7) for unit in ("ds", "flat", "buffer")
+        f"{unit} source": Queue(f"{unit} source", "vm_vsrc", 11, no_wait=7)
+        for unit in ("ds", "flat", "buffer")
     },
 }
 _GFX12_COUNTERS = ("loadcnt", "storecnt", "dscnt", "kmcnt", "asynccnt", "tensorcnt", "xcnt")

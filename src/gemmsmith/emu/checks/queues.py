@@ -8,16 +8,22 @@ vector memory on gfx12. The manuals hardly describe two modes, which follow `SII
   switch. Until then no atomic may follow a load or store, since a page fault would repeat it.
   Vector addresses are translated in order, so a vector load may overwrite such a source, and that
   access and those before it then count as translated.
-- In expert scheduling mode, a memory instruction needs `va_vdst` before it touches an ALU result
-  or overwrites an ALU source, and any write needs `vm_vsrc` before it replaces a memory
-  instruction's source. All ALU pipelines count as one queue, as they do in Triton's output. On
-  gfx1250, 11 to 13 later matrix instructions stand for that wait: `WaitHide` in AMD's StinkyTofu.
+- In expert scheduling mode, a memory instruction needs `va_vdst` before it touches an ALU result or
+  overwrites an ALU source, and any write needs `vm_vsrc` before it replaces a memory instruction's
+  source. The rest follows `InsertWaitAlu` in AMD's StinkyTofu. Plain instructions overtake those of
+  other pipelines, so they do not count towards a wait for such a result, except behind a later
+  matrix instruction. For sources all count, as in Triton's output. 11 later accesses stand for
+  `vm_vsrc`, and on gfx1250, 11 to 13 later matrix instructions for `va_vdst`.
 """
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cache, reduce
+from itertools import dropwhile
+from operator import or_
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from gemmsmith.emu.batch import FIRST_VECTOR_BIT
@@ -31,6 +37,11 @@ REPLAY_MODE = 1 << 25  # in MODE: several groups of accesses may await translati
 EXPERT = 2  # in SCHED_MODE
 _VECTOR = -1 << FIRST_VECTOR_BIT
 _SOURCE_COUNTERS = ("xcnt", "vm_vsrc")
+_PIPELINES = {
+    "matrix": r"v_(wmma|swmmac)_(?!.*(x4_f32|_f64)$)",
+    "transcendental": r"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos|tanh)_",
+    "double": r"v_.*_f64",
+}
 _SOURCE_UNITS = {
     "ds": "ds",
     "flat": "flat",
@@ -123,7 +134,13 @@ class Queues(ABC, Generic[W]):
         """Apply a wait instruction."""
         for queue, entries in self.queues.items():
             count = counts.get(queue.counter)
-            if count is not None and count < len(entries) and (queue.ordered or count == 0):
+            if count is None or count >= min(len(entries), queue.no_wait):
+                continue
+            if queue.counter == "va_vdst" and count:
+                older = enumerate(entries[:-count])
+                entries[:-count] = [_writing(e) for n, e in older if _behind(entries, n) < count]
+                self._complete(queue, 0, issuer)
+            elif queue.ordered or count == 0:
                 self._complete(queue, len(entries) - count, issuer)
 
     def drain(self, issuer: W, name: str | None = None) -> None:
@@ -188,8 +205,9 @@ class Queues(ABC, Generic[W]):
         self._report(issuer, entry, before, f"{after}. {mend}")
 
     def _spell(self, queue: Queue, place: int) -> str:
-        later = len(self.queues[queue]) - 1 - place
-        return self.counters.spell(queue.counter, later if queue.ordered else 0)
+        entries = self.queues[queue]
+        later = _behind(entries, place) if queue.counter == "va_vdst" else len(entries) - 1 - place
+        return self.counters.spell(queue.counter, min(later, queue.no_wait - 1) * queue.ordered)
 
     def _leave_matrix_unit(self, issuer: W) -> None:
         """Complete what so many matrix instructions have followed that it has left the pipeline."""
@@ -285,6 +303,33 @@ def _matrix_depth(op: Op) -> int:
     if "32x16x" in name:
         return 11
     return 12 if "16x16x32" in name else 13
+
+
+def _writing(entry: Entry) -> Entry:
+    """The same instruction, once it has read its sources."""
+    choices = tuple(map(_writing, entry.choices))
+    written = reduce(or_, (each.registers for each in choices), entry.op.writes)
+    return entry._replace(registers=entry.registers & written, choices=choices)
+
+
+def _pipelines(entry: Entry) -> set[str]:
+    return {_pipeline(each.op.inst.name) for each in entry.choices or (entry,)}
+
+
+@cache
+def _pipeline(name: str) -> str:
+    return next((each for each, rule in _PIPELINES.items() if re.match(rule, name)), "plain")
+
+
+def _behind(entries: list[Entry], place: int) -> int:
+    """How many later ALU instructions are sure to finish after this one."""
+    own = _pipelines(entries[place])
+    if own == {"plain"}:
+        return len(entries) - 1 - place
+    later = list(map(_pipelines, entries[place + 1 :]))
+    if own - {"plain"} == {"matrix"}:
+        return len(list(dropwhile(lambda each: not each <= {"matrix", "transcendental"}, later)))
+    return min(later.count({each}) for each in own - {"plain"})
 
 
 def either(a: Entry, b: Entry) -> Entry:
