@@ -93,6 +93,8 @@ def run_case(
         record = paths.hosted(record, case.sharers)
     if case.in_clusters:
         record = record.model_copy(update={"cluster_from": 0})
+    if case.in_turn:
+        limits = replace(limits or Limits(), resident=1)
     call = Call(record, operands_for(record, case))
     findings, completed = call.run(code, limits, seed)
     return findings + (mismatches(call, exact_sums=True) if completed else [])

@@ -77,7 +77,7 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
     whole tile, a NaN, shared K, the loop's exits, and each input's other forms.
     """
     (m, n, block_k), unit = record.tile, record.multiples.k
-    yield Case(Size(3, n + 1, block_k, batch=2), as_if_huge=True)
+    yield Case(Size(3, n + 1, block_k, batch=2), beta=1, as_if_huge=True)
     if _shares_k(record):
         yield Case(Size(m + 1, 5, block_k + unit), beta=1, gap=SIZE_LIMIT, sharers=1)
     else:
@@ -96,6 +96,9 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
         yield next(sharings(record))
         # More parts than a kernel adds up at once.
         yield Case(Size(3, 2, _MANY_PARTS * block_k), beta=1, sharers=_MANY_PARTS)
+    if record.work.kind == "split" and not record.tensile:
+        # A part's owner then waits in vain, and the last to arrive takes its place.
+        yield Case(Size(3, 2, 2 * block_k), sharers=2, in_turn=True)
     yield from _loop_exits(record, (2, 5, 6, 7, 8))
     yield from sharings(record)
     yield from reversed(list(choices(record, brief=False)))

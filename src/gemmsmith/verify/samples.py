@@ -39,6 +39,8 @@ class Case:
     """Whether the divisions are those for millions of tiles."""
     in_clusters: bool = False
     """However small it is."""
+    in_turn: bool = False
+    """Whether a workgroup starts only once the one before has ended."""
     with_nan: bool = False
     """Whether NaNs reach every column: from B or its scales, or else A or the epilogue."""
 
@@ -55,7 +57,7 @@ class Case:
         ]
         changed += ["dividing as for millions of tiles"] * self.as_if_huge
         changed += ["in clusters"] * self.in_clusters
-        changed += ["with NaNs"] * self.with_nan
+        changed += ["with NaNs"] * self.with_nan + ["one workgroup at a time"] * self.in_turn
         return ", ".join((str(self.size), *changed, *map(" ".join, self.chosen)))
 
 
