@@ -1,3 +1,4 @@
+import gc
 import os
 
 # The emulator multiplies small matrices, where BLAS threads only fight the test workers.
@@ -7,9 +8,16 @@ import pytest
 from hypothesis import settings
 
 from gemmsmith.cli import main
+from gemmsmith.collector import collect_seldom
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The collector need not walk PyTorch's and Triton's objects again and again."""
+    gc.freeze()
+    collect_seldom()
 
 
 @pytest.fixture(scope="session", autouse=True)
