@@ -1,9 +1,10 @@
 """From a plan and its program to the files of a kernel."""
 
 from gemmsmith.artifacts.folder import GemmKernel
-from gemmsmith.artifacts.host import HostRecord, host_record
+from gemmsmith.artifacts.host import HostRecord
 from gemmsmith.artifacts.record import KernelRecord, Multiples, PackedRecord
 from gemmsmith.artifacts.seal import sealed
+from gemmsmith.artifacts.signed import host_record
 from gemmsmith.artifacts.symbols import named
 from gemmsmith.asm.descriptor import register_counts
 from gemmsmith.asm.llvm import assemble

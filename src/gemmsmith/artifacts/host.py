@@ -5,7 +5,6 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.gemm.abi.signature import VERSIONS, Signature
 from gemmsmith.gemm.work.counts import INTEGERS
 from gemmsmith.spec.problem import Size
 
@@ -78,26 +77,3 @@ def _magic(divisor: int) -> tuple[int, int]:
     shift = next(n for n in range(33) if _WORD << n > worst * (-(_WORD << n) % divisor))
     carry, multiplier = divmod(-(-(_WORD << shift) // divisor), _WORD)
     return multiplier, shift | carry << 31
-
-
-def host_record(
-    signature: Signature,
-    arch: str,
-    compute_units: int,
-    tile_area: int,
-    workgroup_mapping: int | None = None,
-) -> HostRecord:
-    """`workgroup_mapping` is the `WorkGroupMapping`, for a kernel that takes it from the header."""
-    numbers = tile_area if signature.stream_k else int(signature.amax)
-    is_flat = not arch.startswith("gfx12") or signature.release.packs_by_name
-    return HostRecord.model_validate(
-        {
-            "version": signature.version,
-            "words": signature.header(workgroup_mapping),
-            "flat_grid": (VERSIONS[signature.version].flat_grid and is_flat) or signature.exchanged,
-            "stream_k": signature.stream_k,
-            "workgroups": compute_units if signature.stream_k else 1,
-            "slot_bytes": numbers * signature.scalars.bits // 8,
-            "counters": bool(signature.stream_k or signature.amax or signature.reduces),
-        }
-    )

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gemmsmith.artifacts.host import host_record
 from gemmsmith.artifacts.record import KernelRecord, Multiples
+from gemmsmith.artifacts.signed import host_record
 from gemmsmith.devices import find_device
 from gemmsmith.emu import CodeObject, Kernel
 from gemmsmith.errors import GemmsmithError
