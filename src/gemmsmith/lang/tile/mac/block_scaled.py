@@ -23,7 +23,7 @@ from gemmsmith.lang.kinds import Kind
 from gemmsmith.lang.tile.feed.forecast import Column, Fragments, Share, copies_beside
 from gemmsmith.lang.tile.feed.scales import SideFeed, scales_feed
 from gemmsmith.lang.tile.mac.base import Accumulators, Mac, MacNeeds, Step
-from gemmsmith.lang.tile.mac.dual import dual_form, emit_in_pairs
+from gemmsmith.lang.tile.mac.dual import dual_form, emit_in_pairs, shares_sources
 from gemmsmith.lang.tile.tiling import ROW, Atom, K, Tiling
 from gemmsmith.lang.values import Value
 from gemmsmith.spec.operand import PerBlock
@@ -194,8 +194,7 @@ def _products(k: Kernel, step: Step, a_scale: Value, block: int, j: int) -> list
     count = columns.distinct().size
     first = (block * step.tiling.b.count + j) * count
     b_scales = [step.packed["b_scales"].part(first + n, kind=Kind.F32) for n in range(count)]
-    if count == 1 < columns.size and dual_form(_FOLD, k.target):
-        # The halves of a pair cannot read the same register.
+    if count == 1 < columns.size and dual_form(_FOLD, k.target) and not shares_sources(k.target):
         twins = k.registers(2).split(1)
         for twin in twins:
             k.emit("v_mul_f32", twin.reg, b_scales[0].reg, a_scale.reg)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gemmsmith.ir.program import Instruction
 from gemmsmith.ir.registers import Reg
 from gemmsmith.isa import opcodes
-from gemmsmith.isa.targets import Target
+from gemmsmith.isa.targets import Generation, Target
 from gemmsmith.lang.kernel import Kernel
 
 
@@ -22,11 +22,23 @@ def emit_in_pairs(k: Kernel, mnemonic: str, operands: Sequence[tuple[Reg, Reg, R
     dual = dual_form(mnemonic, k.target)
     for first in range(0, len(operands), 2):
         halves = operands[first : first + 2]
-        if dual and len(halves) == 2 and all(map(_differ_in_parity, *halves)):
+        if dual and len(halves) == 2 and _can_pair(k.target, *halves):
             k.emit(dual, *halves[0]).partner = Instruction(dual, halves[1])
         else:
             for half in halves:
                 k.emit(mnemonic, *half)
+
+
+def shares_sources(target: Target) -> bool:
+    """Whether the halves of a pair can read the same register."""
+    return target.generation >= Generation.GFX125
+
+
+def _can_pair(target: Target, first: Sequence[Reg], second: Sequence[Reg]) -> bool:
+    return all(
+        _differ_in_parity(a, b) or (place > 0 and a == b and shares_sources(target))
+        for place, (a, b) in enumerate(zip(first, second, strict=True))
+    )
 
 
 def _differ_in_parity(first: Reg, second: Reg) -> bool:
