@@ -115,17 +115,22 @@ class Weights(NamedTuple):
     streamed_gather: float = 1.3
 
     # The launch
-    code_bytes: float = 922
-    shared_bytes: float = 343
-    loop_instructions: float = 31.7
-    prologue_loads: float = 1.1
-    bytes_per_instruction: float = 8.61
-    bytes_per_sum: float = 12.7
-    bytes_per_agpr: float = 14.1
-    bytes_per_sliced_sum: float = 19.9
-    bytes_per_column_sum: float = 3.31
-    bytes_per_rounded_sum: float = 34
-    bytes_per_owned_sum: float = 4.05
-    bytes_per_owned_agpr: float = 5.11
+    code_bytes: float = 1080
+    shared_bytes: float = 282
+    loop_instructions: float = 24.8
+    read_instructions: float = 2.55
+    load_instructions: float = 0.495
+    drain_fetches: float = 0.857
+    prologue_loads: float = 2.31
+    bytes_per_instruction: float = 5.65
+    bytes_per_sum: float = 14.5
+    bytes_per_agpr: float = 14
+    bytes_per_sliced_sum: float = 28.9
+    bytes_per_column_sum: float = 3
+    bytes_per_rounded_sum: float = 19.6
+    bytes_per_remapped_sum: float = 8
+    owned_bytes: float = 500
+    bytes_per_owned_sum: float = 6
+    bytes_per_owned_agpr: float = 10
     overlap: float = 0.904
     activity: float = 1.01
