@@ -38,3 +38,11 @@ def test_a_transposed_operand_gets_whole_cache_lines():
     request = Request("rx7900xtx", "i8", "NT")
     best = next(iter(request.planner(Size(1000, 1000, 1000, 1)).ranking))
     assert min(best.division.tile) >= 64
+
+
+@pytest.mark.parametrize("size", [(4096, 4096, 4096), (7168, 16, 2048), (512, 300, 8192)])
+def test_the_shortlist_has_a_division_as_good_as_any_and_the_rest_follow(size):
+    ranking = Request("mi300x").planner(Size(*size, 1)).ranking
+    every = list(islice(ranking, 20_000))
+    assert every[0].microseconds <= 1.02 * min(each.microseconds for each in every)
+    assert len({each[:2] for each in every}) == len(every) > len(ranking._shortlisted.order)

@@ -16,7 +16,7 @@ _MOST_ALIKE = 3
 """Candidates with one tile and split."""
 _REPEAT = 1.03
 """What each earlier candidate of the same tile and split adds to the estimate of another."""
-_CONSIDERED = 1500
+_CONSIDERED = 200
 
 
 def candidates(request: Request, size: Size, warm: bool = False) -> Iterator[Request]:

@@ -22,6 +22,8 @@ _WAVE_COUNTS = (1, 2, 4, 8, 16)
 _MOST_BESIDE_DIRECT = 64
 """Beside more rows than this, an operand is worth its passage through LDS."""
 
+Tiles = tuple[tuple[int, int], ...]
+
 
 class Divisions(NamedTuple):
     tile_m: Column
@@ -65,12 +67,13 @@ class Divisions(NamedTuple):
         return repeated._replace(**dict(zip(options, np.tile(combinations.T, count), strict=True)))
 
 
-def wave_grids(target: Target, atom: Atom, settings: Settings, feeds: Sequence[int]) -> Divisions:
-    """Tiles, waves and feeds, given how many kinds of feed each operand may have."""
-    tile, waves = settings.tile, settings.waves
-    found = Divisions._make(np.ones((len(Divisions._fields), 1), np.int64)).with_each(
-        tile_m=tile[:1] if tile else EXTENTS, tile_n=tile[1:] if tile else EXTENTS
-    )
+def wave_grids(
+    target: Target, atom: Atom, settings: Settings, tiles: Tiles, feeds: Sequence[int]
+) -> Divisions:
+    """Waves and feeds for these tiles, given how many kinds of feed each operand may have."""
+    waves, ones = settings.waves, np.ones((len(Divisions._fields), len(tiles)), np.int64)
+    ones[:2] = np.transpose(tiles)
+    found = Divisions._make(ones)
     found = found.with_each(
         waves_m=[n for n in _WAVE_COUNTS if not waves or n == waves[0]] or [0],
         waves_n=[n for n in _WAVE_COUNTS if not waves or n == waves[1]] or [0],

@@ -15,8 +15,9 @@ from gemmsmith.gemm.macs import choose_macs
 from gemmsmith.gemm.multicast import may_multicast, with_multicast
 from gemmsmith.gemm.plan import Abi, DoesNotFitError, Plan
 from gemmsmith.gemm.ranking.grid import STREAMED, Grid, prefers_vectors, room_for
+from gemmsmith.gemm.ranking.listing import block_ks
 from gemmsmith.gemm.ranking.needs import Forecaster
-from gemmsmith.gemm.ranking.order import Choice, Ranking, block_ks
+from gemmsmith.gemm.ranking.order import Choice, Ranking
 from gemmsmith.gemm.ranking.stagger import stagger_obstacle, staggers
 from gemmsmith.gemm.ranking.stores import forecast_stores
 from gemmsmith.gemm.settings import Settings

@@ -1,6 +1,7 @@
 """Which of the thousands of ways to divide a problem is fastest, without building any.
 
-Every figure is a NumPy column with an element for each division. `order` lists and sorts them by
-the `estimate`, which takes what a workgroup's parts say it `needs`, the `grid` of workgroups, their
-`traffic`, their `code`, an `iteration`, their `stores` and some fitted `weights`.
+Every figure is a NumPy column with an element for each division. `order` takes the `listing` of the
+tiles on a `shortlist`, and sorts it by the `estimate`. That takes what a workgroup's parts say it
+`needs`, the `grid` of workgroups, their `stagger`, `traffic`, `code`, `iteration` and `stores`, and
+some fitted `weights`.
 """

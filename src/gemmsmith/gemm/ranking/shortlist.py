@@ -1,0 +1,109 @@
+"""The tiles and splits of K that suit a size, and those of them that a rough estimate favours.
+
+A size has up to 100,000 divisions, and estimating them all would take longer than writing the
+kernel. Most have a tile that loads far too much or leaves the device idle, which shows at a glance.
+"""
+
+import numpy as np
+
+from gemmsmith.gemm.divisions import EXTENTS
+from gemmsmith.gemm.ranking.grid import STREAMED, extents_of
+from gemmsmith.gemm.ranking.listing import LARGE_TILE
+from gemmsmith.gemm.ranking.needs import Forecaster
+from gemmsmith.gemm.sink.partials import slot_bytes
+from gemmsmith.gemm.work.counts import COLUMNS
+from gemmsmith.isa.targets import SIMDS
+from gemmsmith.lang.tile.feed.forecast import CACHE_LINE, Column
+from gemmsmith.spec.problem import Size
+
+SPLITS = np.array((1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, STREAMED))
+_MOST_PER_CU_IF_SHARED = 6
+_MOST_WASTE = 1.35
+_WHOLE, _SHARED = 120, 70
+"""Tiles on the shortlist, and pairs of a tile and a way to share K."""
+_HOPELESS = 1.7, 1.15
+"""Times the best whole tile's count, for whole tiles and for shared ones."""
+_MISS = 2.5
+"""In L2's latencies."""
+_LESSER_COSTS = 0.08
+"""What remains of those that hide behind the greatest."""
+_ROOM_FOR_ONE, _ROOM_FOR_TWO = 0.8, 0.2
+"""The most of a compute unit's registers that a workgroup's accumulators can then have."""
+
+
+def suitable_tiles(forecaster: Forecaster, size: Size) -> Column:
+    """[tile, side]. Not if a smaller one of its kind covers as much, or much would be empty."""
+    sides = []
+    for source, kinds, wanted in zip(
+        forecaster.problem.operands, forecaster.kinds, size, strict=False
+    ):
+        extents = np.array(EXTENTS)
+        if not source.k_contiguous:
+            # Its lines run along the tile, and others straddle cache lines and LDS banks.
+            is_regular = extents & extents - 1 == 0
+            if kinds[0].transposes:  # Its LDS lines are along K anyway.
+                is_regular |= extents * source.format.bits % (4 * CACHE_LINE) == 0
+            extents = extents[is_regular]
+        counts = -(-max(wanted, 1) // extents)
+        covered, evenness = counts * extents, np.minimum(extents & -extents, 64)
+        beaten = (counts[:, None] == counts) & (extents[:, None] > extents)
+        beaten &= evenness[:, None] <= evenness
+        sides.append(extents[~beaten.any(axis=1) & (covered <= _MOST_WASTE * covered.min() + 16)])
+    return np.stack(np.meshgrid(*sides, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
+def useful_splits(forecaster: Forecaster, size: Size, tile_m: Column, tile_n: Column) -> Column:
+    """[tile, split]: whether sharing K could fill a device that whole tiles leave idle."""
+    m, n, _, batch = extents_of(forecaster, size)
+    tile = tile_m[:, None], tile_n[:, None]
+    per_cu = COLUMNS.tiles(m, n, batch, tile) / forecaster.device.constants.compute_units
+    streams = (
+        (per_cu > 1) & (per_cu < _MOST_PER_CU_IF_SHARED + 2) & (np.multiply(*tile) > LARGE_TILE)
+    )
+    fills = (per_cu * SPLITS <= _MOST_PER_CU_IF_SHARED) | (SPLITS == 1)
+    return np.where(SPLITS == STREAMED, streams, fills)
+
+
+def shortlist(forecaster: Forecaster, size: Size, tiles: Column) -> Column:
+    """[tile, split]: whether it is among the best. Whole tiles compete only with each other."""
+    cycles = _rough_cycles(forecaster, size, *tiles.T[:, :, None])
+    cycles[~useful_splits(forecaster, size, *tiles.T)] = np.inf
+    whole, shared = cycles[:, :1], cycles[:, 1:]
+    best = whole.min()
+    whole[whole > _HOPELESS[0] * best] = shared[shared > _HOPELESS[1] * best] = np.inf
+    return np.hstack([_least(whole, _WHOLE), _least(shared, _SHARED)])
+
+
+def _least(cycles: Column, count: int) -> Column:
+    return (cycles <= np.sort(cycles, axis=None)[:count][-1]) & np.isfinite(cycles)
+
+
+def _rough_cycles(forecaster: Forecaster, size: Size, tile_m: Column, tile_n: Column) -> Column:
+    """Of the busiest compute unit, for each split. Infinite where the accumulators cannot fit."""
+    c, target, problem = forecaster.device.constants, forecaster.target, forecaster.problem
+    atom, (m, n, k, batch) = forecaster.atom, extents_of(forecaster, size)
+    parts, is_streamed, cycles_a_ns = np.maximum(SPLITS, 1), SPLITS == STREAMED, c.clock_mhz / 1e3
+    per_cu = COLUMNS.tiles(m, n, batch, (tile_m, tile_n)) * parts / c.compute_units
+    rounds = np.where(is_streamed, per_cu, np.ceil(per_cu))
+
+    a, b = atom.inputs
+    a_bytes, b_bytes = (source.bits_per_element / 8 for source in problem.operands)
+    multiplying = tile_m * tile_n * atom.cycles / (a.rows * b.rows * b.step * SIMDS)
+    loaded = np.minimum(tile_m, m) * a_bytes + np.minimum(tile_n, n) * b_bytes
+    loading = loaded * max(_MISS * c.l2_latency / c.window_bytes, 1 / c.l2_rate)
+    looping = rounds * k / parts * _overlapped(multiplying, loading)
+    in_memory = (m * a_bytes + n * b_bytes) * k * batch / c.memory_gbs * cycles_a_ns
+
+    accumulators = slot_bytes(tile_m, tile_n, problem.accumulator_type)
+    handed_over = accumulators * np.minimum(per_cu, np.where(is_streamed, 1, np.inf))
+    sharing = 2 * _MISS * c.l2_latency + handed_over * c.compute_units / c.store_gbs * cycles_a_ns
+    registers = SIMDS * target.simd_vgprs * min(target.wave_sizes)
+    share = accumulators / 4 / registers
+    # A tile's start and end take some misses, most of which a second workgroup would hide.
+    exposed = np.where(share > _ROOM_FOR_TWO, 3, 0.5) * (rounds - 1) * _MISS * c.l2_latency
+    cycles = _overlapped(looping, in_memory) + exposed + (SPLITS != 1) * sharing
+    return np.where(share <= _ROOM_FOR_ONE, cycles, np.inf)
+
+
+def _overlapped(first: Column, second: Column) -> Column:
+    return np.maximum(first, second) + _LESSER_COSTS * np.minimum(first, second)
