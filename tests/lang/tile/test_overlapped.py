@@ -34,7 +34,7 @@ def test_a_buffer_is_read_and_refilled_only_behind_its_barriers():
 
 
 CASES = [
-    ("bf16", "64x64x64", "2x2", 6),
+    ("bf16", "64x64x128", "2x2", 6),
     ("bf16", "128x128x128", "2x2", 4),
     ("bf16", "16x32x256", "1x1", 2),
     ("fp8", "32x32x512", "2x1", 8),

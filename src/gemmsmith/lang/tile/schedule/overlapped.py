@@ -13,6 +13,8 @@ pair lies within one iteration, so that the loop can end after any.
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import product
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,16 +24,13 @@ from gemmsmith.lang.tile.schedule.timeline import Read, Timeline
 
 _GAP = 1.15
 """Barrier latencies from a signal to its wait. The waves do not all signal at once."""
-_ROOMY = 1.28
-"""A loop has room to spare if it would hide a barrier so much slower."""
+_ALIKE = 1.04
 _WIDER, _RESPITE = 1.1, 0.3
-"""Its gaps then grow, since a signal among crowded reads may go late, and so many latencies lie
-between its pairs, for the slowest wave to pass the last wait."""
-_LEAST_GAP = 0.8
-"""Of the gap."""
+"""Where it costs nothing, gaps grow, since a signal among crowded reads may go late. So many
+latencies then lie between the pairs, for the slowest wave to pass the last wait."""
 LDS_LOAD = 1.5
 """A step's cycles in LDS over those of its reads: the copies pass through it too."""
-_READ_CYCLES, _COPY_CYCLES = 75, 900
+_READ_CYCLES, _COPY_CYCLES = 75, 1000
 """Until one has arrived, in a busy loop."""
 _BETWEEN_COPIES = 128
 """Cycles."""
@@ -46,7 +45,7 @@ def periods(cycles: Any, buffers: Any, barrier: Any) -> tuple[Any, Any, Any]:
     trip, gap, tiny = _COPY_CYCLES, _GAP * barrier, 1e-3
     return (
         np.maximum(
-            cycles + barrier + _READ_CYCLES, (trip + barrier) / np.maximum(buffers - 1, tiny)
+            cycles + barrier + 2 * _READ_CYCLES, (trip + barrier) / np.maximum(buffers - 1, tiny)
         ),
         np.maximum(np.maximum(cycles, gap), (trip + gap) / np.maximum(buffers - 2, tiny)),
         np.maximum(
@@ -67,23 +66,27 @@ class Pair(NamedTuple):
 @dataclass(frozen=True)
 class Overlapped(Timeline):
     barrier_cycles: float = 0
-    has_own_free: bool = False
+    own_free: float = 0
+    """If FREE is a pair of its own, the least share of a gap that it takes."""
+    is_early: bool = False
+    """FULL is at the end of the iteration before, since its own has too little ahead of it."""
     is_roomy: bool = False
 
     @staticmethod
     def of(timeline: Timeline, barrier_cycles: float) -> Timeline:
         """The timeline as it is, where its copies need all the time that they can get."""
         own = {each.name: getattr(timeline, each.name) for each in fields(Timeline)}
-        found = Overlapped(**own | {"has_two_barriers": False}, barrier_cycles=barrier_cycles)
-        cycles = found._step_cycles * timeline.steps
-        usual, one, two = periods(cycles, timeline.buffers, barrier_cycles)
-        found = replace(found, has_own_free=bool(two < one))
-        wide = periods(cycles, timeline.buffers, _ROOMY * barrier_cycles)
-        if wide[1 + found.has_own_free] <= cycles:
-            found = replace(found, barrier_cycles=_WIDER * barrier_cycles, is_roomy=True)
-        is_shared = (found.free_pair.wait - found.full_pair.wait) % found.length == 0
-        pays = (one if is_shared else two) <= usual and found._lead(found.free_pair) > 0
-        return found if pays else timeline
+        base = Overlapped(**own | {"has_two_barriers": False}, barrier_cycles=barrier_cycles)
+        choices = product((0, 0.9, 0.65), (False, True))
+        found = min(
+            (replace(base, own_free=own, is_early=early) for own, early in choices),
+            key=lambda each: each._period() * _ALIKE**each.is_early,
+        )
+        cycles = base._step_cycles * base.steps
+        if found._period() > periods(cycles, base.buffers, barrier_cycles)[0]:
+            return timeline
+        roomy = replace(found, barrier_cycles=_WIDER * barrier_cycles, is_roomy=True)
+        return roomy if roomy._period() <= _ALIKE * cycles else found
 
     def timed_reads(self) -> Iterator[tuple[int, Read, int]]:
         for step in range(self.steps):
@@ -93,7 +96,7 @@ class Overlapped(Timeline):
     @cached_property
     def full_pair(self) -> Pair:
         wait = min(self._in_a_step) - self.reads_ahead * STEP - 1
-        if wait % self.length < _LEAST_GAP * min(self._gap, self.length):
+        if self.is_early:
             wait -= wait % self.length + 1
         return Pair(wait - min(self._gap, wait % self.length), wait)
 
@@ -104,12 +107,12 @@ class Overlapped(Timeline):
         done = min(last_read + self._paced(_READ_CYCLES), max(length - 3, last_read + 1))
         turns = -((full.signal - done) // length)
         respite = max(self._paced(_RESPITE * self.barrier_cycles * self.is_roomy), 1)
-        for turn in range(turns * self.has_own_free):
+        for turn in range(turns if self.own_free else 0):
             signal, wait = full.later(turn * length)
             end = wait - wait % length + length
             for first, last in ((wait, end - 1), (end, signal + length - respite)):
                 start = max(first, done, wait + respite)
-                if last - start >= max(min(self._gap, length // 2) // 2, 1):
+                if last - start >= max(self.own_free * self._gap, 1):
                     return Pair(start, min(start + self._gap, last))
         return full.later(turns * length)
 
@@ -119,6 +122,18 @@ class Overlapped(Timeline):
         apart = min(self._paced(_BETWEEN_COPIES), self.length // count, spare)
         first = self.free_pair.wait - self.buffers * self.length
         return [first + number * apart for number in range(count)]
+
+    def _period(self) -> float:
+        """An iteration's cycles, with its stalls at barriers and for copies."""
+        full, free, length = self.full_pair, self.free_pair, self.length
+        if self._lead(free) <= 0 or full.signal == full.wait:
+            return inf
+        lengths = {pair.wait % length: pair.wait - pair.signal for pair in (full, free)}
+        stalls = sum(max(self._gap - ticks, 0) for ticks in lengths.values())
+        turns = -(-self._lead(free) // length)
+        # From a signal of FULL, by way of the next copy, to the signal that awaits that.
+        circuit = (free.wait - full.signal) % length + stalls + self._paced(_COPY_CYCLES)
+        return max(length + stalls, circuit / turns) * self._step_cycles / STEP
 
     def _lead(self, free: Pair) -> int:
         """For which a copy can be on its way."""
