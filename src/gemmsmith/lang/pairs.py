@@ -20,6 +20,19 @@ def as_pair(low: Value, high: Value) -> Reg | None:
     return whole if is_next and is_packed and k.is_aligned(whole) else None
 
 
+def add_numbers(totals: Sequence[Value], left: Sequence[Value], right: Sequence[Value]) -> None:
+    """Of the totals' kind, whatever that of the others."""
+    k, kind = totals[0].k, totals[0].kind
+    for first in range(0, len(totals), 2):
+        twos = [each[first : first + 2] for each in (totals, left, right)]
+        pairs = [as_pair(*two) for two in twos] if kind is Kind.F32 and len(twos[0]) == 2 else []
+        if pairs and all(pairs):
+            k.valu("v_pk_add_f32", *filter(None, pairs[1:]), into=pairs[0])
+            continue
+        for total, x, y in zip(*twos, strict=True):
+            total.set(x.view(kind) + y.view(kind))
+
+
 def make_nans_plain(k: Control, numbers: Sequence[Value]) -> None:
     """Turn each NaN into `QUIET_NAN`, in code that a wave without one skips."""
     with k.when(_may_hold_a_nan(k, numbers).any(), "no_nan", rare=True):

@@ -10,7 +10,9 @@ from operator import mul
 
 from gemmsmith.gemm.sink.columns import STORE_BYTES, ColumnLayout, Result
 from gemmsmith.index.layout import Layout
+from gemmsmith.ir.registers import File
 from gemmsmith.lang import Kernel, Kind, Lds, Value
+from gemmsmith.lang.pairs import add_numbers
 from gemmsmith.lang.tile.feed.forecast import CACHE_LINE, Column
 from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.mac.base import Accumulators
@@ -55,9 +57,12 @@ def add_slices(
         parts = [
             (first + (index * threads.size + partner) * width).load(width) for partner in partners
         ]
-        for word in range(0, run.reg.size, kind.size):
-            head, *rest = (part.part(word, kind.size, kind) for part in parts)
-            run.part(word, kind.size, kind).set(sum(rest, head))
+        totals = run if run.reg.file is File.VGPR else k.registers(run.reg.size)
+        sums = [each.view(kind) for each in totals.split(kind.size)]
+        head, *rest = (part.split(kind.size) for part in parts)
+        for number, addends in enumerate(rest):
+            add_numbers(sums, sums if number else head, addends)
+        k.move(run.reg, totals.reg)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from contextlib import nullcontext
 from gemmsmith.gemm.job import Job
 from gemmsmith.gemm.sink.partials import Partials, gathering_room, parts_in_flight
 from gemmsmith.ir.registers import File
-from gemmsmith.lang import Buffer, Kind, Value
-from gemmsmith.lang.buffers import InBuffer
+from gemmsmith.lang import Buffer, Value
+from gemmsmith.lang.buffers import LARGEST, InBuffer
 from gemmsmith.lang.convert import kind_of
-from gemmsmith.lang.pairs import as_pair
+from gemmsmith.lang.pairs import add_numbers
 from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.mac.base import Accumulators
 
@@ -33,11 +33,18 @@ class Gathering:
         )
         self._columns = partials.tiling.b.count
         self._lane_offset = partials.lane_offset(self.k)
-        self._first = Buffer(partials.slot(job, self.share.first_slot))
-        self._others = (
-            self._slots(as_value(job.k, 1), self._together - 1) if self._together > 1 else None
-        )
+        self._first = Buffer(partials.slot(job, self.share.first_slot), self._in_first_buffer())
+        self._others = None
+        if self._together > 1 and self.share.part is None:
+            self._others = self._slots(1, self._together - 1)
         self._ahead: list[Value] | None = None
+
+    def _in_first_buffer(self) -> Value | int:
+        """Bytes. Where the other slots follow the first, its descriptor serves them too."""
+        if self.share.part is None:
+            return LARGEST
+        size: Value = self.share.parts.min(self._together) * self.partials.slot_bytes
+        return size
 
     def add_up_all(self, accumulators: Accumulators) -> None:
         """Replace the accumulators by the sum of all parts, which are loaded at once."""
@@ -75,10 +82,10 @@ class Gathering:
     def _registers(self) -> list[Value]:
         return [self.k.registers(self.partials.column_words) for _ in range(self._together)]
 
-    def _slots(self, first: Value, most: int) -> Buffer:
+    def _slots(self, first: Value | int, most: int) -> Buffer:
         """Of the parts from `first` on, which is not 0. Those past the last read as zero."""
         size = (self.share.parts - first).min(most) * self.partials.slot_bytes
-        return Buffer(self.partials.slot(self.job, self.share.second_slot + first - 1), size)
+        return Buffer(self.partials.slot(self.job, self.share.second_slot + (first - 1)), size)
 
     def _places(self, slots: Buffer, count: int, column: Value) -> list[InBuffer]:
         partials = self.partials
@@ -86,7 +93,9 @@ class Gathering:
         return [start + number * partials.slot_bytes for number in range(count)]
 
     def _first_parts(self, column: Value) -> list[InBuffer]:
-        others = self._places(self._others, self._together - 1, column) if self._others else []
+        if not self._others:
+            return self._places(self._first, self._together, column)
+        others = self._places(self._others, self._together - 1, column)
         return [*self._places(self._first, 1, column), *others]
 
     def _load(self, places: list[InBuffer], into: list[Value] | None = None) -> list[Value]:
@@ -131,15 +140,3 @@ class Gathering:
         zeros.set(0)
         for offset, _ in runs:
             (self._first_parts(column)[0] + offset).store(zeros)
-
-
-def add_numbers(totals: _Numbers, left: _Numbers, right: _Numbers) -> None:
-    k, kind = totals[0].k, totals[0].kind
-    for first in range(0, len(totals), 2):
-        twos = [each[first : first + 2] for each in (totals, left, right)]
-        pairs = [as_pair(*two) for two in twos] if kind is Kind.F32 and len(twos[0]) == 2 else []
-        if pairs and all(pairs):
-            k.valu("v_pk_add_f32", *filter(None, pairs[1:]), into=pairs[0])
-            continue
-        for total, x, y in zip(*twos, strict=True):
-            total.set(x.view(kind) + y.view(kind))

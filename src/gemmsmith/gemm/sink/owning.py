@@ -14,10 +14,10 @@ from dataclasses import replace
 
 from gemmsmith.gemm.arrivals import await_arrivals, count_arrival
 from gemmsmith.gemm.job import Job
-from gemmsmith.gemm.sink.gathering import add_numbers
 from gemmsmith.gemm.sink.partials import Partials
 from gemmsmith.lang import Buffer, Condition, Global, Value
 from gemmsmith.lang.convert import kind_of
+from gemmsmith.lang.pairs import add_numbers
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.mac.base import Accumulators
 

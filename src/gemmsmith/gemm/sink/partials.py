@@ -187,6 +187,7 @@ class Partials:
 
     def share_out(self, job: Job, accumulators: Accumulators) -> None:
         job.k.section("If the tile is shared, hand these partial sums over")
+        self.lane_offset(job.k)  # Outside the branch, so that gathering has it too.
         with job.k.when(_share(job).parts > 1, "alone"):
             self.hand_over(job, accumulators)
 

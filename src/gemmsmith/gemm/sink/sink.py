@@ -27,6 +27,7 @@ from gemmsmith.gemm.sink.staging import Loaded, copy_to_lds, load_vector, staged
 from gemmsmith.ir.registers import File
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Kernel, Lds, Value, convert
+from gemmsmith.lang.fences import wait_for_loads
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.feed.forecast import Column
 from gemmsmith.lang.tile.layouts import as_value
@@ -252,18 +253,19 @@ class Sink:
             k.section("Leave the partial sums to the second kernel")
             partials.hand_over(job, accumulators)
             return
-        if partials and partials.is_owned:
+        if not partials:
+            self._finish(job, accumulators, None, self._stages(job, scratch, prepared), scratch)
+            return
+        # Else a wait for the loop's last, empty loads would have to be one for the stores too.
+        wait_for_loads(k)
+        if partials.is_owned:
             stages = self._stages(job, scratch, prepared)
             with k.when(Owning(partials, job, accumulators).finishes(), "not_finishing"):
                 self._finish(job, accumulators, None, stages, scratch)
             return
-        if partials:
-            partials.share_out(job, accumulators)
+        partials.share_out(job, accumulators)
         # While the partial sums are on their way.
         stages = self._stages(job, scratch, prepared)
-        if not partials:
-            self._finish(job, accumulators, None, stages, scratch)
-            return
         with remarked(k, "Find the parts in the workspace"):
             parts = Gathering(partials, job)
         with remarked(k, "Count this wave in: the last to arrive finishes the tile"):

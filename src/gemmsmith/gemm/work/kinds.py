@@ -65,12 +65,14 @@ class SplitK(Work):
         tiles, splits = self.order.tiles(k), k.fetch("splits")
         # Neighbours take the same part of K, and so share their inputs.
         part, tile = quick_divmod(k, self.order.workgroup(k, tiles * splits), tiles)
-        iterations = self._iterations(k)
-        each = k.variable(iterations // self.splits)
+        # With no K there are no iterations to share, and every part is empty.
+        iterations = size_of(k, "k").ceil_div(self.order.block_k)
+        each, spare = map(k.variable, divmod(iterations, self.splits))
         with k.when(splits != self.splits, "planned_splits", rare=True):
-            each.set(iterations // splits)
-        spare = iterations - each * splits
-        first, end = (n * each + n.min(spare) for n in (part, part + 1))
+            for variable, number in zip((each, spare), divmod(iterations, splits), strict=True):
+                variable.set(number)
+        first = part * each + part.min(spare)
+        end = first + (each + 1).where(part < spare, each)
         yield self._job(k, tile, first, end, self._share(k, tile, part))
 
     def finishing_job(self, k: Kernel) -> Job:

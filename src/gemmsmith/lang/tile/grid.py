@@ -70,7 +70,8 @@ def _in_groups(
     if workgroup_mapping > 1:
         across, down = k.variable(across), k.variable(down)
         with k.when(rows - top < workgroup_mapping, "all_rows", rare=True):
-            whole, rest = divmod(across * workgroup_mapping + down, rows - top)
+            place = (across * workgroup_mapping + down).at_most(number.high)
+            whole, rest = quick_divmod(k, place, rows - top)
             across.set(whole)
             down.set(rest)
     return top + down, across
