@@ -47,6 +47,7 @@ class Job:
     spans: dict[str, Span]
     k_begin: Value
     k_end: Value
+    """An empty range may end before it begins."""
     rows: Rows
     """Of D."""
     share: Share | None = None

@@ -42,7 +42,7 @@ def rounds(k: Kernel, work: Work) -> Iterator[Job]:
         first, end = ((n * each + n.min(spare)) * order.block_k for n in (part, part + 1))
         slot = (shared * parts).named("first_slot")
         share = Share(parts, slot + part, slot, slot + 1, shared)
-        k_end = end.min(k_to_sum(k)).max(first)
+        k_end = end.min(k_to_sum(k))
         yield order.job(k, number.min(whole) + shared, first.named("k_begin"), k_end, share)
         number.set((number + k.fetch("groups")).min(SIZE_LIMIT))
         loop.repeat()

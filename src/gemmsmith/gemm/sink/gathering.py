@@ -100,10 +100,16 @@ class Gathering:
 
     def _load(self, places: list[InBuffer], into: list[Value] | None = None) -> list[Value]:
         into = into or self._registers()
-        for place, registers in zip(places, into, strict=True):
+        pairs = list(zip(places, into, strict=True))
+        # Neighbours within an instruction's reach share their address.
+        near = max(self.k.dialect.buffer_offsets.stop // self.partials.slot_bytes, 1)
+        for first in range(0, len(pairs), near):
             with self.k.scope():
-                for offset, run in self.partials.runs(registers):
-                    (place + offset).load(4 * run.reg.size, into=run, policy=self.partials.policy)
+                for place, registers in pairs[first : first + near]:
+                    for offset, run in self.partials.runs(registers):
+                        (place + offset).load(
+                            4 * run.reg.size, into=run, policy=self.partials.policy
+                        )
         return into
 
     def _sum(

@@ -165,15 +165,16 @@ class Partials:
     def hand_over(self, job: Job, accumulators: Accumulators) -> None:
         k, start = job.k, self.slot(job, _share(job).own_slot)
         buffer = Buffer(start)
-        for tiles in accumulators:
+        for number, tiles in enumerate(accumulators):
             lanes, runs = self.lane_offset(k), self.runs(self.whole_column(tiles))
             if self.reduction == "atomic":
                 self._add_atomically(job, Global(start, lanes), runs)
                 start += self.column_bytes
                 continue
+            if number:
+                buffer.advance(self.column_bytes)
             for offset, run in runs:
                 (buffer.at(lanes) + offset).store(run, policy=self.policy)
-            buffer.advance(self.column_bytes)
 
     def _add_atomically(self, job: Job, place: Global, runs: list[tuple[int, Value]]) -> None:
         kind = kind_of(self.accumulator_type)
@@ -194,10 +195,10 @@ class Partials:
     def finishes(self, job: Job) -> Condition:
         """After `share_out`: whether this wave is the one to finish its part of the tile."""
         k, share = job.k, _share(job)
-        before = k.variable(0, name="arrived_before")
-        with k.when(share.parts > 1, "uncounted"):
-            before.set(count_arrival(k, self.flag(job), share.parts - 1))
-        return before + 1 == share.parts
+        to_come = k.variable(share.parts - 1, name="still_to_come")
+        with k.when(to_come != 0, "uncounted"):
+            to_come.set(to_come - count_arrival(k, self.flag(job), to_come))
+        return to_come == 0
 
 
 def _share(job: Job) -> Share:

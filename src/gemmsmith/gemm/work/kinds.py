@@ -32,7 +32,7 @@ class Work(ABC):
     def _job(self, k: Kernel, tile: Value, first: Value, end: Value, share: Share) -> Job:
         """For iterations `first` up to `end`."""
         begin = (first * self.order.block_k).named("k_begin")
-        k_end = (end * self.order.block_k).min(k_to_sum(k)).max(begin)
+        k_end = (end * self.order.block_k).min(k_to_sum(k))
         return self.order.job(k, tile, begin, k_end, share)
 
 
