@@ -143,7 +143,7 @@ class Loads:
         return [buffer.at(at.where(chunk.byte.per_lane() < left, LARGEST)) for at, chunk in pairs]
 
     def load_first_block(self, blocks: BlockRange, into: Sequence[Value]) -> None:
-        for places in self.first_block(blocks):
+        for places in self.first_block(blocks, masks_are_slow=True):
             if places is None:
                 for first in range(0, len(into), RAGGED_BATCH):
                     self.load_ragged(blocks, first, into[first : first + RAGGED_BATCH])

@@ -64,7 +64,9 @@ class Emission:
     ) -> None:
         k = self.k
         k.section("Fetch the first block")
-        for stream in self.streams:
+        # The operands take longest to arrive, so the addresses of scales are found meanwhile.
+        beside = [each for p in self.phases for x in p.products for each in x.packed.values()]
+        for stream in sorted(self.streams, key=beside.__contains__):
             stream.fetch_first(blocks)
         k.section("While it is on its way: clear the accumulators, and find each lane's places")
         with nullcontext() if is_first is None else k.when(is_first, "cleared"):
