@@ -186,3 +186,11 @@ def test_stores_pass_through_lds_only_where_part_of_a_line_costs_more():
     assert passes in large("gfx1250").assembly
     assert passes not in large("gfx1250", stores="direct").assembly
     assert passes not in large("gfx942").assembly
+
+
+def test_a_loop_with_no_room_for_its_scales_still_loads_them_before_it():
+    scales = {"scale_a": "vector", "scale_b": "vector"}
+    built = large("gfx942", kind="fp8", tile="256x256x128", waves="4x2", **scales)
+    after = built.assembly.partition(".Lmain_loop_done:")[2].partition("s_endpgm")[0]
+    assert "Copy scale_a to LDS" in after
+    assert not re.findall(r"\b(?:global|buffer)_load\w+", after)

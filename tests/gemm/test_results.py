@@ -1,12 +1,23 @@
 """Plain GEMMs against NumPy."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gemmsmith import api
-from tests.support.gemms import BF16, findings_at, kernel, matmul, normal, rounded, whole
+from tests.support.gemms import (
+    BF16,
+    findings_at,
+    kernel,
+    matmul,
+    normal,
+    partly_in_sweep,
+    rounded,
+    whole,
+)
 
 TWO = ["gfx942", "gfx1250"]
 LAYOUTS = ["NN", "NT", "TN", "TT"]
@@ -112,3 +123,32 @@ def test_a_ragged_block_goes_to_lds_whether_or_not_its_end_cuts_a_load(k):
     a, b = whole(37, k), whole(k, 21)
     built = kernel("gfx950", tile="64x32x64", feed="lds", out_type="f32")
     assert np.array_equal(matmul(built, a, b, lda=130, ldb=k).d, a @ b)
+
+
+@pytest.mark.parametrize(
+    ("arch", "options"),
+    [
+        ("gfx950", {"lds_buffers": 3}),
+        pytest.param("gfx942", {"feed_a": "shuffled"}, marks=pytest.mark.sweep),
+        pytest.param("gfx1250", {"lds_buffers": 4}, marks=pytest.mark.sweep),
+    ],
+)
+def test_a_short_loop_is_left_for_its_drain_from_every_iteration(arch, options):
+    built = kernel(arch, "f16", tile="32x32x64", out_type="f32", **options)
+    last = built.assembly.partition(".Lonly_block:")[2].partition(".Ldrained:")[0]
+    assert "mma" in last or "mfma" in last
+    assert not re.findall(r"(?:buffer|tensor)_load", last)
+    for k in (*range(0, 7 * 64, 64), 200):
+        a, b = whole(8, k), whole(k, 3)
+        assert np.array_equal(matmul(built, a, b).d, a @ b)
+
+
+@pytest.mark.parametrize("arch", partly_in_sweep(["gfx942", "gfx1250"], "gfx942"))
+def test_an_edge_that_cuts_no_run_takes_the_usual_way(arch):
+    scales = {"scale_a": "vector", "scale_b": "vector"}
+    built = kernel(arch, "i8", tile="96x48x64", waves="1x1", out_type="bf16", **scales)
+    usual, _, rare = built.assembly.partition("What rarely runs")
+    assert "global_store" in rare
+    assert "global_store" not in usual
+    for m in (8, 40, 96 + 56):
+        assert findings_at(built, m, 35, 64, gap=8) == []
