@@ -2,7 +2,7 @@
 
 | Where | Job |
 |---|---|
-| `folder`, `record`, `host`, `signed`, `build` | A kernel folder and its `kernel.json`, from a plan |
+| `folder`, `record`, `host`, `signed`, `build` | A kernel folder and its `kernel.json` |
 | `symbols`, `seal`, `edits` | A kernel's name, and which of its files were edited |
 | `library`, `pick` | A folder of tuned kernels, and choosing one for a size |
 | `load`, `documents` | Reading code and versioned JSON |

@@ -147,7 +147,7 @@ class Recorder:
         return Touch(
             in_lds=noted.in_lds,
             action=noted.action,
-            lanes=Access(addresses[rows], size, None if on is None else on[rows]),
+            lanes=Access(addresses.take(rows, 0), size, None if on is None else on.take(rows, 0)),
             ranks=ranks,
             waves=batch.waves,
             firsts=firsts,

@@ -50,7 +50,7 @@ class Touch(NamedTuple):
         return Access(addresses[row], size, None if on is None else on[row])
 
     def first_of(self, wave: int) -> int:
-        return int(self.firsts[np.searchsorted(self.waves, wave)])
+        return int(self.firsts[self.waves.searchsorted(wave)])
 
 
 class Leap(NamedTuple):

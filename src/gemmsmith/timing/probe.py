@@ -51,8 +51,9 @@ def first_addresses(access: Access) -> Indices:
     """For each wave, where its first active piece lies, or NOWHERE."""
     if access.on is None:
         return access.addresses[:, 0].copy()
-    rows, lanes = np.arange(len(access.on)), access.on.argmax(axis=1)
-    return np.where(access.on[rows, lanes], access.addresses[rows, lanes], NOWHERE)
+    waves, pieces = access.on.shape
+    places = access.on.argmax(axis=1) + np.arange(0, waves * pieces, pieces)
+    return np.where(access.on.take(places), access.addresses.take(places), NOWHERE)
 
 
 def names_one_word(access: Access) -> bool:

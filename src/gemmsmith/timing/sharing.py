@@ -11,7 +11,7 @@ from statistics import median_low
 
 import numpy as np
 
-from gemmsmith.emu.batch import Flags
+from gemmsmith.emu.batch import Flags, Indices
 from gemmsmith.emu.op import Op
 from gemmsmith.timing.path import Path, Touch
 from gemmsmith.timing.probe import NOWHERE
@@ -56,11 +56,17 @@ def crowding(op: Op, loads: Sequence[Touch], waves: Sequence[tuple[Path, int]]) 
     starts = {touch.first_of(wave) for path, wave in waves if (touch := firsts[id(path)])}
     moves = np.array(sorted(starts - {NOWHERE}) or [0]) // _LINE
     active = [a.ravel() if on is None else a[on] for a, _, on in (each.lanes for each in loads)]
-    lines = np.unique(np.concatenate(active) // _LINE)
-    lines = np.unique(lines + (moves - moves[0])[:, None])
+    lines = _distinct(np.concatenate(active) // _LINE)
+    lines = _distinct(lines + (moves - moves[0])[:, None])
     counts = np.bincount(lines * _LINE // _CHANNEL_BYTES % _CHANNELS, minlength=_CHANNELS)
     even = max(counts.mean(), _CHANNEL_BYTES / _LINE)
     return float(1 - even / max(counts.max(), even))
+
+
+def _distinct(numbers: Indices) -> Indices:
+    """`np.unique` hashes, which takes ten times as long on numbers that are nearly in order."""
+    ordered = np.sort(numbers, axis=None)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
 
 
 def fill(loads: Sequence[Touch], wanted: Flags, waves: int) -> float:
@@ -76,6 +82,6 @@ def fill(loads: Sequence[Touch], wanted: Flags, waves: int) -> float:
             continue
         own = np.count_nonzero(touch.lanes.on) / touch.lanes.on.size
         theirs = np.count_nonzero(touch.on[chosen]) / touch.on[chosen].size
-        seen = len(np.unique(touch.waves[chosen] // waves)) * waves / np.count_nonzero(wanted)
+        seen = len(_distinct(touch.waves[chosen] // waves)) * waves / np.count_nonzero(wanted)
         traced, average = traced + own, average + own + seen * (theirs - own)
     return float(min(average / traced, 1)) if traced else 1

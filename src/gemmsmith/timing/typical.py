@@ -28,11 +28,7 @@ def typical_of(
     has_everyone: bool,
 ) -> Typical:
     """`counters` has the address from which each workgroup drew a ticket."""
-    work, known = np.zeros(len(paths)), dict[tuple[int, ...], float]()
-    for wave, path in enumerate(paths):
-        alike = id(path), *(int(leap.iterations[wave]) for leap in path.leaps.values())
-        work[wave] = known.get(alike) or known.setdefault(alike, path.instructions(wave))
-    work = work.reshape(len(works), -1).sum(axis=1)
+    work = _instructions(paths).reshape(len(works), -1).sum(axis=1)
     # A tile at an edge runs the instructions of the others, and loads much less.
     loaded = _bytes_loaded(paths, works)
     full = works & (loaded >= _NEARLY_FULL * loaded[works].max())
@@ -53,6 +49,19 @@ def typical_of(
         if not heavier[siblings].all():
             spread = siblings
     return Typical(group, heaviest, float(work[spread].mean() / median))
+
+
+def _instructions(paths: Sequence[Path]) -> Array:
+    """By each wave. Most have the same path and iterations as many others."""
+    skipped = {
+        key: list(zip(*(leap.iterations.tolist() for leap in path.leaps.values()), strict=True))
+        for key, path in {id(path): path for path in paths}.items()
+    }
+    counts, known = [], dict[object, float]()
+    for wave, path in enumerate(paths):
+        alike = id(path), skipped[id(path)][wave] if path.leaps else ()
+        counts.append(known.get(alike) or known.setdefault(alike, path.instructions(wave)))
+    return np.array(counts, np.float64)
 
 
 def _bytes_loaded(paths: Sequence[Path], works: Flags) -> Array:
