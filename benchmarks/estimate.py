@@ -1,6 +1,6 @@
 """The planner's cheap estimate against the timing model, on random sizes, and a fit of its weights.
 
-    python -m benchmarks.estimate [--sizes N] [--seed S] [--keep FILE] [--fit]
+    python -m benchmarks.estimate [--sizes N] [--seed S] [--keep FILE] [--fit] [--mover]
 
 Each size times a few of the planner's best divisions and a few from further down. Regret is the
 modelled time of the estimate's favourite over the best of them. --fit prints values for
@@ -29,30 +29,35 @@ from gemmsmith.gemm.divisions import Divisions
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.ranking.code import code_bytes
 from gemmsmith.gemm.ranking.estimate import launch_of
-from gemmsmith.gemm.ranking.weights import Weights
+from gemmsmith.gemm.ranking.weights import WITH_MOVER, Weights
 from gemmsmith.gemm.request import Request
 from gemmsmith.spec.problem import Size
 
 SHUFFLED = {"feed_a": "shuffled"}
 PROBLEMS = [
     *[Request("mi300x"), Request("mi355x")] * 2,
-    *map(Request, ("mi308x", "mi455x", "rx9070xt", "rx7900xtx")),
+    *map(Request, ("mi308x", "rx9070xt", "rx7900xtx")),
     *(Request(device, "fp8", block_scales=True) for device in ("mi300x", "mi355x")),
     *(
         Request(device, "fp8", block_scales=True).with_settings(SHUFFLED)
-        for device in ("mi308x", "mi355x", "mi455x")
+        for device in ("mi308x", "mi355x")
     ),
     *(
         Request(device, kind, out_type="bf16").with_settings(SHUFFLED | ROW_SCALES)
         for device, kind in zip(
-            ("mi300x", "mi308x", "mi308x", "mi355x", "mi455x"),
-            ("i8", "i8", "fp8", "fp8", "fp8"),
+            ("mi300x", "mi308x", "mi308x", "mi355x"),
+            ("i8", "i8", "fp8", "fp8"),
             strict=True,
         )
     ),
     Request("mi355x", "i8", out_type="bf16").with_settings(ROW_SCALES),
     Request("mi355x", "mxfp4").with_settings(SHUFFLED),
 ]
+MOVER_PROBLEMS = [
+    Request("mi455x"),
+    Request("mi455x", "fp8", block_scales=True).with_settings(SHUFFLED),
+    Request("mi455x", "fp8").with_settings(SHUFFLED | ROW_SCALES),
+] * 3 + [Request("mi455x", "mxfp4")]
 BEST, OTHERS, AMONG = 3, 2, 24
 LONGEST_US = 1500
 SHARED_ERROR = 0.7  # of a size's mean error is forgiven in the fit, since it changes no ranking
@@ -153,9 +158,9 @@ class Samples:
         return np.exp([times[own][estimates[own].argmin()] - times[own].min() for own in each])
 
 
-def fitted(samples):
+def fitted(samples, present):
     """Levenberg-Marquardt on the weights' logarithms. A row of `moves` is one set of weights."""
-    start = np.array(Weights())
+    start = np.array(present)
     moves, unit = 0 * start, np.eye(len(start))
 
     def residuals(moves):
@@ -194,17 +199,19 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a file of timings, which this run adds to")
     parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--mover", action="store_true", help="gfx1250, which has its own weights")
     options = parser.parse_args()
+    problems, present = (MOVER_PROBLEMS, WITH_MOVER) if options.mover else (PROBLEMS, Weights())
     rng, timings = random.Random(options.seed), []
     for number in range(options.sizes):
-        timings += (new := list(timed(PROBLEMS[number % len(PROBLEMS)], rng)))
+        timings += (new := list(timed(problems[number % len(problems)], rng)))
         if options.keep:
             with options.keep.open("ab") as file:
                 file.writelines(pickle.dumps(tuple(each)) for each in new)
     samples = Samples(kept(options.keep) if options.keep else timings)
-    report(samples, Weights())
+    report(samples, present)
     if options.fit:
-        print(weights := fitted(samples))
+        print(weights := fitted(samples, present))
         report(samples, weights)
 
 

@@ -14,20 +14,20 @@ from gemmsmith.devices.power import clock_share
 from gemmsmith.gemm.ranking.code import code_bytes, in_agprs, is_rounded
 from gemmsmith.gemm.ranking.grid import Grid
 from gemmsmith.gemm.ranking.iteration import Iteration, smooth_max
+from gemmsmith.gemm.ranking.overlapped import OverlappedIteration
 from gemmsmith.gemm.ranking.traffic import Memory, Traffic
-from gemmsmith.gemm.ranking.weights import Weights
+from gemmsmith.gemm.ranking.weights import Weights, weights_for
 from gemmsmith.gemm.sink.partials import columns_in_flight, parts_in_flight
-from gemmsmith.isa.targets import SIMDS
+from gemmsmith.isa.targets import SIMDS, Feature
 from gemmsmith.isa.units import timing
 from gemmsmith.lang.tile.feed.forecast import Column
 
-_FITTED = Weights()
 _STORED_TOGETHER = 8
 """Rows. An edge that cuts them takes the slow epilogue."""
 
 
 def microseconds(grid: Grid) -> Column:
-    return launch_of(grid, _FITTED).microseconds
+    return launch_of(grid, weights_for(grid.forecaster.target)).microseconds
 
 
 def launch_of(grid: Grid, weights: Weights) -> "Launch":
@@ -67,7 +67,11 @@ class Launch:
     def iteration_cycles(self) -> Column:
         """In the first round."""
         running = np.minimum(self.grid.workgroups, self.grid.filling)
-        return Iteration(self.traffic, self.memory, running).cycles
+        return self.iteration(running).cycles
+
+    def iteration(self, running: Column) -> Iteration:
+        has_mover = Feature.TENSOR_MOVER in self.grid.forecaster.target.features
+        return (OverlappedIteration if has_mover else Iteration)(self.traffic, self.memory, running)
 
     @property
     def microseconds(self) -> Column:
@@ -95,7 +99,7 @@ class _DispatchRound:
         self.launch, self.running, self.together = launch, running, together
         self.grid = grid = launch.grid
         self.w, self.c, self.needs = launch.weights, grid.constants, grid.needs
-        self.iteration = iteration = Iteration(launch.traffic, launch.memory, running)
+        self.iteration = iteration = launch.iteration(running)
         self.slot, self.resident = iteration.slot, iteration.resident
         others = iteration.on_a_simd - 1
         self.crowded_slot = self.slot * (1 + self.w.crowded_start * others)
@@ -121,7 +125,7 @@ class _DispatchRound:
         first = w.first_latency * self.launch.memory.latency - self.iteration.cycles
         first = first + w.first_moving * self.iteration.moving
         first += w.first_computing * self.iteration.computing
-        return self.crowded_slot * slots + np.maximum(first, 0)
+        return self.crowded_slot * slots + np.maximum(first, 0) + self.iteration.barriers_outside
 
     def _storing(self, size: Column, traffic: Column = 1) -> Column:
         c = self.c

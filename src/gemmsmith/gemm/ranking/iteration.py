@@ -38,6 +38,11 @@ class Iteration:
         self.resident = np.minimum(np.ceil(on_an_xcd / (c.compute_units // c.xcds)), grid.room)
         self.on_a_simd = np.ceil(self.resident * grid.divisions.waves / SIMDS)
 
+    @property
+    def barriers_outside(self) -> Column:
+        """Cycles at those before and after the loop, where they are long enough to count."""
+        return 0
+
     @cached_property
     def count(self) -> Column:
         """Of a workgroup."""

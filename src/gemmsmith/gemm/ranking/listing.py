@@ -9,13 +9,15 @@ from gemmsmith.gemm.ranking.grid import room_for
 from gemmsmith.gemm.ranking.needs import Forecaster, Needs
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.ir.registers import BANK_SIZE
-from gemmsmith.isa.targets import SIMDS
+from gemmsmith.isa.targets import SIMDS, Feature
 from gemmsmith.lang.tile.feed.forecast import CACHE_LINE
 
 LARGE_TILE = 128 * 128
 _BLOCK_KS = tuple(1 << power for power in range(2, 13))
 _LINES = (64, 1024)
 """The fewest and most bytes along K that a wave takes in an iteration, unless the user says."""
+_MOVER_BUFFERS = (2, 3, 4, 5, 6)
+"""A wave has at most 11 of the tensor data mover's copies under way."""
 _MOST_INSTRUCTIONS = 1500
 """In one iteration. A deeper loop only fills the instruction cache."""
 _MOST_THREADS = 512
@@ -54,6 +56,8 @@ def listed(forecaster: Forecaster, settings: Settings, tiles: Tiles) -> tuple[Di
     )
     found = found.where(np.isin(found.block_k, _BLOCK_KS) & (found.block_k >= least) & usual)
     own_buffers = max((kinds[0].route.usual_buffers for kinds in forecaster.kinds), key=len)
+    if Feature.TENSOR_MOVER in forecaster.target.features and len(own_buffers) > 2:
+        own_buffers = _MOVER_BUFFERS + (1,) * bool(settings.tile)
     found = found.with_each(buffers=[settings.lds_buffers] if settings.lds_buffers else own_buffers)
     found = _with_stand_ins(forecaster, found)
     needs = forecaster.needs(found)

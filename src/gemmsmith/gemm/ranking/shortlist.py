@@ -25,6 +25,8 @@ _HOPELESS = 1.7, 1.15
 """Times the best whole tile's count, for whole tiles and for shared ones."""
 _MISS = 2.5
 """In L2's latencies."""
+_RECEIVERS = 2
+"""Of a multicast load, as most tiles have them."""
 _LESSER_COSTS = 0.08
 """What remains of those that hide behind the greatest."""
 _ROOM_FOR_ONE, _ROOM_FOR_TWO = 0.8, 0.2
@@ -90,6 +92,7 @@ def _rough_cycles(forecaster: Forecaster, size: Size, tile_m: Column, tile_n: Co
     a_bytes, b_bytes = (source.bits_per_element / 8 for source in problem.operands)
     multiplying = tile_m * tile_n * atom.cycles / (a.rows * b.rows * b.step * SIMDS)
     loaded = np.minimum(tile_m, m) * a_bytes + np.minimum(tile_n, n) * b_bytes
+    loaded = loaded / (_RECEIVERS if forecaster.multicasts else 1)
     loading = loaded * max(_MISS * c.l2_latency / c.window_bytes, 1 / c.l2_rate)
     looping = rounds * k / parts * _overlapped(multiplying, loading)
     in_memory = (m * a_bytes + n * b_bytes) * k * batch / c.memory_gbs * cycles_a_ns

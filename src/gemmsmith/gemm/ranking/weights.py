@@ -7,6 +7,8 @@ maximum, and the others are factors. They are fitted to the timing model on rand
 
 from typing import NamedTuple
 
+from gemmsmith.isa.targets import Feature, Target
+
 
 class Weights(NamedTuple):
     # Before the loop
@@ -84,6 +86,31 @@ class Weights(NamedTuple):
     crowded_pause: float = 0.0967
     crowded_sharpness: float = 0.97
 
+    # An iteration that the tensor data mover feeds
+    read_slots: float = 1
+    fold_slots: float = 1.1
+    fold_switches: float = 0.5
+    copy_slots: float = 8
+    held_slots: float = 2
+    steps: float = 1.5
+    deep_steps: float = 0.5
+    overlapped_sharpness: float = 3
+    crowded_barriers: float = 0.5
+    crowded_work: float = 1.1
+    gaps: float = 1.15
+    gap_sharpness: float = 6
+    standing: float = 1
+    whole_trip: float = 1
+    lag: float = 1
+    one_lag: float = 1.5
+    two_lag: float = 3
+    single_lead: float = 0.6
+    unloaded: float = 0.3
+    one_unloaded: float = 1.3
+    two_unloaded: float = 1
+    trip_sharpness: float = 10
+    outer_barriers: float = 1.5
+
     # After the loop
     end_slots: float = 29.9
     slots_per_column: float = 9.3
@@ -134,3 +161,80 @@ class Weights(NamedTuple):
     bytes_per_owned_agpr: float = 10
     overlap: float = 0.904
     activity: float = 1.01
+
+
+WITH_MOVER = Weights(
+    start_slots=154,
+    start_slots_per_load=10.8,
+    crowded_start=0.504,
+    first_latency=1.03,
+    first_moving=0.716,
+    first_computing=0.88,
+    ragged_slots=5.86,
+    loop_slots=13.6,
+    lds=1.14,
+    few_sets_stall=34.2,
+    whole_stall=51.6,
+    switch_stall=0.39,
+    inner_sharpness=2.87,
+    mixed_limits=9.81,
+    l2_queueing=1.18,
+    crowded_channels=1.43,
+    held_trip=2.29,
+    held_transfer=0.264,
+    whole_transfer=0.569,
+    taking_turns=0.27,
+    held_sharpness=9.07,
+    crowded_sharpness=0.92,
+    read_slots=1.34,
+    fold_slots=1.01,
+    fold_switches=0.423,
+    copy_slots=8.48,
+    steps=0.537,
+    deep_steps=0.467,
+    overlapped_sharpness=3.99,
+    crowded_barriers=1.4,
+    crowded_work=0.881,
+    gaps=1.42,
+    gap_sharpness=5.58,
+    standing=2.19,
+    whole_trip=1.23,
+    one_lag=1.67,
+    two_lag=3.82,
+    unloaded=0.305,
+    one_unloaded=2.73,
+    two_unloaded=1.71,
+    trip_sharpness=9.62,
+    outer_barriers=1.24,
+    slots_per_column=9.64,
+    slots_per_sum=0.657,
+    slots_per_remapped_sum=1.13,
+    remap_stall=195,
+    end_sharpness=1.19,
+    end_latency=1.89,
+    slices_stall=182,
+    slices=10.5,
+    hand_over=2.2,
+    partial_stores=1.73,
+    gather=0.507,
+    gather_bytes=0.797,
+    code_bytes=1170,
+    shared_bytes=519,
+    loop_instructions=10.1,
+    read_instructions=0.359,
+    load_instructions=0.485,
+    drain_fetches=0.891,
+    prologue_loads=2.85,
+    bytes_per_instruction=15.7,
+    bytes_per_sum=1.95,
+    bytes_per_sliced_sum=28.4,
+    bytes_per_column_sum=3.1,
+    bytes_per_remapped_sum=8.5,
+    overlap=0.791,
+)
+"""gfx1250's loops and prologues are unlike any other target's, so it has a fit of its own."""
+_USUAL = Weights()
+
+
+def weights_for(target: Target) -> Weights:
+    return WITH_MOVER if Feature.TENSOR_MOVER in target.features else _USUAL
