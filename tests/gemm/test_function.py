@@ -152,5 +152,5 @@ def test_the_assembly_says_what_it_computes_above_the_code_that_does():
     assert "v_cndmask" in next(
         part for part in parts if part.startswith("// x = where(x < 0, 0, x)\n")
     )
-    (transcendental,) = (part for part in parts if "v_exp_f32" in part)
-    assert transcendental.startswith("// t1 = x * gain + shift\n")
+    headings = [part.partition("\n")[0] for part in parts if "v_exp_f32" in part]
+    assert headings == ["// t1 = x * gain + shift"] * 2, "the usual call's, and the general one"
