@@ -13,6 +13,7 @@ from gemmsmith.gemm.ranking.needs import Forecaster
 from gemmsmith.gemm.sink.partials import slot_bytes
 from gemmsmith.gemm.work.counts import COLUMNS
 from gemmsmith.isa.targets import SIMDS
+from gemmsmith.lang.cluster import LEAST_REREAD
 from gemmsmith.lang.tile.feed.forecast import CACHE_LINE, Column
 from gemmsmith.spec.problem import Size
 
@@ -25,8 +26,6 @@ _HOPELESS = 1.7, 1.15
 """Times the best whole tile's count, for whole tiles and for shared ones."""
 _MISS = 2.5
 """In L2's latencies."""
-_RECEIVERS = 2
-"""Of a multicast load, as most tiles have them."""
 _LESSER_COSTS = 0.08
 """What remains of those that hide behind the greatest."""
 _ROOM_FOR_ONE, _ROOM_FOR_TWO = 0.8, 0.2
@@ -91,8 +90,10 @@ def _rough_cycles(forecaster: Forecaster, size: Size, tile_m: Column, tile_n: Co
     a, b = atom.inputs
     a_bytes, b_bytes = (source.bits_per_element / 8 for source in problem.operands)
     multiplying = tile_m * tile_n * atom.cycles / (a.rows * b.rows * b.step * SIMDS)
-    loaded = np.minimum(tile_m, m) * a_bytes + np.minimum(tile_n, n) * b_bytes
-    loaded = loaded / (_RECEIVERS if forecaster.multicasts else 1)
+    down = across = 1
+    if forecaster.multicasts:
+        down, across = COLUMNS.cluster_sides((m, n, k, batch), (tile_m, tile_n), LEAST_REREAD)
+    loaded = np.minimum(tile_m, m) * a_bytes / across + np.minimum(tile_n, n) * b_bytes / down
     loading = loaded * max(_MISS * c.l2_latency / c.window_bytes, 1 / c.l2_rate)
     looping = rounds * k / parts * _overlapped(multiplying, loading)
     in_memory = (m * a_bytes + n * b_bytes) * k * batch / c.memory_gbs * cycles_a_ns
