@@ -1,5 +1,6 @@
 """The search's choices, against a worker whose times are a formula."""
 
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from gemmsmith.emu import Finding
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.request import Request
 from gemmsmith.spec.problem import Size
+from gemmsmith.tune.fitting import corrected
 from gemmsmith.tune.jobs import Timing
 from gemmsmith.tune.reading import Demand
 from gemmsmith.tune.search import Search
@@ -78,6 +80,12 @@ def test_every_size_is_within_two_percent_of_its_best():
     picks, _ = search(FormulaWorker())
     assert len(set(picks)) > 2
     assert all(time_us(side, s) <= 1.02 * best(s) for side, s in zip(picks, SIZES, strict=True))
+
+
+def test_the_planners_times_take_half_of_their_error_at_the_estimated_sizes():
+    timed, probe, refused = SIZES[:3]
+    found = corrected({timed: 1, probe: 10, refused: math.inf}, {timed: 4})
+    assert found == pytest.approx({timed: 2, probe: 20})
 
 
 def test_a_size_finds_a_better_kernel_among_those_of_other_sizes():

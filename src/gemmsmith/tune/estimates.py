@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from gemmsmith.artifacts.pick import Cost
 from gemmsmith.gemm.request import Request
 from gemmsmith.spec.problem import Size
 from gemmsmith.tune import fitting
 from gemmsmith.tune.worker import Trial, Worker
+
+_COMPARED = 4
+"""Of a kernel's estimates, with the planner's times."""
 
 
 class Estimates:
@@ -37,8 +41,15 @@ class Estimates:
     def probe(self, kernels: Sequence[Request]) -> None:
         """Have the planner say how they fare where that tells most about their formulas."""
         new = [each for each in kernels if each not in self._forecasts]
-        sizes_of = {each: fitting.probes(self._unfitted_cost(each)) for each in new}
-        self._forecasts |= zip(sizes_of, self._worker.forecasts(sizes_of), strict=True)
+        sizes_of = {
+            each: [
+                *fitting.probes(self._unfitted_cost(each)),
+                *islice(self.times_us[each], _COMPARED),
+            ]
+            for each in new
+        }
+        for kernel, forecasts in zip(sizes_of, self._worker.forecasts(sizes_of), strict=True):
+            self._forecasts[kernel] = fitting.corrected(forecasts, self.times_us[kernel])
 
     def cost(self, kernel: Request) -> Cost:
         times = self._forecasts.get(kernel, {}) | self.times_us[kernel]

@@ -5,7 +5,8 @@ model's would choose no better, and they were half of a search's estimates.
 """
 
 from collections.abc import Mapping
-from math import isqrt
+from math import inf, isqrt, sqrt
+from statistics import geometric_mean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +57,16 @@ def probes(cost: Cost) -> list[Size]:
             Size(tiles // across * rows, across * columns, -(-k * parts // block_k) * block_k)
         )
     return list(dict.fromkeys(sizes))
+
+
+def corrected(
+    forecasts: Mapping[Size, float], estimates: Mapping[Size, float]
+) -> dict[Size, float]:
+    """Half of the planner's error at the estimated sizes is taken to be the kernel's own."""
+    finite = {size: us for size, us in forecasts.items() if us < inf}
+    ratios = [estimates[size] / us for size, us in finite.items() if size in estimates]
+    factor = sqrt(geometric_mean(ratios or [1]))
+    return {size: us * factor for size, us in finite.items()}
 
 
 def fitted(cost: Cost, times: Mapping[Size, float]) -> Cost:
