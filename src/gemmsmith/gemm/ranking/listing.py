@@ -21,8 +21,6 @@ _MOVER_BUFFERS = (2, 3, 4, 5, 6)
 _MOST_INSTRUCTIONS = 1500
 """In one iteration. A deeper loop only fills the instruction cache."""
 _MOST_THREADS = 512
-_MOST_SHARING_L1 = 6
-"""Workgroups. Only the smallest tiles have room for more, and their problems are small too."""
 
 
 def block_ks(forecaster: Forecaster, slices: int) -> list[int]:
@@ -65,10 +63,7 @@ def listed(forecaster: Forecaster, settings: Settings, tiles: Tiles) -> tuple[Di
     kept = uses_lds if settings.lds_buffers else uses_lds | (found.buffers == 2)
     # LDS is skipped unasked only where the cache keeps a line until both its halves are loaded.
     room = room_for(forecaster, found.waves, needs.registers, needs.lds_bytes)
-    kept &= (
-        needs.reuse_bytes * np.minimum(room, _MOST_SHARING_L1)
-        < forecaster.device.constants.l1_bytes
-    )
+    kept &= needs.reuse_bytes * room < forecaster.device.constants.l1_bytes
     if not settings.block_k:
         kept &= (needs.multiplies + needs.arithmetic <= _MOST_INSTRUCTIONS) | (needs.steps == 1)
     if not settings.tile and (kept & needs.fits).any():

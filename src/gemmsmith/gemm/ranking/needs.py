@@ -51,7 +51,7 @@ class Needs(NamedTuple):
     issued_bytes: Column
     lds_traffic: Column
     reuse_bytes: Column
-    """Of the feeds that the planner may choose unasked, instead of the usual one."""
+    """Of the feeds that the planner may choose unasked, instead of the usual one. They take turns."""
     lds_operands: Column
     """How many of A and B pass through LDS."""
     is_whole: Column
@@ -163,7 +163,9 @@ class Forecaster:
             arithmetic=a.arithmetic + b.arithmetic + mac.arithmetic,
             issued_bytes=a.issued_bytes + b.issued_bytes,
             lds_traffic=a.lds_traffic + b.lds_traffic,
-            reuse_bytes=a.reuse_bytes * divisions.feed_a + b.reuse_bytes * divisions.feed_b,
+            reuse_bytes=np.maximum(
+                a.reuse_bytes * divisions.feed_a, b.reuse_bytes * divisions.feed_b
+            ),
             lds_operands=uses_lds[routes[0]] + uses_lds[routes[1]],
             is_whole=a.is_whole | b.is_whole,
             is_exposed=a.is_exposed | b.is_exposed,
