@@ -1,21 +1,10 @@
-"""From accumulators to D, through the epilogue's stages.
+"""From accumulators to D: what the epilogue needs, and when each part of it is emitted."""
 
-The code for one column of fragments is written once, and loops. Only the copy from that column's
-accumulators into fixed registers differs between turns, so the size of the code does
-not grow with the tile's width, and a choice at run time is a uniform branch.
-
-Where a column takes little code, those branches would cost more than its work. Then the usual call,
-with no C and no ragged run, has straight code of its own, which works in the accumulators.
-"""
-
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import gcd
 from typing import NamedTuple
 
 from gemmsmith.gemm.job import Job, is_given
-from gemmsmith.gemm.sink import access
 from gemmsmith.gemm.sink.arithmetic import instructions_for, instructions_to_pack
 from gemmsmith.gemm.sink.columns import ColumnLayout, Lanes, as_multiplied
 from gemmsmith.gemm.sink.exchange import Remap, add_slices, slices_lds_bytes
@@ -24,15 +13,14 @@ from gemmsmith.gemm.sink.owning import Owning
 from gemmsmith.gemm.sink.partials import Partials
 from gemmsmith.gemm.sink.stages import Stages, usual_names
 from gemmsmith.gemm.sink.staging import Loaded, copy_to_lds, load_vector, staged_bytes
-from gemmsmith.ir.registers import File
+from gemmsmith.gemm.sink.walk import ColumnWalk
 from gemmsmith.isa.targets import Target
 from gemmsmith.lang import Kernel, Lds, Value, convert
 from gemmsmith.lang.fences import wait_for_loads
 from gemmsmith.lang.remarks import remarked
 from gemmsmith.lang.tile.feed.forecast import Column
-from gemmsmith.lang.tile.layouts import as_value
 from gemmsmith.lang.tile.mac.base import Accumulators
-from gemmsmith.lang.tile.tiling import ROW, M, Tiling
+from gemmsmith.lang.tile.tiling import M, Tiling
 from gemmsmith.spec.epilogue import Epilogue, Tensor
 from gemmsmith.spec.problem import Problem
 
@@ -254,14 +242,14 @@ class Sink:
             partials.hand_over(job, accumulators)
             return
         if not partials:
-            self._finish(job, accumulators, None, self._stages(job, scratch, prepared), scratch)
+            self._finish(accumulators, None, self._stages(job, scratch, prepared), scratch)
             return
         # Else a wait for the loop's last, empty loads would have to be one for the stores too.
         wait_for_loads(k)
         if partials.is_owned:
             stages = self._stages(job, scratch, prepared)
             with k.when(Owning(partials, job, accumulators).finishes(), "not_finishing"):
-                self._finish(job, accumulators, None, stages, scratch)
+                self._finish(accumulators, None, stages, scratch)
             return
         partials.share_out(job, accumulators)
         # While the partial sums are on their way.
@@ -274,7 +262,7 @@ class Sink:
             if is_whole := partials.is_gathered_whole:
                 with remarked(k, "Add up the tile's parts from the workspace"):
                     parts.add_up_all(accumulators)
-            self._finish(job, accumulators, None if is_whole else parts, stages, scratch)
+            self._finish(accumulators, None if is_whole else parts, stages, scratch)
 
     def complete(self, job: Job) -> None:
         """In the second kernel."""
@@ -283,7 +271,7 @@ class Sink:
         stages = self._stages(job, scratch, None)
         with remarked(job.k, "Find the parts in the workspace"):
             parts = Gathering(self.partials, job)
-        self._finish(job, None, parts, stages, scratch)
+        self._finish(None, parts, stages, scratch)
 
     def _scratch(self, k: Kernel) -> dict[str, Lds]:
         places, start = {}, 0
@@ -313,120 +301,10 @@ class Sink:
 
     def _finish(
         self,
-        job: Job,
         accumulators: Accumulators | None,
         parts: Gathering | None,
         stages: Stages,
         scratch: dict[str, Lds],
     ) -> None:
-        if stages.is_unusual is None:
-            self._loop(job, accumulators, parts, stages, scratch)
-            return
-        assert accumulators is not None
-        for is_unusual in job.k.either(stages.is_unusual, "usual", rare=True):
-            if is_unusual:
-                stages.find_the_rest()
-                self._loop(job, accumulators, parts, stages, scratch)
-                continue
-            with stages.usual_way():
-                for column, tiles in zip(stages.lanes.distances, accumulators, strict=True):
-                    stages.read_ahead(column)
-                    self._run(stages, column, self._workable(job.k, tiles), scratch)
-
-    def _workable(self, k: Kernel, tiles: Sequence[Value]) -> list[Value]:
-        """A column's own accumulators, if the stages can work on them where they lie."""
-        runs = self._in_order(tiles)
-        is_packed = all(t.format.bits < 32 for t in self.epilogue.tensors if t.shape == "mn")
-        is_paired = runs[0].reg.size % 2 == 0
-        if runs[0].reg.file is File.VGPR and is_paired and (is_packed or self.remap):
-            return runs
-        values = self._column_registers(k)
-        with remarked(k, "Into x: copy this column's accumulators"):
-            self._copy_column(tiles, values)
-        return [values]
-
-    def _run(
-        self, stages: Stages, column: access.Distance, runs: list[Value], scratch: dict[str, Lds]
-    ) -> None:
-        with remarked(stages.k, "Rearrange the column through LDS, for wider stores"):
-            arranged = [self.remap.apply(stages.k, runs, scratch[_REMAP])] if self.remap else runs
-        stages.run(column, arranged)
-
-    def _column_registers(self, k: Kernel) -> Value:
-        bits = len(self.multiplied.results) * self.problem.accumulator_type.bits
-        return k.registers(bits // 32, "x")
-
-    def _loop(
-        self,
-        job: Job,
-        accumulators: Accumulators | None,
-        parts: Gathering | None,
-        stages: Stages,
-        scratch: dict[str, Lds],
-    ) -> None:
-        k = job.k
-        values = self._column_registers(k)
-        if parts:
-            with remarked(k, "Load the first column's parts"):
-                parts.start()
-        for turn, column in self._each_column(k):
-            stages.read_ahead(column)
-            self._fill(job, accumulators, parts, values, turn)
-            self._run(stages, column, [values], scratch)
-            stages.next_column()
-        for name, totals in stages.totals.items():
-            with remarked(k, f"Gather the wave's {name}, and update it atomically"):
-                totals.publish()
-
-    def _each_column(self, k: Kernel) -> Iterator[tuple[Value, Value]]:
-        """Its number, and its distance from the first."""
-        count = self.tiling.b.count
-        if count == 1:
-            yield as_value(k, 0), as_value(k, 0)
-            return
-        turn = k.variable(0, name="column_fragment")
-        with k.loop("epilogue") as loop:
-            yield turn, self.tiling.b.fragment_rows(turn.at_most(count - 1), ROW)
-            with remarked(k, f"On to the next of {count} columns"):
-                turn.set(turn + 1)
-                loop.repeat_if(turn < count)
-
-    def _fill(
-        self,
-        job: Job,
-        accumulators: Accumulators | None,
-        parts: Gathering | None,
-        values: Value,
-        turn: Value,
-    ) -> None:
-        k, kind = job.k, convert.kind_of(self.problem.accumulator_type)
-        numbers = zip(self.multiplied.results, values.split(kind.size), strict=True)
-        places = [
-            number.view(kind) for _, number in sorted(numbers, key=lambda pair: pair[0].accumulator)
-        ]
-        ways: Iterator[bool] | list[bool] = [accumulators is None]
-        if accumulators is not None and parts:
-            ways = k.either(parts.share.parts > 1, "own_accumulators")
-        for from_workspace in ways:
-            if from_workspace:
-                assert parts is not None
-                with remarked(k, "Into x: add up this column's parts from the workspace"):
-                    parts.add_up(turn, places)
-                continue
-            assert accumulators is not None
-            with remarked(k, "Into x: copy this column's accumulators"):
-                for j in k.switch(turn, len(accumulators), "column"):
-                    self._copy_column(accumulators[j], values)
-
-    def _copy_column(self, tiles: Sequence[Value], values: Value) -> None:
-        runs = self._in_order(tiles)
-        pairs = zip(runs, values.split(runs[0].reg.size), strict=True)
-        for run, place in sorted(pairs, key=lambda pair: pair[0].reg.start):
-            place.set(run)
-
-    def _in_order(self, tiles: Sequence[Value]) -> list[Value]:
-        """A column's accumulators in the order of D, as runs of neighbouring registers."""
-        length = gcd(self.multiplied.accumulator_run, self.tiling.result_elements.size)
-        size = length * self.problem.accumulator_type.bits // 32
-        held = [run for tile in tiles for run in tile.split(size)]
-        return [held[result.accumulator // length] for result in self.multiplied.results[::length]]
+        remap = (self.remap, scratch[_REMAP]) if self.remap else None
+        ColumnWalk(stages, self.tiling, self.multiplied, remap).run(accumulators, parts)
