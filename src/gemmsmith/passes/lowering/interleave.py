@@ -13,7 +13,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import accumulate
 
-from gemmsmith.ir.effects import effects
+from gemmsmith.ir.effects import Effects, effects
 from gemmsmith.ir.program import Block, Instruction
 from gemmsmith.ir.registers import EXEC, M0, Reg
 from gemmsmith.isa.targets import Feature, Target
@@ -160,6 +160,12 @@ def _earliest_and_latest(
     return earliest, list(map(max, earliest, latest))
 
 
+def _slots(does: Effects) -> int:
+    """Two narrow reads of LDS, as the transposing ones are, fill a gap no more than a wide one."""
+    is_narrow = does.unit is Unit.LDS and 0 < sum(reg.size for reg in does.writes) <= 2
+    return 1 if is_narrow else _SLOTS.get(does.unit, 1)
+
+
 def _uncrowded(
     rest: list[Instruction],
     places: Iterable[tuple[int, int, int]],
@@ -168,7 +174,7 @@ def _uncrowded(
 ) -> list[int]:
     """From each instruction's wanted, earliest and latest place."""
     issue = timing(target).issue
-    costs = [issue * _SLOTS.get(effects(each, target).unit, 1) for each in rest]
+    costs = [issue * _slots(effects(each, target)) for each in rest]
     share = _LEEWAY * sum(costs) / clock[-1]
     # So short a loop waits for memory anyway, and its loads must not follow those waits.
     can_be_full = clock[-1] > _SHORT_LOOP * timing(target).vmem
