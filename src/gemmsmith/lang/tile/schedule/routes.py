@@ -18,6 +18,8 @@ from gemmsmith.lang.tile.schedule.timeline import Timeline
 _BUSIEST_MEMORY = 2.25
 """How much longer a load takes at full bandwidth. A staged one waits only if that leaves time."""
 _SKINNY = 64
+_STARVED = 100
+"""Cycles of multiplies for each held piece, below which they wait for memory."""
 
 Action = Callable[[Any], None]
 """Takes the block that it is for."""
@@ -149,6 +151,11 @@ def copies_in_runs(fewest_rows: Any) -> Any:
 
 def _held(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
     length, busy = timeline.length, timeline.steps * STEP
+    # Blocks that are used all at once would travel one at a time. A tick sooner, the next one
+    # leaves before the wait for this one.
+    supplies = [mover.supply for mover in movers.values()]
+    is_starved = timeline.steps * timeline.step_cycles < _STARVED * sum(x.pieces for x in supplies)
+    sooner = is_starved and all(each.parts == 1 for each in supplies)
     for stream, mover in movers.items():
         # A piece is loaded once the steps that it served in the same registers are over.
         supply = mover.supply
@@ -158,7 +165,7 @@ def _held(timeline: Timeline, movers: Movers) -> Iterator[Event[Action]]:
             first = piece - piece % supply.run
             part, rest = divmod(first * busy // supply.pieces, served)
             time = timeline.start + (part + 1) * served - cycle + rest * span // served
-            yield _load(time, movers, stream, piece)
+            yield _load(time - sooner, movers, stream, piece)
 
 
 STAGED = Route(_staged, 2)
