@@ -32,7 +32,7 @@ class Load:
 
     def __init__(self, log, supply, operand):
         self.log, self.supply, self.stream = log, supply, self
-        self.feed = SimpleNamespace(operand=operand, lds_bytes=supply.buffers)
+        self.feed = SimpleNamespace(operand=operand, lds_bytes=supply.buffers, can_multicast=False)
         self.read_to = self if supply.buffers else None
 
     def at(self, block, step):
