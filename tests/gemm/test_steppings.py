@@ -51,3 +51,14 @@ def test_the_tensor_data_mover_reads_no_line_from_an_odd_address(layout, monkeyp
         a, b = whole(m, k), whole(k, n)
         assert np.array_equal(matmul(built, a, b).d, a @ b)
         assert bool(lines) == (k % 2 == 0) and not any(line % 2 for line in lines)
+
+
+def test_a0_multiplies_a_whole_scale_block_at_once():
+    built = kernel("gfx1250-strict", "fp8", block_scales=True)
+    assert "v_wmma_scale_f32_16x16x128_f8f6f4" in built.assembly
+    assert "16x16x64" not in built.assembly and findings_at(built, 35, 33, 384) == []
+
+
+def test_a_lone_wave_has_no_barriers():
+    built = kernel("gfx1250", waves="1x1", feed="tensor", multicast=False)
+    assert "s_barrier" not in built.assembly and findings_at(built, 35, 33, 1000) == []

@@ -76,7 +76,7 @@ class Overlapped(Timeline):
     def of(timeline: Timeline, barrier_cycles: float) -> Timeline:
         """The timeline as it is, where its copies need all the time that they can get."""
         own = {each.name: getattr(timeline, each.name) for each in fields(Timeline)}
-        base = Overlapped(**own | {"has_two_barriers": False}, barrier_cycles=barrier_cycles)
+        base = replace(Overlapped(**own), has_two_barriers=False, barrier_cycles=barrier_cycles)
         choices = product((0, 0.9, 0.65), (False, True))
         found = min(
             (replace(base, own_free=own, is_early=early) for own, early in choices),
