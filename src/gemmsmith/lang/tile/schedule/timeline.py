@@ -7,7 +7,7 @@ LDS is handed over at two barriers:
 FREE(n) and FULL(n + 1) coincide where that leaves the writers a whole iteration. Otherwise FREE
 comes as early as the reads allow and FULL as late, and the writers get the time between. Where an
 iteration has several runs of multiplies, one's FREE waits for another's FULL. Where one operand
-is read for most of an iteration, each has a FREE of its own.
+is read for much longer than the other, each has a FREE of its own.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,8 @@ _LOADED_MEMORY = 1.6
 _LDS_HEADROOM = 1.4
 _LEAST_RESPITE = 2 * STEP // 5
 """Of a lone step, without reads. Crowding them costs less than writes with no multiply beside."""
+_WORTH_FREEING_APART = 1 / 6
+"""Of an iteration, by which one operand's loads can then begin sooner."""
 _BARRIER_TICKS = 4
 """Kept after a step's reads, for two barriers and the writes between them."""
 
@@ -80,18 +82,18 @@ class Timeline:
 
     @cached_property
     def _own_frees(self) -> dict[int, int]:
-        """Reads to borrowed registers hold their buffer for most of an iteration. The other
-        operand's is then freed without it, and it waits for FULL."""
-        if not (self._borrows and self.has_two_barriers and self.buffers > 1):
+        """Reads to a single set of registers hold their buffer for long. The other operand's is
+        then freed without it, and it waits for FULL."""
+        if not (self.has_two_barriers and self.buffers > 1 and self.steps * STEP == self.length):
             return {}
         ends: dict[int, int] = {}
         for time, read, _ in self.timed_reads():
             ends[read.stream] = max(ends.get(read.stream, time), time + self.lds_latency)
         first, following = min(ends.values()), self.full + self.length
-        if len(ends) < 2 or self.postponed_free is not None or self.free > following:
-            return {}
         # No sooner than loads at an even pace need it, and so clear of the first column's waits.
         early = max(first, following - self.length // 2)
+        if not early + self.length * _WORTH_FREEING_APART < self.free <= following:
+            return {}
         return {stream: early if end == first else following for stream, end in ends.items()}
 
     @property
