@@ -60,5 +60,5 @@ def test_a0_multiplies_a_whole_scale_block_at_once():
 
 
 def test_a_lone_wave_has_no_barriers():
-    built = kernel("gfx1250", waves="1x1", feed="tensor", multicast=False)
+    built = kernel("gfx1250", waves="1x1", k_waves=1, feed="tensor", multicast=False)
     assert "s_barrier" not in built.assembly and findings_at(built, 35, 33, 1000) == []
