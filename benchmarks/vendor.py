@@ -9,6 +9,7 @@ and then the longer of its bytes at the sustained bandwidth and its FLOP at the 
 
 import argparse
 import csv
+import math
 from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
@@ -73,7 +74,8 @@ def read(path):
     for row in csv.DictReader(path.read_text().splitlines()):
         size = int(row["n"]), int(row["m"]), int(row["k"])
         shuffled = row["shuffled"] == "1"
-        yield Row(row["device"], row["type"], shuffled, size, float(row["us"]), row["library"])
+        if math.isfinite(us := float(row["us"])):  # AMD's tuner writes inf for a run that failed.
+            yield Row(row["device"], row["type"], shuffled, size, us, row["library"])
 
 
 def spread(rows, count):

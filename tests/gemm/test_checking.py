@@ -73,3 +73,7 @@ def test_writing_between_the_columns_of_d_is_found():
     built = edited(built, r"(s_min_u32 s\[s_rows_m\], )\S+,", r"\1 16,")
     found = api.matmul(built, np.ones((3, 0)), np.ones((0, 2)), ldd=20).findings
     assert any("gap between elements of D" in finding.message for finding in found)
+
+
+def test_sums_of_integers_have_no_branch_for_nans_that_no_check_could_reach():
+    assert api.gemm("gfx942", "i8", out_type="bf16", tile="32x32", size=(32, 32, 64)).notes == ()

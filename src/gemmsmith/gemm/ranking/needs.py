@@ -51,7 +51,7 @@ class Needs(NamedTuple):
     issued_bytes: Column
     lds_traffic: Column
     reuse_bytes: Column
-    """Of the feeds that the planner may choose unasked, instead of the usual one. They take turns."""
+    """The most of a feed that the planner may choose unasked, instead of the usual one."""
     lds_operands: Column
     """How many of A and B pass through LDS."""
     is_whole: Column

@@ -181,8 +181,13 @@ class Matrix(Access):
         self._transfer(column, runs, store=False)
         return lambda at: convert.element(runs[at // self.run][1], self.form, at % self.run)
 
-    def write(self, column: Distance, values: Value | None, numbers: Sequence[Value]) -> None:
-        """A NaN among `numbers` may lose its payload. If they are not packed, they are `values`."""
+    def write(
+        self, column: Distance, values: Value | None, numbers: Sequence[Value], *, are_whole: bool
+    ) -> None:
+        """A NaN among `numbers` may lose its payload. If they are not packed, they are `values`.
+
+        Those that `are_whole` were integers, and so are no NaN.
+        """
         firsts = self.results[:: self.run]
         if self.size >= 4:
             assert values is not None
@@ -191,7 +196,8 @@ class Matrix(Access):
             packed = values.split(self.run * self.size // 4)
         else:
             packed = [self._registers(self.run) for _ in firsts]
-            if plain := convert.rounds_by_adding(self.form, self.k.target):
+            plain = convert.rounds_by_adding(self.form, self.k.target)
+            if plain and not are_whole:
                 make_nans_plain(self.k, numbers)
             for index, into in enumerate(packed):
                 own = numbers[index * self.run : (index + 1) * self.run]

@@ -232,11 +232,18 @@ class Stages:
             matrix = self.tensors[stage.name]
             assert isinstance(matrix, access.Matrix)
             with remarked(self.k, f"Round x to {matrix.form}, and store it in {stage.name}"):
-                matrix.write(column, values, numbers)
+                matrix.write(column, values, numbers, are_whole=self._keeps_integers)
         elif stage.name in self.totals:
             with remarked(self.k, f"Take x into {stage.name}"):
                 assert isinstance(column, Value)
                 self.totals[stage.name].include(column, numbers)
+
+    @property
+    def _keeps_integers(self) -> bool:
+        """Whether the code at hand stores the sums of integers as they are."""
+        working = (each for each in self.epilogue.stages if each.idle is None)
+        only_stores = all(each.kind == "store" for each in working)
+        return self._is_usual and only_stores and self.problem.accumulator_type.is_integer
 
     def _each_choice(self, stage: Stage) -> Iterator[Formula]:
         k, selector = self.k, self._value(stage.name).view(Kind.U32)
