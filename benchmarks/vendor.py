@@ -74,7 +74,7 @@ def read(path):
     for row in csv.DictReader(path.read_text().splitlines()):
         size = int(row["n"]), int(row["m"]), int(row["k"])
         shuffled = row["shuffled"] == "1"
-        if math.isfinite(us := float(row["us"])):  # AMD's tuner writes inf for a run that failed.
+        if math.isfinite(us := float(row["us"])):  # Not every row has a time.
             yield Row(row["device"], row["type"], shuffled, size, us, row["library"])
 
 

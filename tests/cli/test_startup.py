@@ -16,7 +16,7 @@ except SystemExit as stop:
 """
 HEAVY = {"distributed", "elftools", "filelock", "loky", "ml_dtypes", "msgpack", "numba", "numpy"}
 HEAVY |= {"torch", "yaml", "ziglang"}
-ALWAYS = {"api", "cli", "errors", "files"}
+ALWAYS = {"api", "cli", "collector", "errors", "files"}
 
 
 @pytest.mark.parametrize(

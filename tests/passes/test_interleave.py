@@ -2,6 +2,7 @@
 
 from itertools import combinations, groupby
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -106,8 +107,11 @@ def test_a_multiply_parts_a_write_of_m0_from_its_load():
     assert [code[code.index(write) + 1].mnemonic for write in rest[2::2]] == [MFMA] * 7
 
 
-def test_instructions_that_wish_for_one_gap_share_out_the_next_ones():
-    loads, spine = [load(10 + 2 * number) for number in range(4)], multiplies(64)
+@pytest.mark.parametrize(("words", "places"), [(4, [8, 10, 12, 14]), (2, [8, 9, 10, 12])])
+def test_instructions_that_wish_for_one_gap_share_out_the_next_ones(words, places):
+    spine, address = multiplies(64), Reg(File.VGPR, 100)
+    into = (Reg(File.VGPR, 12 + words * number, words) for number in range(4))
+    loads = [Instruction(f"ds_read_b{32 * words}", (each, address)) for each in into]
     block = Block(None, loads + spine)
     interleave(block, dict.fromkeys(spine, 0), dict.fromkeys(loads, 0.125), GFX950)
-    assert [block.instructions.index(each) for each in loads] == [8, 10, 12, 14]
+    assert [block.instructions.index(each) for each in loads] == places

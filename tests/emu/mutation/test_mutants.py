@@ -11,7 +11,8 @@ from benchmarks import mutation
     ("name", "kinds"),
     [
         ("gfx942/gemmsmith/bf16-NN-32x32", {"wait", "barrier", "nop"}),
-        ("gfx1250/gemmsmith/bf16-NN-32x32", {"wait", "barrier", "nop"}),
+        ("gfx1250/gemmsmith/bf16-NN-32x32", {"wait", "barrier"}),
+        ("gfx1250/opencl/softmax", {"wait", "nop"}),
         ("gfx950/opencl/reduction", {"wait", "barrier", "nop"}),
         ("gfx1201/opencl/reduction", {"wait", "barrier"}),
     ],

@@ -128,7 +128,7 @@ class Iteration:
     @cached_property
     def cycles(self) -> Column:
         w, needs, buffers = self.w, self.needs, self.grid.divisions.buffers
-        computing, moving, latency = self.computing, self.moving, self.memory.latency
+        computing, moving = self.computing, self.moving
         waiting = np.maximum(*map(self._waiting, needs.operands))
         by_route = (
             np.where(buffers == 1, w.single_sharpness, w.staged_sharpness),
@@ -139,8 +139,14 @@ class Iteration:
         sharpness = sharpness * np.where(self.resident > 1, w.crowded_sharpness, 1)
         # A wave that waits to issue a load leaves its matrix unit idle, if it has it to itself.
         sharpness = sharpness * np.where(self.on_a_simd > 1, 1, w.lone_sharpness)
-        in_turn = ((computing + moving) / self.resident + latency) * needs.is_exposed
-        return np.maximum(smooth_max(sharpness, computing, moving + self._pause, waiting), in_turn)
+        overlapped = smooth_max(sharpness, computing, moving + self._pause, waiting)
+        return np.maximum(overlapped, self._exposed)
+
+    @property
+    def _exposed(self) -> Column:
+        """With one buffer that loads fill directly, a workgroup loads and multiplies in turn."""
+        own = (self.computing + self.moving) / self.resident + self.memory.latency
+        return own * self.needs.is_exposed
 
     @property
     def _pause(self) -> Column:

@@ -54,8 +54,9 @@ def listed(forecaster: Forecaster, settings: Settings, tiles: Tiles) -> tuple[Di
     )
     found = found.where(np.isin(found.block_k, _BLOCK_KS) & (found.block_k >= least) & usual)
     own_buffers = max((kinds[0].route.usual_buffers for kinds in forecaster.kinds), key=len)
-    if Feature.TENSOR_MOVER in forecaster.target.features and len(own_buffers) > 2:
-        own_buffers = _MOVER_BUFFERS + (1,) * bool(settings.tile)
+    has_mover = Feature.TENSOR_MOVER in forecaster.target.features and len(own_buffers) > 2
+    if has_mover:
+        own_buffers = (*_MOVER_BUFFERS, 1)
     found = found.with_each(buffers=[settings.lds_buffers] if settings.lds_buffers else own_buffers)
     found = _with_stand_ins(forecaster, found)
     needs = forecaster.needs(found)
@@ -66,6 +67,8 @@ def listed(forecaster: Forecaster, settings: Settings, tiles: Tiles) -> tuple[Di
     kept &= needs.reuse_bytes * room < forecaster.device.constants.l1_bytes
     if not settings.block_k:
         kept &= (needs.multiplies + needs.arithmetic <= _MOST_INSTRUCTIONS) | (needs.steps == 1)
+    if has_mover and (kept & needs.fits & (found.buffers > 1)).any():
+        kept &= found.buffers > 1  # One leaves the copies and the multiplies to take turns.
     if not settings.tile and (kept & needs.fits).any():
         kept &= needs.fits
         # Half a cache line at a time can double the traffic, and only RDNA has need of it.

@@ -74,7 +74,7 @@ class OverlappedIteration(Iteration):
         w, needs = self.w, self.needs
         held = [self._waiting(x) * (x.route == ROUTES.index(HELD)) for x in needs.operands]
         own = smooth_max(w.trip_sharpness, self.computing, self.moving, self._trips, *held)
-        return np.where(needs.is_whole, own, super().cycles)
+        return np.where(needs.is_whole, np.maximum(own, self._exposed), super().cycles)
 
     @property
     def barriers_outside(self) -> Column:
