@@ -12,79 +12,79 @@ from gemmsmith.isa.targets import Feature, Target
 
 class Weights(NamedTuple):
     # Before the loop
-    start_slots: float = 45.9
-    start_slots_per_load: float = 6.19
-    split_slots: float = 24.8
-    crowded_start: float = 0.535
-    first_latency: float = 0.746
-    first_moving: float = 0.456
-    first_computing: float = 1.41
-    ragged_slots: float = 5.53
+    start_slots: float = 34.3
+    start_slots_per_load: float = 5.5
+    split_slots: float = 23.8
+    crowded_start: float = 1.62
+    first_latency: float = 0.388
+    first_moving: float = 0.707
+    first_computing: float = 1.37
+    ragged_slots: float = 2.43
 
     # An iteration, if memory kept up
-    loop_slots: float = 15.2
-    issue: float = 1.22
-    others_issue: float = 0.0373
-    arithmetic: float = 0.122
-    lds: float = 1.19
-    lds_bursts: float = 0.152
-    step_stall: float = 0.142
-    barriers: float = 0.455
-    few_sets_stall: float = 32.8
-    single_b_stall: float = 16.2
+    loop_slots: float = 16.7
+    issue: float = 1.16
+    others_issue: float = 0.0363
+    arithmetic: float = 0.111
+    lds: float = 0.934
+    lds_bursts: float = 0.337
+    step_stall: float = 0.261
+    barriers: float = 0.56
+    few_sets_stall: float = 30.3
+    single_b_stall: float = 15.6
     whole_stall: float = 70.7
-    lone_write_stall: float = 1.52
-    lone_step_lds: float = 0.0581
-    write_stall: float = 0.647
+    lone_write_stall: float = 1.81
+    lone_step_lds: float = 0.0502
+    write_stall: float = 0.508
     switch_stall: float = 0.639
-    inner_sharpness: float = 4.23
+    inner_sharpness: float = 3.31
 
     # Memory
-    misses_in_flight: float = 1.02
-    cache: float = 1.16
-    split_lines: float = 1.53
-    mixed_limits: float = 6.9
-    serial: float = 1.35
-    serial_start: float = 0.29
-    mixed_serial_start: float = 5.79
-    streamed_misses: float = 0.194
-    l2_queueing: float = 1.28
-    crowded_channels: float = 1.02
+    misses_in_flight: float = 1.03
+    cache: float = 1.17
+    split_lines: float = 1.57
+    mixed_limits: float = 8.6
+    serial: float = 1.3
+    serial_start: float = 0.444
+    mixed_serial_start: float = 5.01
+    streamed_misses: float = 0.176
+    l2_queueing: float = 1.14
+    crowded_channels: float = 0.773
     run_start: float = 1.23
-    mixed_run_start: float = 8.45
-    fabric: float = 0.962
+    mixed_run_start: float = 8.19
+    fabric: float = 1.01
 
     # From a block's loads to its last use, by its route
-    staged_trip: float = 0.952
-    copied_trip: float = 1.25
-    held_trip: float = 1.32
-    staged_more: float = 0.0587
-    copied_more: float = 0.655
-    held_more: float = 0.861
-    staged_lag: float = 0.115
-    copied_lag: float = 0.0803
-    held_lag: float = 0.0769
-    staged_transfer: float = 0.164
-    copied_transfer: float = 0.722
-    held_transfer: float = 0.696
+    staged_trip: float = 0.884
+    copied_trip: float = 1.32
+    held_trip: float = 1.49
+    staged_more: float = 0.055
+    copied_more: float = 0.638
+    held_more: float = 0.991
+    staged_lag: float = 0.21
+    copied_lag: float = 0.0822
+    held_lag: float = 0.0663
+    staged_transfer: float = 0.203
+    copied_transfer: float = 0.633
+    held_transfer: float = 0.577
     whole_transfer: float = 0.836
-    taking_turns: float = 0.391
-    barrier_lag: float = 2.24
-    lost_lead: float = 0.721
-    first_blocks: float = 1.01
+    taking_turns: float = 0.376
+    barrier_lag: float = 2.56
+    lost_lead: float = 0.916
+    first_blocks: float = 1.14
 
     # How well each kind of pipeline overlaps the two
-    single_sharpness: float = 10.8
-    staged_sharpness: float = 18.7
-    copied_sharpness: float = 48.9
-    deep_sharpness: float = 19.2
-    held_sharpness: float = 7.28
-    lone_sharpness: float = 1.09
-    staged_pause: float = 0.47
-    half_staged_pause: float = 0.0632
-    copied_pause: float = 0.0132
-    crowded_pause: float = 0.0887
-    crowded_sharpness: float = 1.71
+    single_sharpness: float = 8.85
+    staged_sharpness: float = 25
+    copied_sharpness: float = 53.3
+    deep_sharpness: float = 17.1
+    held_sharpness: float = 8.45
+    lone_sharpness: float = 1.18
+    staged_pause: float = 0.486
+    half_staged_pause: float = 0.0561
+    copied_pause: float = 0.0106
+    crowded_pause: float = 0.0784
+    crowded_sharpness: float = 1.39
 
     # An iteration that the tensor data mover feeds
     read_slots: float = 1
@@ -112,55 +112,55 @@ class Weights(NamedTuple):
     outer_barriers: float = 1.5
 
     # After the loop
-    end_slots: float = 25.9
-    slots_per_column: float = 7.85
-    slots_per_sum: float = 0.612
-    slots_per_rounded_sum: float = 3.91
-    slots_per_integer_sum: float = 1.06
+    end_slots: float = 21.2
+    slots_per_column: float = 4.19
+    slots_per_sum: float = 0.565
+    slots_per_rounded_sum: float = 3.33
+    slots_per_integer_sum: float = 1.25
     slots_per_edge_sum: float = 1.05
-    slots_per_agpr: float = 0.429
+    slots_per_agpr: float = 1.56
     slots_per_remapped_sum: float = 1.03
     remap_stall: float = 175
-    crowded_end: float = 0.178
-    end_sharpness: float = 1.51
-    end_latency: float = 2.55
-    slices_stall: float = 310
-    stores: float = 1.09
-    narrow_stores: float = 0.0773
-    slices: float = 14.5
+    crowded_end: float = 0.17
+    end_sharpness: float = 1.33
+    end_latency: float = 3.59
+    slices_stall: float = 262
+    stores: float = 1.01
+    narrow_stores: float = 0.0671
+    slices: float = 9.74
 
     # Sharing K
-    hand_over: float = 2.78
-    shared_slots: float = 22.8
-    partial_stores: float = 1.06
-    gather: float = 0.481
-    owners_trips: float = 14.8
-    gather_slots: float = 0.39
-    gather_bytes: float = 0.951
-    streamed: float = 0.995
-    streamed_jobs: float = 0.871
-    streamed_gather: float = 1.51
+    hand_over: float = 2.82
+    shared_slots: float = 24
+    partial_stores: float = 1.12
+    gather: float = 0.405
+    owners_trips: float = 13.4
+    gather_slots: float = 0.547
+    gather_bytes: float = 0.942
+    streamed: float = 1.01
+    streamed_jobs: float = 0.679
+    streamed_gather: float = 0.774
 
     # The launch
-    code_bytes: float = 1160
-    shared_bytes: float = 381
-    loop_instructions: float = 18.9
-    read_instructions: float = 3.37
-    load_instructions: float = 0.588
-    drain_fetches: float = 0.479
-    prologue_loads: float = 2.09
-    bytes_per_instruction: float = 5.19
-    bytes_per_sum: float = 12.4
+    code_bytes: float = 1210
+    shared_bytes: float = 240
+    loop_instructions: float = 20.3
+    read_instructions: float = 3.54
+    load_instructions: float = 1.91
+    drain_fetches: float = 0.252
+    prologue_loads: float = 1.75
+    bytes_per_instruction: float = 4.71
+    bytes_per_sum: float = 12
     bytes_per_agpr: float = 11.7
-    bytes_per_sliced_sum: float = 30.4
-    bytes_per_column_sum: float = 3.19
-    bytes_per_rounded_sum: float = 24.1
+    bytes_per_sliced_sum: float = 31.5
+    bytes_per_column_sum: float = 5.27
+    bytes_per_rounded_sum: float = 22.1
     bytes_per_remapped_sum: float = 8
-    owned_bytes: float = 639
-    bytes_per_owned_sum: float = 6.6
-    bytes_per_owned_agpr: float = 32.8
-    overlap: float = 1.03
-    activity: float = 1.02
+    owned_bytes: float = 772
+    bytes_per_owned_sum: float = 9.05
+    bytes_per_owned_agpr: float = 39.8
+    overlap: float = 1.01
+    activity: float = 1.01
 
 
 WITH_MOVER = Weights(
@@ -228,7 +228,6 @@ WITH_MOVER = Weights(
     end_sharpness=1.21,
     end_latency=2.03,
     slices_stall=136,
-    stores=1.01,
     slices=11.1,
     hand_over=2.52,
     shared_slots=23,
@@ -254,7 +253,6 @@ WITH_MOVER = Weights(
     owned_bytes=500,
     bytes_per_owned_sum=6,
     overlap=0.667,
-    activity=1.01,
 )
 """gfx1250's loops and prologues are unlike any other target's, so it has a fit of its own."""
 _USUAL = Weights()

@@ -86,6 +86,8 @@ class Timeline:
         then freed without it, and it waits for FULL."""
         if not (self.has_two_barriers and self.buffers > 1 and self.steps * STEP == self.length):
             return {}
+        if self.length < 1.5 * self.memory_latency:  # From FULL to FULL, a block could not arrive.
+            return {}
         ends: dict[int, int] = {}
         for time, read, _ in self.timed_reads():
             ends[read.stream] = max(ends.get(read.stream, time), time + self.lds_latency)
