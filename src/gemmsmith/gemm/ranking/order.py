@@ -31,8 +31,8 @@ _SKINNY = 64
 _FULL_DEVICE = 0.9
 """Tiles for each compute unit, from which a problem is large."""
 _NUDGE = 0.99
-_ALIKE_IF_LARGE = 1.015
-"""In a large problem, the tile that loads least does: the model omits the power that LDS draws."""
+_ALIKE_IF_LARGE = 1.007
+"""In a large problem, the tile that loads least does: it leans least on the model of memory."""
 
 
 class Choice(NamedTuple):

@@ -20,9 +20,9 @@ from gemmsmith.spec.problem import Size
 SPLITS = np.array((1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, STREAMED))
 _MOST_PER_CU_IF_SHARED = 6
 _MOST_WASTE = 1.35
-_WHOLE, _SHARED = 120, 70
-"""Tiles on the shortlist, and pairs of a tile and a way to share K."""
-_HOPELESS = 1.7, 1.15
+_OF_EACH_KIND = 70
+"""Large tiles, tiles of which two fit a compute unit, and pairs of a tile and a split."""
+_HOPELESS = 1.6, 1.2
 """Times the best whole tile's count, for whole tiles and for shared ones."""
 _MISS = 2.5
 """In L2's latencies."""
@@ -66,22 +66,30 @@ def useful_splits(forecaster: Forecaster, size: Size, tile_m: Column, tile_n: Co
 
 
 def shortlist(forecaster: Forecaster, size: Size, tiles: Column) -> Column:
-    """[tile, split]: whether it is among the best. Whole tiles compete only with each other."""
+    """[tile, split]: whether it is among the best of its kind. Between kinds the count errs."""
     cycles = _rough_cycles(forecaster, size, *tiles.T[:, :, None])
-    cycles[~useful_splits(forecaster, size, *tiles.T)] = np.inf
-    whole, shared = cycles[:, :1], cycles[:, 1:]
-    best = whole.min()
-    whole[whole > _HOPELESS[0] * best] = shared[shared > _HOPELESS[1] * best] = np.inf
-    return np.hstack([_least(whole, _WHOLE), _least(shared, _SHARED)])
+    share = _share_of_registers(forecaster, *tiles.T[:, :, None])
+    cycles[(share > _ROOM_FOR_ONE) | ~useful_splits(forecaster, size, *tiles.T)] = np.inf
+    is_whole, is_large = SPLITS == 1, share > _ROOM_FOR_TWO
+    cycles[cycles > np.where(is_whole, *_HOPELESS) * cycles[:, is_whole].min()] = np.inf
+    kinds = is_whole & is_large, is_whole & ~is_large, ~is_whole
+    return np.any([_least(np.where(kind, cycles, np.inf)) for kind in kinds], axis=0)
 
 
-def _least(cycles: Column, count: int) -> Column:
-    return (cycles <= np.sort(cycles, axis=None)[:count][-1]) & np.isfinite(cycles)
+def _least(cycles: Column) -> Column:
+    return (cycles <= np.sort(cycles, axis=None)[:_OF_EACH_KIND][-1]) & np.isfinite(cycles)
+
+
+def _share_of_registers(forecaster: Forecaster, tile_m: Column, tile_n: Column) -> Column:
+    """Of a compute unit's, that the accumulators take."""
+    target = forecaster.target
+    words = slot_bytes(tile_m, tile_n, forecaster.problem.accumulator_type) / 4
+    return words / (SIMDS * target.simd_vgprs * min(target.wave_sizes))
 
 
 def _rough_cycles(forecaster: Forecaster, size: Size, tile_m: Column, tile_n: Column) -> Column:
-    """Of the busiest compute unit, for each split. Infinite where the accumulators cannot fit."""
-    c, target, problem = forecaster.device.constants, forecaster.target, forecaster.problem
+    """Of the busiest compute unit, for each split."""
+    c, problem = forecaster.device.constants, forecaster.problem
     atom, (m, n, k, batch) = forecaster.atom, extents_of(forecaster, size)
     parts, is_streamed, cycles_a_ns = np.maximum(SPLITS, 1), SPLITS == STREAMED, c.clock_mhz / 1e3
     per_cu = COLUMNS.tiles(m, n, batch, (tile_m, tile_n)) * parts / c.compute_units
@@ -101,12 +109,10 @@ def _rough_cycles(forecaster: Forecaster, size: Size, tile_m: Column, tile_n: Co
     accumulators = slot_bytes(tile_m, tile_n, problem.accumulator_type)
     handed_over = accumulators * np.minimum(per_cu, np.where(is_streamed, 1, np.inf))
     sharing = 2 * _MISS * c.l2_latency + handed_over * c.compute_units / c.store_gbs * cycles_a_ns
-    registers = SIMDS * target.simd_vgprs * min(target.wave_sizes)
-    share = accumulators / 4 / registers
-    # A tile's start and end take some misses, most of which a second workgroup would hide.
-    exposed = np.where(share > _ROOM_FOR_TWO, 3, 0.5) * (rounds - 1) * _MISS * c.l2_latency
-    cycles = _overlapped(looping, in_memory) + exposed + (SPLITS != 1) * sharing
-    return np.where(share <= _ROOM_FOR_ONE, cycles, np.inf)
+    # A further tile's start and end take about a miss.
+    later = (rounds - 1) * _MISS * c.l2_latency
+    launch = 2 * c.launch_us * c.clock_mhz  # With the code's fetch and the first miss.
+    return launch + _overlapped(looping, in_memory) + later + (SPLITS != 1) * sharing
 
 
 def _overlapped(first: Column, second: Column) -> Column:
