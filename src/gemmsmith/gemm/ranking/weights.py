@@ -12,79 +12,79 @@ from gemmsmith.isa.targets import Feature, Target
 
 class Weights(NamedTuple):
     # Before the loop
-    start_slots: float = 34.3
-    start_slots_per_load: float = 5.5
-    split_slots: float = 23.8
-    crowded_start: float = 1.62
-    first_latency: float = 0.388
-    first_moving: float = 0.707
-    first_computing: float = 1.37
-    ragged_slots: float = 2.43
+    start_slots: float = 21.9
+    start_slots_per_load: float = 4.68
+    split_slots: float = 24.4
+    crowded_start: float = 2.02
+    first_latency: float = 0.279
+    first_moving: float = 0.727
+    first_computing: float = 1.3
+    ragged_slots: float = 1.98
 
     # An iteration, if memory kept up
-    loop_slots: float = 16.7
-    issue: float = 1.16
-    others_issue: float = 0.0363
-    arithmetic: float = 0.111
-    lds: float = 0.934
-    lds_bursts: float = 0.337
-    step_stall: float = 0.261
-    barriers: float = 0.56
-    few_sets_stall: float = 30.3
-    single_b_stall: float = 15.6
+    loop_slots: float = 19.6
+    issue: float = 1.14
+    others_issue: float = 0.0343
+    arithmetic: float = 0.101
+    lds: float = 0.971
+    lds_bursts: float = 0.338
+    step_stall: float = 0.283
+    barriers: float = 0.679
+    few_sets_stall: float = 28.6
+    single_b_stall: float = 15.5
     whole_stall: float = 70.7
-    lone_write_stall: float = 1.81
-    lone_step_lds: float = 0.0502
-    write_stall: float = 0.508
+    lone_write_stall: float = 1.82
+    lone_step_lds: float = 0.0415
+    write_stall: float = 0.456
     switch_stall: float = 0.639
-    inner_sharpness: float = 3.31
+    inner_sharpness: float = 3.2
 
     # Memory
-    misses_in_flight: float = 1.03
-    cache: float = 1.17
+    misses_in_flight: float = 1.04
+    cache: float = 1.2
     split_lines: float = 1.57
-    mixed_limits: float = 8.6
-    serial: float = 1.3
-    serial_start: float = 0.444
-    mixed_serial_start: float = 5.01
-    streamed_misses: float = 0.176
-    l2_queueing: float = 1.14
-    crowded_channels: float = 0.773
-    run_start: float = 1.23
-    mixed_run_start: float = 8.19
+    mixed_limits: float = 9.62
+    serial: float = 1.48
+    serial_start: float = 0.5
+    mixed_serial_start: float = 3.87
+    streamed_misses: float = 0.251
+    l2_queueing: float = 1.12
+    crowded_channels: float = 0.69
+    run_start: float = 1.36
+    mixed_run_start: float = 7.69
     fabric: float = 1.01
 
     # From a block's loads to its last use, by its route
-    staged_trip: float = 0.884
-    copied_trip: float = 1.32
-    held_trip: float = 1.49
-    staged_more: float = 0.055
-    copied_more: float = 0.638
-    held_more: float = 0.991
-    staged_lag: float = 0.21
-    copied_lag: float = 0.0822
-    held_lag: float = 0.0663
-    staged_transfer: float = 0.203
-    copied_transfer: float = 0.633
-    held_transfer: float = 0.577
+    staged_trip: float = 0.831
+    copied_trip: float = 1.36
+    held_trip: float = 1.5
+    staged_more: float = 0.0553
+    copied_more: float = 0.563
+    held_more: float = 0.962
+    staged_lag: float = 0.243
+    copied_lag: float = 0.0783
+    held_lag: float = 0.0575
+    staged_transfer: float = 0.204
+    copied_transfer: float = 0.764
+    held_transfer: float = 0.418
     whole_transfer: float = 0.836
-    taking_turns: float = 0.376
-    barrier_lag: float = 2.56
-    lost_lead: float = 0.916
-    first_blocks: float = 1.14
+    taking_turns: float = 0.333
+    barrier_lag: float = 2.62
+    lost_lead: float = 1.12
+    first_blocks: float = 1.01
 
     # How well each kind of pipeline overlaps the two
-    single_sharpness: float = 8.85
-    staged_sharpness: float = 25
-    copied_sharpness: float = 53.3
-    deep_sharpness: float = 17.1
-    held_sharpness: float = 8.45
-    lone_sharpness: float = 1.18
-    staged_pause: float = 0.486
-    half_staged_pause: float = 0.0561
-    copied_pause: float = 0.0106
-    crowded_pause: float = 0.0784
-    crowded_sharpness: float = 1.39
+    single_sharpness: float = 8.37
+    staged_sharpness: float = 27.2
+    copied_sharpness: float = 48.4
+    deep_sharpness: float = 32.4
+    held_sharpness: float = 8.68
+    lone_sharpness: float = 1.17
+    staged_pause: float = 0.484
+    half_staged_pause: float = 0.053
+    copied_pause: float = 0.00997
+    crowded_pause: float = 0.0541
+    crowded_sharpness: float = 1.31
 
     # An iteration that the tensor data mover feeds
     read_slots: float = 1
@@ -112,55 +112,55 @@ class Weights(NamedTuple):
     outer_barriers: float = 1.5
 
     # After the loop
-    end_slots: float = 21.2
-    slots_per_column: float = 4.19
-    slots_per_sum: float = 0.565
-    slots_per_rounded_sum: float = 3.33
-    slots_per_integer_sum: float = 1.25
+    end_slots: float = 15.8
+    slots_per_column: float = 2.97
+    slots_per_sum: float = 0.532
+    slots_per_rounded_sum: float = 3.72
+    slots_per_integer_sum: float = 1.32
     slots_per_edge_sum: float = 1.05
-    slots_per_agpr: float = 1.56
+    slots_per_agpr: float = 1.79
     slots_per_remapped_sum: float = 1.03
     remap_stall: float = 175
-    crowded_end: float = 0.17
-    end_sharpness: float = 1.33
-    end_latency: float = 3.59
-    slices_stall: float = 262
-    stores: float = 1.01
-    narrow_stores: float = 0.0671
-    slices: float = 9.74
+    crowded_end: float = 0.186
+    end_sharpness: float = 1.4
+    end_latency: float = 4.08
+    slices_stall: float = 224
+    stores: float = 1.02
+    narrow_stores: float = 0.082
+    slices: float = 10.1
 
     # Sharing K
     hand_over: float = 2.82
-    shared_slots: float = 24
-    partial_stores: float = 1.12
-    gather: float = 0.405
-    owners_trips: float = 13.4
-    gather_slots: float = 0.547
-    gather_bytes: float = 0.942
+    shared_slots: float = 27
+    partial_stores: float = 1.15
+    gather: float = 0.399
+    owners_trips: float = 13.3
+    gather_slots: float = 1.19
+    gather_bytes: float = 0.802
     streamed: float = 1.01
-    streamed_jobs: float = 0.679
-    streamed_gather: float = 0.774
+    streamed_jobs: float = 0.599
+    streamed_gather: float = 0.787
 
     # The launch
-    code_bytes: float = 1210
-    shared_bytes: float = 240
-    loop_instructions: float = 20.3
-    read_instructions: float = 3.54
-    load_instructions: float = 1.91
-    drain_fetches: float = 0.252
-    prologue_loads: float = 1.75
-    bytes_per_instruction: float = 4.71
-    bytes_per_sum: float = 12
-    bytes_per_agpr: float = 11.7
-    bytes_per_sliced_sum: float = 31.5
-    bytes_per_column_sum: float = 5.27
+    code_bytes: float = 1230
+    shared_bytes: float = 246
+    loop_instructions: float = 19.9
+    read_instructions: float = 3.51
+    load_instructions: float = 1.84
+    drain_fetches: float = 0.179
+    prologue_loads: float = 1.57
+    bytes_per_instruction: float = 4.79
+    bytes_per_sum: float = 11.4
+    bytes_per_agpr: float = 12.5
+    bytes_per_sliced_sum: float = 30.7
+    bytes_per_column_sum: float = 5.04
     bytes_per_rounded_sum: float = 22.1
     bytes_per_remapped_sum: float = 8
-    owned_bytes: float = 772
-    bytes_per_owned_sum: float = 9.05
-    bytes_per_owned_agpr: float = 39.8
-    overlap: float = 1.01
-    activity: float = 1.01
+    owned_bytes: float = 749
+    bytes_per_owned_sum: float = 9.5
+    bytes_per_owned_agpr: float = 32.2
+    overlap: float = 0.972
+    activity: float = 1.02
 
 
 WITH_MOVER = Weights(
@@ -228,6 +228,7 @@ WITH_MOVER = Weights(
     end_sharpness=1.21,
     end_latency=2.03,
     slices_stall=136,
+    stores=1.01,
     slices=11.1,
     hand_over=2.52,
     shared_slots=23,
@@ -253,6 +254,7 @@ WITH_MOVER = Weights(
     owned_bytes=500,
     bytes_per_owned_sum=6,
     overlap=0.667,
+    activity=1.01,
 )
 """gfx1250's loops and prologues are unlike any other target's, so it has a fit of its own."""
 _USUAL = Weights()
