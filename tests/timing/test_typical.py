@@ -41,6 +41,12 @@ def test_the_one_that_adds_up_the_parts_is_timed_however_long_k_is():
     assert workload.heaviest.executions.sum() > workload.typical.executions.sum()
 
 
+def test_a_part_with_the_most_blocks_is_the_last_to_arrive():
+    kernel = kernel_of("16x16x256", 10)
+    uneven, even = (api.profile(kernel, size=(256, 2, 256 * n)).time_us for n in (28, 30))
+    assert uneven == pytest.approx(even, rel=0.03)
+
+
 @pytest.mark.parametrize("count", [5, 8, 21, 480])
 def test_xcds_take_runs_of_numbers(count):
     dealt = [_renumbered(number, count, 8) for number in range(count)]

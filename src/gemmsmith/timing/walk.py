@@ -50,6 +50,7 @@ class Walker:
         self.paths: dict[Waves, Path] = {}
         self._polling: dict[Waves, int] = {}  # with the state of memory that it last saw
         self._resting: dict[Waves, int] = {}  # the same for iterations that do more than poll
+        self._drawing: dict[Waves, bool] = {}  # at their first ticket, and whether they may draw
 
     def start(self, clusters: list[Extent]) -> Cohort:
         """Make workgroups resident, each with the cluster that it is the first of."""
@@ -119,7 +120,21 @@ class Walker:
             if batch.barrier:
                 batch.barrier.let_pass(batch.waves)
                 batch.barrier = None
-        return ready
+        return self._in_order_of_arrival(ready)
+
+    def _in_order_of_arrival(self, ready: list[Waves]) -> list[Waves]:
+        """Those with the most to do draw their tickets last, however many turns it took."""
+        drawing = [batch for batch in ready if self._drawing.get(batch) is False]
+        if not drawing:
+            return ready
+        others = [batch for batch in ready if batch not in drawing]
+        # One that has looked at a flag may be waiting for these.
+        paths = (self.paths[batch] for batch in others)
+        if not all(any(path.ops[at].coherent for at in path.touches) for path in paths):
+            return others
+        self._drawing |= dict.fromkeys(drawing, True)
+        drawing.sort(key=lambda batch: self.paths[batch].instructions(int(batch.waves[-1])))
+        return drawing + others
 
     def _split(self, batch: Waves, chosen: Flags) -> Waves:
         other = batch.split(chosen)
@@ -138,6 +153,9 @@ class Walker:
             )
         while True:
             op = compiled.get(batch.pc | batch.numbering << ADDRESS_BITS) or self._compile(batch)
+            if op.queue and batch not in self._drawing and op.writes and "_atomic_" in op.inst.name:
+                self._drawing[batch] = False
+                return
             batch.op, batch.pc = op, op.next
             if op.steers & path.unknown:
                 raise NeedsData

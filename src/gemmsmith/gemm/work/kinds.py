@@ -71,8 +71,10 @@ class SplitK(Work):
         with k.when(splits != self.splits, "planned_splits", rare=True):
             for variable, number in zip((each, spare), divmod(iterations, splits), strict=True):
                 variable.set(number)
-        first = part * each + part.min(spare)
-        end = first + (each + 1).where(part < spare, each)
+        # The last parts are the longer ones, since the very last may end in a ragged block.
+        shorter = splits - spare
+        first = part * each + (part - part.min(shorter))
+        end = first + each.where(part < shorter, each + 1)
         yield self._job(k, tile, first, end, self._share(k, tile, part))
 
     def finishing_job(self, k: Kernel) -> Job:
