@@ -12,79 +12,79 @@ from gemmsmith.isa.targets import Feature, Target
 
 class Weights(NamedTuple):
     # Before the loop
-    start_slots: float = 21.9
-    start_slots_per_load: float = 4.68
-    split_slots: float = 24.4
-    crowded_start: float = 2.02
-    first_latency: float = 0.279
-    first_moving: float = 0.727
-    first_computing: float = 1.3
-    ragged_slots: float = 1.98
+    start_slots: float = 22.8
+    start_slots_per_load: float = 2.55
+    split_slots: float = 26.5
+    crowded_start: float = 2.26
+    first_latency: float = 0.196
+    first_moving: float = 0.782
+    first_computing: float = 1.56
+    ragged_slots: float = 2.52
 
     # An iteration, if memory kept up
-    loop_slots: float = 19.6
-    issue: float = 1.14
-    others_issue: float = 0.0343
-    arithmetic: float = 0.101
-    lds: float = 0.971
-    lds_bursts: float = 0.338
-    step_stall: float = 0.283
-    barriers: float = 0.679
-    few_sets_stall: float = 28.6
-    single_b_stall: float = 15.5
+    loop_slots: float = 41
+    issue: float = 1.08
+    others_issue: float = 0.0315
+    arithmetic: float = 0.0938
+    lds: float = 0.956
+    lds_bursts: float = 0.38
+    step_stall: float = 0.249
+    barriers: float = 0.918
+    few_sets_stall: float = 27.2
+    single_b_stall: float = 14.9
     whole_stall: float = 70.7
-    lone_write_stall: float = 1.82
-    lone_step_lds: float = 0.0415
-    write_stall: float = 0.456
+    lone_write_stall: float = 2.02
+    lone_step_lds: float = 0.0354
+    write_stall: float = 0.417
     switch_stall: float = 0.639
-    inner_sharpness: float = 3.2
+    inner_sharpness: float = 3.25
 
     # Memory
     misses_in_flight: float = 1.04
-    cache: float = 1.2
-    split_lines: float = 1.57
-    mixed_limits: float = 9.62
+    cache: float = 1.18
+    split_lines: float = 1.56
+    mixed_limits: float = 9.23
     serial: float = 1.48
-    serial_start: float = 0.5
-    mixed_serial_start: float = 3.87
-    streamed_misses: float = 0.251
-    l2_queueing: float = 1.12
-    crowded_channels: float = 0.69
-    run_start: float = 1.36
-    mixed_run_start: float = 7.69
+    serial_start: float = 0.589
+    mixed_serial_start: float = 4.19
+    streamed_misses: float = 0.254
+    l2_queueing: float = 1.14
+    crowded_channels: float = 0.679
+    run_start: float = 1.51
+    mixed_run_start: float = 9.35
     fabric: float = 1.01
 
     # From a block's loads to its last use, by its route
-    staged_trip: float = 0.831
-    copied_trip: float = 1.36
+    staged_trip: float = 0.874
+    copied_trip: float = 1.35
     held_trip: float = 1.5
-    staged_more: float = 0.0553
-    copied_more: float = 0.563
-    held_more: float = 0.962
-    staged_lag: float = 0.243
-    copied_lag: float = 0.0783
-    held_lag: float = 0.0575
-    staged_transfer: float = 0.204
-    copied_transfer: float = 0.764
-    held_transfer: float = 0.418
+    staged_more: float = 0.0512
+    copied_more: float = 0.53
+    held_more: float = 1
+    staged_lag: float = 0.152
+    copied_lag: float = 0.0731
+    held_lag: float = 0.0534
+    staged_transfer: float = 0.179
+    copied_transfer: float = 0.834
+    held_transfer: float = 0.36
     whole_transfer: float = 0.836
-    taking_turns: float = 0.333
-    barrier_lag: float = 2.62
-    lost_lead: float = 1.12
-    first_blocks: float = 1.01
+    taking_turns: float = 0.301
+    barrier_lag: float = 3.46
+    lost_lead: float = 1.15
+    first_blocks: float = 1.09
 
     # How well each kind of pipeline overlaps the two
-    single_sharpness: float = 8.37
-    staged_sharpness: float = 27.2
-    copied_sharpness: float = 48.4
-    deep_sharpness: float = 32.4
-    held_sharpness: float = 8.68
-    lone_sharpness: float = 1.17
-    staged_pause: float = 0.484
-    half_staged_pause: float = 0.053
-    copied_pause: float = 0.00997
-    crowded_pause: float = 0.0541
-    crowded_sharpness: float = 1.31
+    single_sharpness: float = 8.95
+    staged_sharpness: float = 23.2
+    copied_sharpness: float = 56
+    deep_sharpness: float = 34.3
+    held_sharpness: float = 8.99
+    lone_sharpness: float = 1.09
+    staged_pause: float = 0.49
+    half_staged_pause: float = 0.0407
+    copied_pause: float = 0.00933
+    crowded_pause: float = 0.0491
+    crowded_sharpness: float = 1.17
 
     # An iteration that the tensor data mover feeds
     read_slots: float = 1
@@ -112,55 +112,55 @@ class Weights(NamedTuple):
     outer_barriers: float = 1.5
 
     # After the loop
-    end_slots: float = 15.8
-    slots_per_column: float = 2.97
-    slots_per_sum: float = 0.532
-    slots_per_rounded_sum: float = 3.72
-    slots_per_integer_sum: float = 1.32
+    end_slots: float = 11.6
+    slots_per_column: float = 2.45
+    slots_per_sum: float = 0.448
+    slots_per_rounded_sum: float = 2.91
+    slots_per_integer_sum: float = 1.59
     slots_per_edge_sum: float = 1.05
-    slots_per_agpr: float = 1.79
+    slots_per_agpr: float = 2.34
     slots_per_remapped_sum: float = 1.03
     remap_stall: float = 175
-    crowded_end: float = 0.186
-    end_sharpness: float = 1.4
-    end_latency: float = 4.08
-    slices_stall: float = 224
+    crowded_end: float = 0.2
+    end_sharpness: float = 1.73
+    end_latency: float = 3.84
+    slices_stall: float = 243
     stores: float = 1.02
-    narrow_stores: float = 0.082
-    slices: float = 10.1
+    narrow_stores: float = 0.0898
+    slices: float = 9.42
 
     # Sharing K
-    hand_over: float = 2.82
-    shared_slots: float = 27
-    partial_stores: float = 1.15
-    gather: float = 0.399
-    owners_trips: float = 13.3
-    gather_slots: float = 1.19
-    gather_bytes: float = 0.802
-    streamed: float = 1.01
-    streamed_jobs: float = 0.599
-    streamed_gather: float = 0.787
+    hand_over: float = 2.81
+    shared_slots: float = 27.7
+    partial_stores: float = 1.19
+    gather: float = 0.343
+    owners_trips: float = 11.5
+    gather_slots: float = 2.04
+    gather_bytes: float = 0.726
+    streamed: float = 1.02
+    streamed_jobs: float = 0.517
+    streamed_gather: float = 0.692
 
     # The launch
-    code_bytes: float = 1230
-    shared_bytes: float = 246
-    loop_instructions: float = 19.9
-    read_instructions: float = 3.51
-    load_instructions: float = 1.84
-    drain_fetches: float = 0.179
-    prologue_loads: float = 1.57
-    bytes_per_instruction: float = 4.79
-    bytes_per_sum: float = 11.4
-    bytes_per_agpr: float = 12.5
-    bytes_per_sliced_sum: float = 30.7
-    bytes_per_column_sum: float = 5.04
-    bytes_per_rounded_sum: float = 22.1
+    code_bytes: float = 1200
+    shared_bytes: float = 257
+    loop_instructions: float = 18.7
+    read_instructions: float = 3.56
+    load_instructions: float = 1.9
+    drain_fetches: float = 0.125
+    prologue_loads: float = 1.36
+    bytes_per_instruction: float = 4.87
+    bytes_per_sum: float = 11.5
+    bytes_per_agpr: float = 12.6
+    bytes_per_sliced_sum: float = 30.1
+    bytes_per_column_sum: float = 4.54
+    bytes_per_rounded_sum: float = 22.6
     bytes_per_remapped_sum: float = 8
-    owned_bytes: float = 749
-    bytes_per_owned_sum: float = 9.5
-    bytes_per_owned_agpr: float = 32.2
-    overlap: float = 0.972
-    activity: float = 1.02
+    owned_bytes: float = 727
+    bytes_per_owned_sum: float = 9.79
+    bytes_per_owned_agpr: float = 36
+    overlap: float = 0.963
+    activity: float = 1.01
 
 
 WITH_MOVER = Weights(
@@ -254,7 +254,6 @@ WITH_MOVER = Weights(
     owned_bytes=500,
     bytes_per_owned_sum=6,
     overlap=0.667,
-    activity=1.01,
 )
 """gfx1250's loops and prologues are unlike any other target's, so it has a fit of its own."""
 _USUAL = Weights()
