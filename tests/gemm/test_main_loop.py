@@ -51,9 +51,10 @@ def test_the_loop_is_leaner_than_the_peers(arch, kind, layout, tile, options, mo
 @pytest.mark.sweep
 @pytest.mark.parametrize("device", ["mi100", "mi210", "mi300x", "mi355x", "mi455x"])
 def test_matrix_units_are_busy_in_a_large_gemm(device):
-    # MI300X has room for only one buffer, which it fills through registers. At MI355X's power
-    # limit, a larger tile that is a little less busy takes no longer.
-    size, least = (19456, 8192, 8192), {"mi300x": 0.95, "mi355x": 0.97}.get(device, 0.98)
+    # MI300X has room for only one buffer, which it fills through registers. At the power limits
+    # of MI355X and MI455X, a loop that is a little less busy and moves fewer bytes takes no longer.
+    size = 19456, 8192, 8192
+    least = {"mi300x": 0.95, "mi355x": 0.97, "mi455x": 0.96}.get(device, 0.98)
     built = api.gemm(device, "f16", size=size, check=False).kernel
     assert api.profile(built, device, size=size).matrix_busy >= least
 

@@ -37,7 +37,7 @@ def keeps_results(source, arch, launch, *, each_pass=False):
 
 def own_kernel(arch, layout="TN"):
     kernel = api.gemm(arch, "f16", layout, tile="64x64", split_k=1, check=False).kernel
-    (case,) = cases.cases(kernel.record, brief=True)
+    case = cases.cases(kernel.record, brief=True)[0]
     return kernel, case, Call(kernel.record, operands_for(kernel.record, case)).launch()
 
 

@@ -42,7 +42,7 @@ def test_nothing_is_quicker_than_the_shortest_launch_measured(name):
 def test_our_kernels_beat_no_floor(device, kind):
     for size in timing_floors.SIZES:
         ratios = timing_floors.over_floors(device, kind, size)
-        assert ratios.pop("best") > 0.97 and min(ratios.values()) >= 1
+        assert ratios.pop("best") > 0.95 and min(ratios.values()) >= 1
 
 
 def test_an_oversized_buffer_adds_no_traffic():

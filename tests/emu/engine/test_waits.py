@@ -176,6 +176,12 @@ def test_expert_mode_leaves_the_interlocks_to_the_kernel(body, mend):
     assert_found_and_mended("gfx1250", EXPERT + body, f"s_wait_alu depctr_{mend}")
 
 
+@pytest.mark.parametrize(("finished", "kinds"), [(7, ["wait"]), (8, [])])
+def test_a_product_is_done_once_eight_later_instructions_are(finished, kinds):
+    body = PRODUCT.format(8, 15) + OVERTAKES * (finished + 1) + "ds_store_b32 v1, v8"
+    assert check("gfx1250", EXPERT + body).kinds == kinds
+
+
 @pytest.mark.parametrize(
     ("body", "kinds"),
     [

@@ -12,8 +12,9 @@ vector memory on gfx12. The manuals hardly describe two modes, which follow `SII
   overwrites an ALU source, and any write needs `vm_vsrc` before it replaces a memory instruction's
   source. The rest follows `InsertWaitAlu` in AMD's StinkyTofu. Plain instructions overtake those of
   other pipelines, so they do not count towards a wait for such a result, except behind a later
-  matrix instruction. For sources all count, as in Triton's output. 11 later accesses stand for
-  `vm_vsrc`, and on gfx1250, 11 to 13 later matrix instructions for `va_vdst`.
+  matrix instruction or past the first 8. For sources and f64 results all count, as in
+  Triton's output. 11 later accesses stand for `vm_vsrc`, and on gfx1250, 11 to 13 later matrix
+  instructions for `va_vdst`.
 """
 
 from __future__ import annotations
@@ -40,8 +41,9 @@ _SOURCE_COUNTERS = ("xcnt", "vm_vsrc")
 _PIPELINES = {
     "matrix": r"v_(wmma|swmmac)_(?!.*(x4_f32|_f64)$)",
     "transcendental": r"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos|tanh)_",
-    "double": r"v_.*_f64",
 }
+_MOST_OVERTAKING = 8
+"""After so many ALU instructions, the manual lets the next read the slowest WMMA's result."""
 _SOURCE_UNITS = {
     "ds": "ds",
     "flat": "flat",
@@ -138,7 +140,9 @@ class Queues(ABC, Generic[W]):
                 continue
             if queue.counter == "va_vdst" and count:
                 older = enumerate(entries[:-count])
-                entries[:-count] = [_writing(e) for n, e in older if _behind(entries, n) < count]
+                # Those that have overtaken one keep their places, since they show its age.
+                left = [_writing(e, _behind(entries, n) < count) for n, e in older]
+                entries[:-count] = dropwhile(lambda each: not each.registers, left)
                 self._complete(queue, 0, issuer)
             elif queue.ordered or count == 0:
                 self._complete(queue, len(entries) - count, issuer)
@@ -305,10 +309,10 @@ def _matrix_depth(op: Op) -> int:
     return 12 if "16x16x32" in name else 13
 
 
-def _writing(entry: Entry) -> Entry:
-    """The same instruction, once it has read its sources."""
-    choices = tuple(map(_writing, entry.choices))
-    written = reduce(or_, (each.registers for each in choices), entry.op.writes)
+def _writing(entry: Entry, goes_on: bool) -> Entry:
+    """The same instruction, once it has read its sources or, unless it `goes_on`, has finished."""
+    choices = tuple(_writing(each, goes_on) for each in entry.choices)
+    written = reduce(or_, (each.registers for each in choices), entry.op.writes * goes_on)
     return entry._replace(registers=entry.registers & written, choices=choices)
 
 
@@ -324,12 +328,14 @@ def _pipeline(name: str) -> str:
 def _behind(entries: list[Entry], place: int) -> int:
     """How many later ALU instructions are sure to finish after this one."""
     own = _pipelines(entries[place])
-    if own == {"plain"}:
-        return len(entries) - 1 - place
     later = list(map(_pipelines, entries[place + 1 :]))
+    if own == {"plain"}:
+        return len(later)
     if own - {"plain"} == {"matrix"}:
-        return len(list(dropwhile(lambda each: not each <= {"matrix", "transcendental"}, later)))
-    return min(later.count({each}) for each in own - {"plain"})
+        kept = len(list(dropwhile(lambda each: not each <= {"matrix", "transcendental"}, later)))
+    else:
+        kept = min(later.count({each}) for each in own - {"plain"})
+    return max(kept, len(later) - _MOST_OVERTAKING)
 
 
 def either(a: Entry, b: Entry) -> Entry:
