@@ -21,6 +21,7 @@ _MOVER_BUFFERS = (2, 3, 4, 5, 6)
 _MOST_INSTRUCTIONS = 1500
 """In one iteration. A deeper loop only fills the instruction cache."""
 _MOST_THREADS = 512
+_WIDE_SIDE = 64
 
 
 def block_ks(forecaster: Forecaster, slices: int) -> list[int]:
@@ -71,11 +72,13 @@ def listed(forecaster: Forecaster, settings: Settings, tiles: Tiles) -> tuple[Di
         kept &= found.buffers > 1  # One leaves the copies and the multiplies to take turns.
     if not settings.tile and (kept & needs.fits).any():
         kept &= needs.fits
-        # Half a cache line at a time can double the traffic, and only RDNA has need of it.
+        # Half a cache line at a time can double the traffic, and only RDNA's larger tiles need it.
         whole_lines = kept & (found.block_k * _bits(forecaster) >= 8 * CACHE_LINE)
         has_room = forecaster.target.wave_size == 64 or forecaster.target.vgprs > BANK_SIZE
         if has_room and whole_lines.any():
             kept = whole_lines
+        elif whole_lines.any() and not forecaster.problem.a.is_laid_out:
+            kept = whole_lines | kept & (np.minimum(*found.tile) >= _WIDE_SIDE)
     return found.where(kept), needs.where(kept)
 
 

@@ -20,16 +20,17 @@ from gemmsmith.spec.problem import Size
 SPLITS = np.array((1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, STREAMED))
 _MOST_PER_CU_IF_SHARED = 6
 _MOST_WASTE = 1.35
-_OF_EACH_KIND = 70
-"""Large tiles, tiles of which two fit a compute unit, and pairs of a tile and a split."""
+_OF_EACH_KIND = 60
+"""Tiles that have room for as many workgroups, and pairs of a tile and a split."""
 _HOPELESS = 1.6, 1.2
 """Times the best whole tile's count, for whole tiles and for shared ones."""
 _MISS = 2.5
 """In L2's latencies."""
 _LESSER_COSTS = 0.08
 """What remains of those that hide behind the greatest."""
-_ROOM_FOR_ONE, _ROOM_FOR_TWO = 0.8, 0.2
-"""The most of a compute unit's registers that a workgroup's accumulators can then have."""
+_SHARES = 0.1, 0.2, 0.8
+"""The most of a compute unit's registers for the accumulators of one workgroup among several,
+among two, and alone."""
 
 
 def suitable_tiles(forecaster: Forecaster, size: Size) -> Column:
@@ -69,10 +70,10 @@ def shortlist(forecaster: Forecaster, size: Size, tiles: Column) -> Column:
     """[tile, split]: whether it is among the best of its kind. Between kinds the count errs."""
     cycles = _rough_cycles(forecaster, size, *tiles.T[:, :, None])
     share = _share_of_registers(forecaster, *tiles.T[:, :, None])
-    cycles[(share > _ROOM_FOR_ONE) | ~useful_splits(forecaster, size, *tiles.T)] = np.inf
-    is_whole, is_large = SPLITS == 1, share > _ROOM_FOR_TWO
+    room, is_whole = np.digitize(share, _SHARES), SPLITS == 1
+    cycles[(room == len(_SHARES)) | ~useful_splits(forecaster, size, *tiles.T)] = np.inf
     cycles[cycles > np.where(is_whole, *_HOPELESS) * cycles[:, is_whole].min()] = np.inf
-    kinds = is_whole & is_large, is_whole & ~is_large, ~is_whole
+    kinds = *(is_whole & (room == each) for each in range(len(_SHARES))), ~is_whole
     return np.any([_least(np.where(kind, cycles, np.inf)) for kind in kinds], axis=0)
 
 
@@ -112,7 +113,8 @@ def _rough_cycles(forecaster: Forecaster, size: Size, tile_m: Column, tile_n: Co
     # A further tile's start and end take about a miss.
     later = (rounds - 1) * _MISS * c.l2_latency
     launch = 2 * c.launch_us * c.clock_mhz  # With the code's fetch and the first miss.
-    return launch + _overlapped(looping, in_memory) + later + (SPLITS != 1) * sharing
+    stores = m * n * batch * problem.out.bits / 8 / c.store_gbs * cycles_a_ns
+    return launch + _overlapped(looping, in_memory) + stores + later + (SPLITS != 1) * sharing
 
 
 def _overlapped(first: Column, second: Column) -> Column:
