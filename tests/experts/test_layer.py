@@ -9,7 +9,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import gemmsmith
-from gemmsmith import experts, weights
+from gemmsmith import api, experts, weights
 from gemmsmith.artifacts.moe.layer import build_layer, first_that_fits
 from gemmsmith.devices import find_device
 from gemmsmith.errors import GemmsmithError
@@ -152,3 +152,11 @@ def test_the_planners_layer_passes_its_check(device, type, tokens):
     plans = experts.candidates(moe, device, tokens)
     built = first_that_fits(plans, lambda plan: build_layer(plan, tokens))
     assert check_layer(built).findings == []
+
+
+def test_workgroups_that_stream_weights_leave_each_other_their_cache_lines():
+    sizes = {"tokens": 4, "hidden": 7168, "intermediate": 256, "experts": 256, "top_k": 8}
+    layer = api.moe("mi308x", type="fp8", block_scales=True, check=False, **sizes).layer
+    (product,) = (x for x in api.profile_moe(layer).kernels if "gate_up" in x.kernel)
+    demand = product.sampled.workload.demand
+    assert demand.near.sum() < 1.1 * demand.fresh.sum()

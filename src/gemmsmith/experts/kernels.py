@@ -45,6 +45,7 @@ def _products(
         sums = [loop.accumulator(mma) for _ in matrices]
         for total, block in zip(sums, weights, strict=True):
             loop.mma(total, block, slots)
+    job.k.lds_bytes = max(job.k.lds_bytes, division.least_lds)
     finishers = [finisher(job, name, n, first, w, x, mma.result.T) for n, w in enumerate(matrices)]
     return [finish(total.T) for finish, total in zip(finishers, sums, strict=True)]
 

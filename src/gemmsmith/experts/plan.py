@@ -34,6 +34,8 @@ class Division:
     waves: tuple[int, int]
     """Along the columns, and along the block."""
     weights_via: str | None = None
+    least_lds: int = 0
+    """Bytes that it claims, so that no more workgroups share the L1 cache than that can serve."""
 
 
 @dataclass(frozen=True)

@@ -109,8 +109,13 @@ class _Planner:
         while count * of_a_wave * depth * bits // 8 > room and depth > self._least_depth:
             depth //= 2
         waves = max(waves // narrower // (2 if is_held and of_a_wave == 64 else 1), 1)
-        via = "direct" if is_held and not weights.repacked else None
-        return Division(waves * of_a_wave, depth, (waves, 1), weights_via=via)
+        if weights.repacked or not is_held:
+            return Division(waves * of_a_wave, depth, (waves, 1))
+        # A load takes half of 16 lines, which must stay in the cache for the next.
+        constants = self.device.constants
+        too_many = -(-constants.l1_bytes // (waves * 16 * constants.line_bytes))
+        least_lds = constants.lds_bytes // too_many + 1 if target.wave_size == 64 else 0
+        return Division(waves * of_a_wave, depth, (waves, 1), "direct", least_lds)
 
     def _tiled(self, name: str, block: int, narrower: int) -> Division:
         moe, target = self.moe, self.device.target
