@@ -173,6 +173,7 @@ def test_targets(command):
     assert "gfx1100" in command("targets RX7900XTX")[1]
 
 
+@pytest.mark.sweep
 def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     program = "from gemmsmith.cli import main; main()"
     line = ["gemm", "--arch", "gfx942", "--tile", "16x16", "--no-check", "-o", tmp_path / "核"]

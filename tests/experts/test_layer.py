@@ -72,6 +72,7 @@ def test_an_id_past_32_bits_is_no_expert():
     assert error_of(found, right(X, GATE_UP, DOWN, FACTORS, ids)) < 0.01
 
 
+@pytest.mark.sweep
 def test_scales_are_powers_of_two_where_the_checkpoint_asks():
     random, asked = np.random.default_rng(0), Activations(FP8, 128, powers_of_two=True)
     stacks = [random_weights(random, "fp8 by block", 2, parts, 128, 128) for parts in (2, 1)]

@@ -41,6 +41,7 @@ def test_a_missing_barrier_is_a_race_with_its_line():
     assert built.assembly.splitlines()[race.line - 1].split()[0].startswith("ds_")
 
 
+@pytest.mark.sweep
 def test_a_loose_wait_in_the_main_loop_is_found():
     built = kernel(tile="64x64x64")
     start = built.assembly.index(".Lmain_loop:")

@@ -137,7 +137,7 @@ def test_split_k_offsets_near_2_to_the_31():
             code_of(built.code_object), launch, workgroups=alone, limits=limits, observer=observe
         )
         assert [finding.kind for finding in outcome.findings] == ["deadlock"], "only the step limit"
-    assert starts[2] - starts[0] == 2 * 64 * (2 * (iterations // 3) + iterations % 3)
+    assert starts[2] - starts[0] == 2 * 64 * 2 * (iterations // 3), "the last has the spare one"
 
 
 def test_partial_sums_beyond_4_gib():

@@ -41,6 +41,7 @@ def test_a_transposed_operand_gets_whole_cache_lines():
 
 
 @pytest.mark.parametrize("size", [(4096, 4096, 4096), (7168, 16, 2048), (512, 300, 8192)])
+@pytest.mark.sweep
 def test_the_shortlist_has_a_division_as_good_as_any_and_the_rest_follow(size):
     ranking = Request("mi300x").planner(Size(*size, 1)).ranking
     every = list(islice(ranking, 20_000))

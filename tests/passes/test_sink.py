@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,6 +49,7 @@ def test_every_store_gets_the_same_value(rng):
     assert stored(block.instructions) == before
 
 
+@pytest.mark.sweep
 def test_a_few_elements_at_a_time_go_through_a_chain_of_operations():
     tiles = [[new() for _ in range(64)] for _ in range(4)]
     code = [

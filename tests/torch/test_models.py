@@ -121,6 +121,7 @@ def test_the_operators_compile_to_one_graph():
     assert torch.equal(first, second)
 
 
+@pytest.mark.sweep
 def test_on_a_gpu_no_step_waits_for_the_host(stand_in, monkeypatch):
     def data_ptr(x):
         stand_in.adopt(x.untyped_storage().data_ptr(), x.untyped_storage().nbytes())

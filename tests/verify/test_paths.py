@@ -20,6 +20,7 @@ def findings_of(built, assembly, **options):
     return check_paths(load_assembly(assembly), built.record, **options).findings
 
 
+@pytest.mark.sweep
 def test_every_activation_runs_even_briefly():
     built = kernel(tile="16x16", activation="runtime")
     (finding,) = findings_of(built, broken(built, r"// .*0\.044715 \+ 1", "s_endpgm"), brief=True)
