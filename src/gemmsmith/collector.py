@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 
 def collect_seldom() -> None:
-    """For our own processes. At the usual pace, collections are a fifth of the imports' time."""
-    gc.set_threshold(20_000)
+    """For our own processes. Importing the generator and writing a kernel then take none."""
+    gc.set_threshold(100_000)
 
 
 @contextmanager

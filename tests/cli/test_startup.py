@@ -1,4 +1,4 @@
-"""`--help` and `targets` load only what they need."""
+"""Commands load only what they need."""
 
 import subprocess
 import sys
@@ -29,3 +29,13 @@ def test_modules_imported(line, packages, unneeded):
     assert {name[0] for name in loaded} & (HEAVY | unneeded) == set()
     ours = {name[1] for name in loaded if name[0] == "gemmsmith" and name[1:]}
     assert {"cli"} <= ours <= ALWAYS | packages
+
+
+def test_a_plain_gemm_loads_nothing_for_other_kinds_of_kernel(tmp_path):
+    line = "gemm --arch gfx942 --tile 32x32 --no-check -o kernel"
+    command = [sys.executable, "-c", SCRIPT, *line.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    loaded = {name.removeprefix("gemmsmith.") for name in done.stderr.decode().split()}
+    assert "gemm.kernel" in loaded
+    unneeded = {"asm.macros", "emu", "gemm.abi.complex", "gemm.abi.signature", "isa.opcodes"}
+    assert loaded & (unneeded | HEAVY) == {"numpy"}

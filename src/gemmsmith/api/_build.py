@@ -7,7 +7,7 @@ from pathlib import Path
 from gemmsmith.devices import Device, DeviceLike, find_device
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.files import guarding_inputs
-from gemmsmith.gemm.abi.kinds import ABIS
+from gemmsmith.gemm.abi.hosts import ABIS
 from gemmsmith.gemm.options import parse_values
 from gemmsmith.gemm.request import joined_settings
 from gemmsmith.spec.formats import find_format

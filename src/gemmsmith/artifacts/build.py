@@ -4,12 +4,11 @@ from gemmsmith.artifacts.folder import GemmKernel
 from gemmsmith.artifacts.host import HostRecord
 from gemmsmith.artifacts.record import KernelRecord, Multiples, PackedRecord
 from gemmsmith.artifacts.seal import sealed
-from gemmsmith.artifacts.signed import host_record
 from gemmsmith.artifacts.symbols import named
 from gemmsmith.asm.descriptor import register_counts
 from gemmsmith.asm.llvm import assemble
 from gemmsmith.gemm import describe
-from gemmsmith.gemm.abi.tensile import TensileAbi
+from gemmsmith.gemm.abi.own import OwnAbi
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.work.kinds import SplitK, StreamK
 from gemmsmith.gemm.work.order import GRID_WIDTH
@@ -60,8 +59,13 @@ def record_for(plan: Plan, program: Program) -> KernelRecord:
 
 
 def _host(plan: Plan) -> HostRecord | None:
-    if not isinstance(plan.abi, TensileAbi):
+    if isinstance(plan.abi, OwnAbi):
         return None
+    # Slow to import, and most kernels have our own ABI.
+    from gemmsmith.artifacts.signed import host_record
+    from gemmsmith.gemm.abi.tensile import TensileAbi
+
+    assert isinstance(plan.abi, TensileAbi)
     units, area = plan.device.constants.compute_units, plan.tile[0] * plan.tile[1]
     return host_record(plan.abi.signature, plan.target.name, units, area)
 

@@ -5,6 +5,6 @@ Reading anyone's file    parser (start here), over lines, macros, expressions, o
 Writing that file again  listing, which keeps each line that no pass changed; diff
 Writing generated code   printer
 Both kinds of writing    syntax, descriptor, metadata
-LLVM                     llvm assembles what runaway lets through; validate places its errors in
-                         the parsed file
+LLVM                     llvm assembles what growth and runaway let through; validate places its
+                         errors in the parsed file
 """

@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from typing import NamedTuple
 
-from gemmsmith.asm.runaway import refuse_runaway
+from gemmsmith.asm.growth import may_grow
 from gemmsmith.errors import GemmsmithError
 
 LLVM_VARIABLE = "GEMMSMITH_LLVM"
@@ -147,6 +147,10 @@ def diagnose(source: str, target_id: str, *, wave64: bool, name: str) -> list[Di
 
 
 def _memory_for(source: str, name: str, arch: str) -> int:
+    if not may_grow(source):
+        return MOST_MEMORY
+    from gemmsmith.asm.runaway import refuse_runaway  # Slow to import, with its macro expander.
+
     if refuse_runaway(source, name, arch):
         return MOST_MEMORY
     return min(_UNMEASURED_MEMORY + _MEMORY_FOR_A_BYTE * len(source), MOST_MEMORY)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gemmsmith.asm.expressions import Symbols, predefined
+from gemmsmith.asm.growth import FILLS, may_grow
 from gemmsmith.asm.lines import Line
 from gemmsmith.asm.macros import LABEL, MACRO_ENDS, REPEATS, Expander, PastLimit, first_word
 from gemmsmith.errors import GemmsmithError
@@ -17,14 +18,7 @@ from gemmsmith.errors import GemmsmithError
 LARGEST_DATA = 256 << 20
 """Bytes that fills, alignments and `.incbin` may give in all."""
 
-_FILLS = r"fill|zero|space|skip|nops|org|dcb(?:\.\w)?|ds(?:\.\w)?"
-_MAY_GROW = re.compile(
-    rf"\.(?:(?:rept?|irpc?|macro|include|incbin)\b"
-    rf"|(?:{_FILLS}|b?align(?:[wl]|32)?)\b(?![ \t]+\d{{1,4}}[ \t]*(?:,|$))"
-    rf"|p2align[wl]?\b(?![ \t]+\d[ \t]*(?:[,;/]|$)))",
-    re.IGNORECASE | re.MULTILINE,
-)
-_FILL = re.compile(rf"\.(?:{_FILLS}|(?:p2|b)?align(?:[wl]|32)?)")
+_FILL = re.compile(rf"\.(?:{FILLS}|(?:p2|b)?align(?:[wl]|32)?)")
 _UNIT_BYTES = {"": 2, "b": 1, "w": 2, "l": 4, "s": 4, "d": 8, "p": 12, "x": 12}
 _COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'\\?.'|;.*|//.*|/\*(?s:.*?)(?:\*/|\Z)""")
 _MACRO_NAME = re.compile(r"\.macro\s+([\w.$@]+)", re.IGNORECASE)
@@ -33,7 +27,7 @@ _SECTIONS = (".section", ".pushsection", ".popsection", ".previous", ".text", ".
 
 def refuse_runaway(source: str, name: str, arch: str) -> bool:
     """Returns whether the whole expansion could be followed."""
-    if not _MAY_GROW.search(source):
+    if not may_grow(source):
         return True
     meter = _Meter(name, predefined(arch), Path(name).parent)
     try:

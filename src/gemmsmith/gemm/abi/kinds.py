@@ -1,31 +1,13 @@
-"""The ABIs by name."""
+"""Choosing the ABI. Most kernels have our own, so the others are imported only when asked for."""
 
-from dataclasses import replace
-
-from gemmsmith.errors import unknown_name
-from gemmsmith.gemm.abi.complex import ComplexAbi, settings_for
-from gemmsmith.gemm.abi.fitting import activations_in, signature_for
-from gemmsmith.gemm.abi.own import OWN
-from gemmsmith.gemm.abi.releases import RELEASES, Release
-from gemmsmith.gemm.abi.signature import USUAL_VERSION, VERSIONS
-from gemmsmith.gemm.abi.stages import epilogue_for
-from gemmsmith.gemm.abi.tensile import TensileAbi
+from gemmsmith.gemm.abi.own import OWN, OWN_NAME
 from gemmsmith.gemm.plan import Abi
 from gemmsmith.gemm.settings import Settings
 from gemmsmith.isa.targets import Target
 from gemmsmith.spec.epilogue import Epilogue
-from gemmsmith.spec.fusion import Fused, Fusion, epilogue_of
+from gemmsmith.spec.fusion import Fusion, epilogue_of
 from gemmsmith.spec.parts import in_parts
 from gemmsmith.spec.problem import Problem
-
-_EVERY = tuple(RELEASES.values())
-_TENSILE: dict[str, tuple[int, tuple[Release, ...]]] = {
-    "tensile": (USUAL_VERSION, _EVERY),
-    **{f"tensile-v{number}": (number, _EVERY) for number in VERSIONS},
-    **{f"tensile-{each.name}": (USUAL_VERSION, (each,)) for each in _EVERY},
-}
-"""A `KernArgsVersion`, and releases, of which the first that can launch a kernel is meant."""
-ABIS = ("gemmsmith", *_TENSILE)
 
 
 def choose_abi(
@@ -33,20 +15,12 @@ def choose_abi(
 ) -> tuple[Abi, Problem, Epilogue, Settings]:
     """The ABI that the settings name, and the rest as its host can launch it."""
     if part := problem.out.part:
+        from gemmsmith.gemm.abi.complex import ComplexAbi, settings_for
+
         real = epilogue_of(Fusion(), part, part)
         return ComplexAbi(), in_parts(problem), real, settings_for(settings)
-    if settings.abi in (None, ABIS[0]):
+    if settings.abi in (None, OWN_NAME):
         return OWN, problem, asked, settings
-    if settings.abi not in _TENSILE:
-        raise unknown_name("ABI", settings.abi, ABIS)
-    assert isinstance(asked, Fused)
-    signature = signature_for(problem, asked, target, settings, *_TENSILE[settings.abi])
-    usual = activations_in(asked.fusion, signature.release)[0]
-    epilogue = epilogue_for(signature, problem.out, usual)
-    if not settings.stream_k:
-        # Sharing K changes the arguments, so the planner may not choose it unasked.
-        settings = replace(settings, split_k=settings.split_k or 1)
-    if signature.bias_source in ("a", "b"):
-        settings = replace(settings, k_waves=1)
-    a, b = (each.with_rows_beside() for each in problem.operands)
-    return TensileAbi(signature), replace(problem, a=a, b=b), epilogue, settings
+    from gemmsmith.gemm.abi.hosts import for_host
+
+    return for_host(problem, asked, target, settings)

@@ -11,6 +11,8 @@ from gemmsmith.ir.program import Program
 from gemmsmith.lang.arguments import Parameter, lay_out
 from gemmsmith.lang.kernel import Kernel
 
+OWN_NAME = "gemmsmith"
+
 
 @dataclass(frozen=True)
 class OwnAbi(Abi):

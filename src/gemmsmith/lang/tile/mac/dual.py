@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from gemmsmith.ir.program import Instruction
 from gemmsmith.ir.registers import Reg
-from gemmsmith.isa import opcodes
 from gemmsmith.isa.targets import Generation, Target
 from gemmsmith.lang.kernel import Kernel
 
 
 def dual_form(mnemonic: str, target: Target) -> str | None:
     """In which two of the instruction issue as one."""
+    from gemmsmith.isa import opcodes  # Slow to import, and most kernels never need it.
+
     name = mnemonic.replace("v_", "v_dual_", 1)
     return (
         name if target.wave_size == 32 and name in opcodes.instructions(target.name, 32) else None

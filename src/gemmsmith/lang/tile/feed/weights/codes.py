@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gemmsmith.ir.registers import File, Reg
-from gemmsmith.isa import opcodes
 from gemmsmith.isa.targets import Feature
 from gemmsmith.lang.emitter import Emitter
 from gemmsmith.lang.sources import Source, is_literal
@@ -42,6 +41,8 @@ class Codes:
     """`halves` gives four registers of two f16 each, in the order of K."""
 
     def __init__(self, k: Emitter, form: Format) -> None:
+        from gemmsmith.isa import opcodes  # Slow to import, and most kernels never need it.
+
         self.k, self.format = k, form
         self._known = opcodes.instructions(k.target.name, k.target.wave_size)
         self._name = f"fp{form.bits}"
