@@ -65,6 +65,7 @@ class Recorder:
                     path.lds_touches[op] = self._touch(op, leaders, noted, performed=False)
             seen = path.lds_touches.get(op)
             if seen and not probe.names_one_word(seen.lanes):
+                path.lds_passed_by.add(op)
                 return False
         noted, performed = self._attempt(op, batch, partial(self._wanted, op, path))
         if noted is None:

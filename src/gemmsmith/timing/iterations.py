@@ -9,6 +9,9 @@ from gemmsmith.timing.path import Arrival, Path
 
 def only_polls(path: Path, last: Arrival) -> bool:
     """Whether the iteration did nothing but look at a word of memory and branch on it."""
+    latest = next(reversed(path.touches.values()), None)
+    if latest is None or not latest.performed:
+        return False
     iteration = path.ops[last.position :]
     reached = range(last.position, len(path.ops))
     touches = [path.touches[position] for position in reached if position in path.touches]

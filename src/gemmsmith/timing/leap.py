@@ -84,7 +84,7 @@ def control_of(path: Path, start: int) -> Control | None:
             op = ops[position]
             if position in path.leaps:
                 steps.append(path.leaps[position])
-            if op.steers and op.inst.name.startswith("s_cbranch"):
+            if op.steers and not op.queue and op.inst.name.startswith("s_cbranch"):
                 following = ops[position + 1 if position + 1 < len(ops) else start]
                 taken = following.inst.address != op.next
                 if op.inst.branch_target != op.next:

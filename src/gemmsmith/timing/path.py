@@ -76,6 +76,7 @@ class Path:
     touches: dict[int, Touch] = field(default_factory=dict)  # by position in `ops`
     leaps: dict[int, Leap] = field(default_factory=dict)  # by the position of their last op
     lds_touches: dict[Op, Touch] = field(default_factory=dict)  # of each op's first execution
+    lds_passed_by: set[Op] = field(default_factory=set)  # those that need no second look
     arrivals: dict[int, list[Arrival]] = field(default_factory=dict)  # by the branch's target
     unknown: int = 0  # registers whose values were not worked out
 
@@ -86,6 +87,7 @@ class Path:
             touches=self.touches.copy(),
             leaps=self.leaps.copy(),
             lds_touches=self.lds_touches.copy(),
+            lds_passed_by=self.lds_passed_by.copy(),
             arrivals={head: iterations.copy() for head, iterations in self.arrivals.items()},
         )
 

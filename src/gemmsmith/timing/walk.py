@@ -8,6 +8,8 @@ each batch has one straight path.
 
 from __future__ import annotations
 
+from enum import Enum, auto
+
 import numpy as np
 
 from gemmsmith.emu import CodeObject, Extent, Launch, Limits
@@ -34,6 +36,19 @@ _ITERATIONS_BEFORE_RESTING = 12
 _WITHOUT_EFFECT = ("s_wait", "s_nop", "s_delay_alu", "s_clause")
 
 
+class _Role(Enum):
+    """What a walk does with an instruction."""
+
+    INERT = auto()
+    PRODUCT = auto()  # its result is unknown
+    PURE = auto()  # so is its result if a source is
+    TICKET = auto()  # an atomic that returns what it found
+    OTHER = auto()
+
+
+_INERT, _PRODUCT, _PURE, _TICKET, _OTHER = _Role  # An enum's members are slow to look up.
+
+
 class NeedsData(Exception):
     """A value that was not worked out steers the kernel."""
 
@@ -41,7 +56,7 @@ class NeedsData(Exception):
 class Walker:
     def __init__(self, code: CodeObject, launch: Launch, detail: Detail) -> None:
         self.detail = detail
-        self._never_run = () if detail is Detail.DATA else MATRIX_NAMES
+        self._roles: dict[Op, _Role] = {}
         self._run = Run(check=False, limits=Limits())
         self.recorder = Recorder(self._run, detail)
         self.memory = self.recorder.memory
@@ -151,20 +166,26 @@ class Walker:
                 f"with no end or steady loop in sight (at {batch.pc:#x}). Check the launch's "
                 "arguments, or profile a smaller problem."
             )
+        roles, passed_by = self._roles, path.lds_passed_by
         while True:
             op = compiled.get(batch.pc | batch.numbering << ADDRESS_BITS) or self._compile(batch)
-            if op.queue and batch not in self._drawing and op.writes and "_atomic_" in op.inst.name:
+            role = roles.get(op) or roles.setdefault(op, self._role_of(op))
+            if role is _TICKET and batch not in self._drawing:
                 self._drawing[batch] = False
                 return
             batch.op, batch.pc = op, op.next
             if op.steers & path.unknown:
                 raise NeedsData
-            try:
-                self._execute(op, batch, path)
-            except Diverge as divergence:
-                batch.pc = op.inst.address
-                self._part(batch, divergence.keys)
-                return
+            # Most instructions only handle data, and are dealt with here.
+            if role is _PRODUCT or (role is _PURE and op.reads & path.unknown) or op in passed_by:
+                path.unknown |= op.writes
+            elif role is not _INERT:
+                try:
+                    self._execute(op, batch, path)
+                except Diverge as divergence:
+                    batch.pc = op.inst.address
+                    self._part(batch, divergence.keys)
+                    return
             path.ops.append(op)
             if op.yields:
                 if batch.ended or batch.barrier:
@@ -184,17 +205,24 @@ class Walker:
             raise Halt
         return self._program.compile_at(batch.pc, batch.numbering)
 
+    def _role_of(self, op: Op) -> _Role:
+        name = op.inst.name
+        if op.queue:
+            return _TICKET if op.writes and "_atomic_" in name else _OTHER
+        if name.startswith(MATRIX_NAMES) and self.detail is not Detail.DATA:
+            return _PRODUCT
+        if name.startswith(_WITHOUT_EFFECT):
+            return _INERT
+        return _PURE if op.pure and not name.startswith(leap.TEST_FOR_NAN) else _OTHER
+
     def _execute(self, op: Op, batch: Waves, path: Path) -> None:
+        known = True
         if op.queue:
             known = self.recorder.access(op, batch, path)
-        elif (op.pure and op.reads & path.unknown) or op.inst.name.startswith(self._never_run):
-            if known := op.inst.name.startswith(leap.TEST_FOR_NAN):
-                batch.scalar[np.array(members(op.writes))[:, None], batch.waves] = 0
-        elif op.inst.name.startswith(_WITHOUT_EFFECT):
-            return
+        elif op.pure and op.reads & path.unknown:  # a test for NaN
+            batch.scalar[np.array(members(op.writes))[:, None], batch.waves] = 0
         else:
             op.step(batch)
-            known = True
         if not known:
             path.unknown |= op.writes
         elif path.unknown & op.writes:
