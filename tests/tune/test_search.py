@@ -57,14 +57,14 @@ class FormulaWorker:
         return {each: [Finding("wait", "")] for each in requests if int(each.tile) in self.faulty}
 
 
-def search(worker, sizes=SIZES, calls=None, most=None, measure=None, types=("bf16",)):
+def search(worker, sizes=SIZES, calls=None, most=None, measure=None, types=("bf16",), **options):
     demands = [
         Demand(Request("gfx942", kind), size, (calls or {}).get(size, 1), "file", line)
         for kind in types
         for line, size in enumerate(sizes, 1)
     ]
     found = Search(worker)
-    chosen = found.run(demands, 10, most, measure)
+    chosen = found.run(demands, 10, most, measure, **options)
     picks = [int(each.fastest(chosen[each.demand.request]).tile) for each in found.entries]
     assert (
         {int(each.tile) for own in chosen.values() for each in own} == set(picks) <= worker.checked
@@ -145,3 +145,27 @@ def test_measurements_overrule_estimates_and_only_checked_kernels_are_measured(m
     picks, found = search(worker, most=most, measure=measure)
     assert set(picks) == {64}
     assert {each.best_us for each in found.entries} == {1}
+
+
+@pytest.mark.parametrize(("overrated", "side"), [(1.05, 16), (2, 32)])
+def test_a_candidate_is_skipped_only_beyond_the_planners_doubt(overrated, side):
+    size, worker = SIZES[0], FormulaWorker(own=[32, 16, 256])
+    favourite = time_us(32, size)
+    said = {"32": favourite, "16": overrated * favourite, "256": time_us(256, size)}
+    worker.forecasts = lambda sizes_of: (
+        dict.fromkeys(sizes, said[each.tile]) for each, sizes in sizes_of.items()
+    )
+    picks, found = search(worker, [size], skipping=True)
+    assert picks == [side]
+    assert {int(each.tile) for each in found.entries[0].times} == {32, side}
+    picks, found = search(worker, [size])
+    assert picks == [16] and len(found.entries[0].times) == 3
+
+
+def test_nothing_is_skipped_until_some_candidate_has_a_time():
+    worker = FormulaWorker(unbuildable=[16, 32, 64])
+    assert search(worker, [SIZES[0]], skipping=True)[0] == [128]
+
+
+def test_a_kernel_that_fails_the_checker_rules_out_no_other():
+    assert search(FormulaWorker(faulty=[16]), [SIZES[0]], skipping=True)[0] == [32]

@@ -60,7 +60,7 @@ def tune(
     tensor_parallel: int | None = None,
     tokens: Sequence[int] | None = None,
     max_kernels: int | None = None,
-    candidates: int = CANDIDATES,
+    candidates: int | None = None,
     measure: bool = False,
     warm: bool = False,
     workers: int | None = None,
@@ -72,7 +72,8 @@ def tune(
     `shapes` are sizes in BLAS order (`"4096x512x1024"` or a tuple), tables, logs and models.
     The types, layout and epilogue given here apply wherever a file names none. A model is divided
     among `tensor_parallel` GPUs, and tuned for each count of `tokens`. Operands are timed as coming
-    from memory, unless `warm`.
+    from memory, unless `warm`. Each size times so many `candidates`, or by default those of the
+    planner's first six that could still win.
     """
     # The emulator is slow to import, and opening a library does not need it.
     from gemmsmith.artifacts.cache import Store
@@ -83,6 +84,9 @@ def tune(
     from gemmsmith.tune.worker import Worker
 
     device = modelled_device(device)
+    # A GPU may overrule the planner by more than the timing model does.
+    skipping = candidates is None and not measure
+    candidates = CANDIDATES if candidates is None else candidates
     if not 1 <= candidates <= MOST_CANDIDATES:
         raise GemmsmithError(f"--candidates is {candidates}. Give 1 to {MOST_CANDIDATES:,}.")
     defaults = Request(device, type, layout, type_b, out_type, None, sparse, block_scales)
@@ -108,7 +112,7 @@ def tune(
     ):
         worker = Worker(device, store, pool, warm, sizes_reading_c(demands))
         search = Search(worker)
-        chosen = search.run(demands, candidates, max_kernels, on_gpu)
+        chosen = search.run(demands, candidates, max_kernels, on_gpu, skipping=skipping)
         index, tuned = listing(worker, search, chosen, measure)
         layers = tune_layers(read.layers, worker, candidates)
         index = index.model_copy(update={"layers": layers.listed})

@@ -58,8 +58,9 @@ def tune(
         int | None, typer.Option(help="Keep at most so many, for the least time over all calls.")
     ] = None,
     candidates: Annotated[
-        int, typer.Option(help="The planner's kernels that are timed for each size.")
-    ] = 6,
+        int | None,
+        typer.Option(help="The planner's kernels to time for each size. By default, up to 6."),
+    ] = None,
     measure: Annotated[
         bool, typer.Option("--measure", help="Time the finalists on this machine's GPU.")
     ] = False,

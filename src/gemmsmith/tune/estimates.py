@@ -21,8 +21,10 @@ class Estimates:
         self.refusals: dict[Trial, str] = {}
         self.unmeasured: dict[Trial, str] = {}
         """Why the device's error says nothing of an estimate."""
+        self.forecasts_us: dict[Trial, float] = {}
+        """The planner's times."""
         self._resident: dict[Request, int] = {}
-        self._forecasts: dict[Request, dict[Size, float]] = {}
+        self._probed: dict[Request, dict[Size, float]] = {}
         self._unfitted: dict[Request, Cost] = {}
 
     def tried(self, kernel: Request, size: Size) -> bool:
@@ -38,9 +40,17 @@ class Estimates:
                 if unmeasured:
                     self.unmeasured[kernel, size] = unmeasured
 
+    def forecast(self, trials: Iterable[Trial]) -> None:
+        sizes_of: dict[Request, list[Size]] = defaultdict(list)
+        for kernel, size in trials:
+            if (kernel, size) not in self.forecasts_us:
+                sizes_of[kernel].append(size)
+        for kernel, forecasts in zip(sizes_of, self._worker.forecasts(sizes_of), strict=True):
+            self.forecasts_us |= {(kernel, size): us for size, us in forecasts.items()}
+
     def probe(self, kernels: Sequence[Request]) -> None:
         """Have the planner say how they fare where that tells most about their formulas."""
-        new = [each for each in kernels if each not in self._forecasts]
+        new = [each for each in kernels if each not in self._probed]
         sizes_of = {
             each: [
                 *fitting.probes(self._unfitted_cost(each)),
@@ -49,10 +59,10 @@ class Estimates:
             for each in new
         }
         for kernel, forecasts in zip(sizes_of, self._worker.forecasts(sizes_of), strict=True):
-            self._forecasts[kernel] = fitting.corrected(forecasts, self.times_us[kernel])
+            self._probed[kernel] = fitting.corrected(forecasts, self.times_us[kernel])
 
     def cost(self, kernel: Request) -> Cost:
-        times = self._forecasts.get(kernel, {}) | self.times_us[kernel]
+        times = self._probed.get(kernel, {}) | self.times_us[kernel]
         return fitting.fitted(self._unfitted_cost(kernel), times)
 
     def _unfitted_cost(self, kernel: Request) -> Cost:

@@ -1,13 +1,14 @@
 """From sizes to the few kernels that serve them.
 
 Each size first times its own candidates. The fewest kernels that are close to the best everywhere
-are then fitted with a formula, which shows where else they are worth timing; that finds better
-kernels for some sizes and lets others share. A kernel goes in a library only once it is checked.
+are then fitted with a formula, which with the planner shows where else they are worth timing; that
+finds better kernels for some sizes and lets others share. A kernel goes in a library only once it
+is checked.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nsmallest
 
@@ -30,8 +31,12 @@ FINALISTS = 5
 _SHARING_PASSES = 3
 _GUESTS = 2
 """Other sizes' kernels that a size times in one pass."""
-_PROMISING = 1.12
-"""How far the formula may put a guest above a size's best, given the formula's error."""
+_NEAR, _PROMISING = 4, 1.2
+"""So many are put to the planner, if their formulas are at most so far above a size's best."""
+_ROUNDS = (1, 2, None)
+"""How many candidates a size times before it looks again at which are left open."""
+_DOUBT, _SHORT_US = 0.06, 100
+"""The planner may overrate a short time by this share. Its error hardly grows with longer ones."""
 _MOST_STREAMED_TILES_EACH = 16
 """Of a workgroup. Stream-K saves less than one tile's time, and each makes its estimate slower."""
 
@@ -44,10 +49,14 @@ class Entry:
     """A size, and the kernels that have been timed on it."""
 
     demand: Demand
-    default: Request
-    """What `gemm` writes for this size."""
+    candidates: Sequence[Request]
     times: dict[Request, float] = field(default_factory=dict)
     """Microseconds: estimates, until the finalists are measured."""
+
+    @property
+    def default(self) -> Request:
+        """What `gemm` writes for this size."""
+        return self.candidates[0]
 
     @property
     def best_us(self) -> float:
@@ -81,8 +90,11 @@ class Search:
         candidates: int,
         max_kernels: int | None,
         measure: Measure | None,
+        *,
+        skipping: bool = False,
     ) -> Chosen:
-        self._time_candidates(demands, candidates)
+        """If `skipping`, candidates that the planner rules out are neither written nor timed."""
+        self._time_candidates(demands, candidates, skipping)
         for _ in range(_SHARING_PASSES):
             self._time(list(self._guests(self._cover())), "Sharing kernels")
         if measure:
@@ -95,26 +107,36 @@ class Search:
                 self._probe(chosen)
                 return chosen
 
-    def _time_candidates(self, demands: Sequence[Demand], count: int) -> None:
+    def _time_candidates(self, demands: Sequence[Demand], count: int, skipping: bool) -> None:
         plans = self._worker.candidates([(each.request, each.size) for each in demands], count)
         listed = list(zip(demands, plans, strict=True))
-        self.estimates.estimate(
-            (
-                (each, demand.size)
-                for demand, plan in listed
-                if not isinstance(plan, str)
-                for each in plan
-            ),
-            "Timing candidates",
-        )
+        planned = [(plan, demand.size) for demand, plan in listed if not isinstance(plan, str)]
+        every = [(each, size) for plan, size in planned for each in plan]
+        if skipping:
+            self.estimates.forecast(every)
+            for most in _ROUNDS:
+                turn = [(x, size) for plan, size in planned for x in self._open(plan, size)[:most]]
+                self.estimates.estimate(turn, "Timing candidates")
+        else:
+            self.estimates.estimate(every, "Timing candidates")
         for demand, plan in listed:
             if isinstance(plan, str):
                 self._skip(demand, plan)
             elif times := dict(self._estimated(plan, demand.size)):
-                self.entries.append(Entry(demand, plan[0], times))
+                self.entries.append(Entry(demand, plan, times))
             else:
                 self._skip(demand, self.estimates.refusals[plan[0], demand.size])
         self._require_entries()
+
+    def _open(self, plan: Sequence[Request], size: Size) -> list[Request]:
+        """The untimed candidates that may yet beat those that were timed."""
+        best_us = min((us for _, us in self._estimated(plan, size)), default=math.inf)
+        return [
+            each
+            for each in plan
+            if not self.estimates.tried(each, size)
+            and self.estimates.forecasts_us[each, size] <= _within_doubt(best_us)
+        ]
 
     def _estimated(self, kernels: Iterable[Request], size: Size) -> Iterator[tuple[Request, float]]:
         known = self.estimates.times_us
@@ -140,17 +162,15 @@ class Search:
     def _guests(self, chosen: Chosen) -> Iterator[tuple[Entry, Request]]:
         self._probe(chosen)
         costs = {each: self.estimates.cost(each) for kernels in chosen.values() for each in kernels}
-        for entry in self.entries:
-            kernels, size = chosen[entry.demand.request], entry.demand.size
-            guesses = {
-                each: costs[each].time_us(size)
-                for each in kernels
-                if each not in entry.times and not _streams_in_vain(costs[each], size)
-            }
-            for kernel in nsmallest(_GUESTS, guesses, key=guesses.__getitem__):
+        near = {entry: _near(entry, chosen[entry.demand.request], costs) for entry in self.entries}
+        self.estimates.forecast((each, entry.demand.size) for entry in near for each in near[entry])
+        for entry, kernels in near.items():
+            size, best_us = entry.demand.size, entry.best_us
+            forecasts = {each: self.estimates.forecasts_us[each, size] for each in kernels}
+            for kernel in nsmallest(_GUESTS, forecasts, key=forecasts.__getitem__):
                 # Stream-K is too slow to time on the chance of sharing it.
-                margin = 1 if costs[kernel].work == "stream" else _PROMISING
-                if guesses[kernel] <= margin * entry.best_us:
+                limit = best_us if costs[kernel].work == "stream" else _within_doubt(best_us)
+                if forecasts[kernel] <= limit:
                     yield entry, kernel
 
     def _time(self, pairs: Sequence[tuple[Entry, Request]], label: str) -> None:
@@ -228,6 +248,16 @@ class Search:
         """Those that fail are struck from every entry."""
         failed = self._worker.findings(kernels)
         self.findings |= failed
+        if failed and not self._measure:
+            # They may have ruled out the next best.
+            bereft = (entry for entry in self.entries if not failed.keys().isdisjoint(entry.times))
+            skipped = [
+                (entry, each)
+                for entry in bereft
+                for each in entry.candidates
+                if not (self.estimates.tried(each, entry.demand.size) or each in self.findings)
+            ]
+            self._time(skipped, "Timing candidates")
         for entry in self.entries if failed else ():
             entry.times = {each: us for each, us in entry.times.items() if each not in failed}
             if min(entry.times.values(), default=math.inf) >= math.inf:
@@ -237,6 +267,23 @@ class Search:
             self.entries = [entry for entry in self.entries if entry.times]
             self._require_entries()
         return not failed
+
+
+def _within_doubt(best_us: float) -> float:
+    """The highest time from the planner at which a kernel may still prove the best."""
+    return best_us + _DOUBT * min(best_us, _SHORT_US)
+
+
+def _near(entry: Entry, kernels: Iterable[Request], costs: Mapping[Request, Cost]) -> list[Request]:
+    """Of those that the size has not timed, the best few by their formulas."""
+    size = entry.demand.size
+    guesses = {
+        each: costs[each].time_us(size)
+        for each in kernels
+        if each not in entry.times and not _streams_in_vain(costs[each], size)
+    }
+    best = nsmallest(_NEAR, guesses, key=guesses.__getitem__)
+    return [each for each in best if guesses[each] <= _PROMISING * entry.best_us]
 
 
 def _streams_in_vain(cost: Cost, size: Size) -> bool:

@@ -102,7 +102,7 @@ class Worker:
         """The planner's microseconds for each kernel, which cost a twentieth of the model's."""
         listed = [ForecastJob(each, tuple(sizes), self.warm) for each, sizes in sizes_of.items()]
         missing = [job for job in listed if self.store.get(("forecast", job)) is None]
-        for job, times in self.pool.as_completed(jobs.forecast, missing, "Fitting kernels"):
+        for job, times in self.pool.as_completed(jobs.forecast, missing, "Comparing kernels"):
             self.store.put([(("forecast", job), times)])
         for job in listed:
             yield dict(zip(job.sizes, self.store.get(("forecast", job)), strict=True))
