@@ -31,12 +31,12 @@ FINALISTS = 5
 _SHARING_PASSES = 3
 _GUESTS = 2
 """Other sizes' kernels that a size times in one pass."""
-_NEAR, _PROMISING = 4, 1.2
+_NEAR, _PROMISING = 4, 1.12
 """So many are put to the planner, if their formulas are at most so far above a size's best."""
 _ROUNDS = (1, 2, None)
 """How many candidates a size times before it looks again at which are left open."""
-_DOUBT, _SHORT_US = 0.06, 100
-"""The planner may overrate a short time by this share. Its error hardly grows with longer ones."""
+_DOUBT, _LEAST_DOUBT_US, _MOST_DOUBT_US = 0.06, 1.5, 6
+"""By how much the planner may overrate a time: a share of it, within these bounds."""
 _MOST_STREAMED_TILES_EACH = 16
 """Of a workgroup. Stream-K saves less than one tile's time, and each makes its estimate slower."""
 
@@ -271,7 +271,7 @@ class Search:
 
 def _within_doubt(best_us: float) -> float:
     """The highest time from the planner at which a kernel may still prove the best."""
-    return best_us + _DOUBT * min(best_us, _SHORT_US)
+    return best_us + min(max(_DOUBT * best_us, _LEAST_DOUBT_US), _MOST_DOUBT_US)
 
 
 def _near(entry: Entry, kernels: Iterable[Request], costs: Mapping[Request, Cost]) -> list[Request]:

@@ -74,7 +74,7 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
     """The cheapest way down the branches that one ragged case passes by, the commonest first.
 
     Those are for a batch, a full division, a whole K, a wide stride, a workgroup's second tile, a
-    whole tile, a NaN, shared K, the loop's exits, and each input's other forms.
+    whole tile, a cluster, a NaN, shared K, the loop's exits, and each input's other forms.
     """
     (m, n, block_k), unit = record.tile, record.multiples.k
     yield Case(Size(3, n + 1, block_k, batch=2), beta=1, as_if_huge=True)
@@ -85,6 +85,10 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
     # Half a block cuts no load short.
     whole = Size(m, n, 2 * block_k + max(block_k // 2, unit))
     yield Case(whole, sharers=1 if _shares_k(record) else 0)
+    if record.cluster_from is not None:
+        # A cluster's barriers are in the loop, which a part of K must be long enough to enter.
+        ragged = Size(m + 3, n + 1, 5 * block_k + unit)
+        yield Case(ragged, in_clusters=True, sharers=1 if _shares_k(record) else 0)
     epilogue, target = record.epilogue, find_target(record.arch)
     if any(rounds_by_adding(epilogue[name].format, target) for name in epilogue.outputs):
         # That has a branch for NaNs, which the activations of others need not keep.
