@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, product
+from itertools import chain, count, product
 
 from gemmsmith.artifacts.record import KernelRecord
 from gemmsmith.emu import CodeObject, Finding, Limits
@@ -153,7 +153,8 @@ def check_paths(
         before, covered = covered, coverage(code, kernels, dividing)
         return len(covered.missed) < len(before.missed)
 
-    for case in (*paths.shortest(record), *everything, *paths.last_resorts(record)):
+    likeliest = paths.shortest(record, lambda: covered.missed)
+    for case in chain(likeliest, everything, paths.last_resorts(record)):
         if findings or not covered.unreached:
             break
         attempt(case)

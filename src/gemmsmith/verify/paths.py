@@ -1,13 +1,13 @@
 """Calls that take the paths of a GEMM kernel which its usual sizes do not."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise, takewhile
 from math import log2, nan
 
 from gemmsmith.artifacts.record import KernelRecord
 from gemmsmith.emu import CodeObject
-from gemmsmith.emu.decode import Instruction
+from gemmsmith.emu.decode import MATRIX_NAMES, Instruction
 from gemmsmith.emu.program import patched
 from gemmsmith.emu.reach import instructions
 from gemmsmith.isa.targets import find_target
@@ -70,11 +70,12 @@ def _shares_k(record: KernelRecord) -> bool:
     return bool(record.tensile.stream_k if record.tensile else record.work.kind != "tiles")
 
 
-def shortest(record: KernelRecord) -> Iterator[Case]:
+def shortest(record: KernelRecord, missed: Callable[[], Iterable[Instruction]]) -> Iterator[Case]:
     """The cheapest way down the branches that one ragged case passes by, the commonest first.
 
     Those are for a batch, a full division, a whole K, a wide stride, a workgroup's second tile, a
-    whole tile, a cluster, a NaN, shared K, the loop's exits, and each input's other forms.
+    whole tile, a cluster, a NaN, shared K, the far edges, the loop's exits, and each input's other
+    forms. `missed` gives what has not run so far.
     """
     (m, n, block_k), unit = record.tile, record.multiples.k
     yield Case(Size(3, n + 1, block_k, batch=2), beta=1, as_if_huge=True)
@@ -94,8 +95,8 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
         # That has a branch for NaNs, which the activations of others need not keep.
         plain = [("activation", each.name) for each in epilogue.activations if each.name == "none"]
         yield Case(Size(3, 2, unit), alpha=nan, chosen=tuple(plain))
-        # An alpha of 1 has an epilogue of its own.
-        yield Case(Size(m, n, unit), chosen=tuple(plain), with_nan=True)
+        # An alpha of 1 has an epilogue of its own. This K also cuts a block's last load short.
+        yield Case(Size(m, n, max(block_k - unit, unit)), chosen=tuple(plain), with_nan=True)
     if _shares_k(record):
         yield next(sharings(record))
         # More parts than a kernel adds up at once.
@@ -103,6 +104,9 @@ def shortest(record: KernelRecord) -> Iterator[Case]:
     if record.work.kind == "split" and not record.tensile:
         # A part's owner then waits in vain, and the last to arrive takes its place.
         yield Case(Size(3, 2, 2 * block_k), sharers=2, in_turn=True)
+    if not any(inst.name.startswith(MATRIX_NAMES) for inst in missed()):
+        # With every product reached, what is left is seldom a way out of the loop.
+        yield Case(Size(m - 1, n - 1, max(block_k - unit, unit)), beta=3)
     yield from _loop_exits(record, (2, 5, 6, 7, 8))
     yield from sharings(record)
     yield from reversed(list(choices(record, brief=False)))
