@@ -195,3 +195,12 @@ def test_a_loop_with_no_room_for_its_scales_still_loads_them_before_it():
     after = built.assembly.partition(".Lmain_loop_done:")[2].partition("s_endpgm")[0]
     assert "Copy scale_a to LDS" in after
     assert not re.findall(r"\b(?:global|buffer)_load\w+", after)
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
+def test_direct_loads_along_a_row_share_one_register_of_offsets(arch):
+    built = kernel(arch, tile="32x16x128", feed="direct", waves=(1, 1), k_waves=1)
+    loop = built.assembly.partition(".Lmain_loop:")[2].partition(".Lmain_loop_done:")[0]
+    offsets = re.findall(r"buffer_load_\w+ \S+ (\S+),", loop)
+    assert len(offsets) >= 24
+    assert len(set(offsets)) == 3, "two fragments of A, and one of B"

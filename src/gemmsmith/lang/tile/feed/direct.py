@@ -63,7 +63,7 @@ class DirectFeed(Feed):
 
     @property
     def registers(self) -> int:
-        return 2 * int(block_registers(self.operand)) + self.loads.size
+        return 2 * int(block_registers(self.operand)) + self.operand.count
 
     def bind(self, strip: Strip) -> Stream:
         return _DirectStream(self, strip)
@@ -74,7 +74,10 @@ def plan_direct(target: Target, operand: MmaOperand, buffers: int) -> DirectFeed
 
 
 def forecast_direct(share: Share) -> FeedNeeds:
-    return in_registers(share)._replace(reuse_bytes=share.waves * share.fragment.rows * CACHE_LINE)
+    return in_registers(share)._replace(
+        registers=2 * block_registers(share) + share.count,
+        reuse_bytes=share.waves * share.fragment.rows * CACHE_LINE,
+    )
 
 
 class _DirectStream(Stream):

@@ -8,6 +8,7 @@ masks instead.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from gemmsmith.index.layout import Layout
 from gemmsmith.lang.buffers import LARGEST, Buffer, InBuffer
@@ -22,6 +23,14 @@ from gemmsmith.lang.tile.runs import RAGGED_BATCH
 from gemmsmith.lang.tile.tiling import ROW, K
 from gemmsmith.lang.values import Value
 from gemmsmith.spec.operand import Operand
+
+
+class _Offset(NamedTuple):
+    lanes: Value
+    constant: int
+
+    def within(self, buffer: Buffer) -> InBuffer:
+        return buffer.at(self.lanes) + self.constant
 
 
 class Loads:
@@ -41,11 +50,11 @@ class Loads:
         self._stride: Value | int = strip.length * strip.format.bits // 8
         self._size: Value | int = LARGEST
         if strip.tile.is_picked:
-            self._offsets = self._picked_offsets(chunks(), immediates)
+            self._offsets = self._picked_offsets()
 
     def _find_offsets(self) -> None:
         """As late as can be, so that the operand before has its first loads under way."""
-        strip, immediates = self.strip, self._immediates
+        strip = self.strip
         name, pitch = strip.name, strip.pitch
         lines, size = strip.limits(strip.length)
         self._stride = size
@@ -53,29 +62,50 @@ class Loads:
             self._size = ((lines - 1) * pitch + (size + self._early)).named(f"{name}_span")
         else:
             self._stride = (pitch * strip.length).named(f"{name}_stride")
-        self._offsets = []
-        for number, (line, byte, lines_on) in enumerate(self._chunks()):
+
+        def offset_of(chunk: Chunk, early: int) -> Value:
+            line, byte, lines_on, _ = chunk
             offset = (line * pitch + byte).per_lane()
             if isinstance(size, Value) or byte.high >= size:
                 offset = offset.where(byte < size, LARGEST)
-            offset += pitch * lines_on + (self._early - (immediates[number] if immediates else 0))
+            offset += pitch * lines_on + early
             if isinstance(lines, int) and line.high + lines_on >= lines:
                 offset = offset.where(line + lines_on < lines, LARGEST)
-            self._offsets.append(offset.per_lane().named(f"{name}_offset"))
+            return offset.per_lane()
 
-    def _picked_offsets(self, chunks: Sequence[Chunk], immediates: Sequence[int]) -> list[Value]:
+        self._offsets = self._shared(self._chunks(), size, offset_of)
+
+    def _picked_offsets(self) -> list[_Offset]:
         """No size keeps out the rows past the last, so their offsets are out of every range."""
-        strip, offsets = self.strip, []
-        rows = {(line.reg, lines_on): line + lines_on for line, _, lines_on in chunks}
+        strip, chunks = self.strip, self._chunks()
+        size = strip.length * strip.format.bits // 8
+        rows = {(x.line.reg, x.lines_on): x.line + x.lines_on for x in chunks}
         numbers = {key: strip.matrix.line(row) for key, row in rows.items()}
-        for number, (line, byte, lines_on) in enumerate(chunks):
-            key = line.reg, lines_on
-            early = self._early - (immediates[number] if immediates else 0)
+
+        def offset_of(chunk: Chunk, early: int) -> Value:
+            key, byte = (chunk.line.reg, chunk.lines_on), chunk.byte
             offset = (numbers[key] * strip.pitch + (byte + early)).per_lane()
-            if byte.high >= (size := strip.length * strip.format.bits // 8):
+            if byte.high >= size:
                 offset = offset.where(byte.per_lane() < size, LARGEST)
-            offset = offset.where(rows[key].per_lane() < strip.existing, LARGEST)
-            offsets.append(offset.named(f"{strip.name}_offset"))
+            return offset.where(rows[key].per_lane() < strip.existing, LARGEST)
+
+        return self._shared(chunks, size, offset_of)
+
+    def _shared(
+        self, chunks: Sequence[Chunk], size: Value | int, offset_of: Callable[[Chunk, int], Value]
+    ) -> list[_Offset]:
+        """One register serves the loads along a line, unless some lane's end lies between them."""
+        registers: dict[object, Value] = {}
+        offsets, reach = [], self.k.dialect.buffer_offsets.stop
+        for number, (line, byte, lines_on, bytes_on) in enumerate(chunks):
+            is_within = isinstance(size, int) and byte.high + bytes_on < size
+            constant = bytes_on % reach if is_within else 0
+            early = self._early - (self._immediates[number] if self._immediates else 0)
+            key = line.reg, byte.reg, lines_on, bytes_on - constant, early
+            if key not in registers:
+                chunk = Chunk(line, byte + (bytes_on - constant), lines_on)
+                registers[key] = offset_of(chunk, early).named(f"{self.strip.name}_offset")
+            offsets.append(_Offset(registers[key], constant))
         return offsets
 
     def wide_end(self) -> Value:
@@ -113,8 +143,8 @@ class Loads:
                     yield from self._ragged_block(blocks, masks_are_slow)
                     continue
                 with remarked(k, f"{name.upper()}, if the block is whole: load by descriptor"):
-                    start = self.strip.at(blocks.first)
-                    yield list(map(self._described(start).at, self._offsets))
+                    buffer = self._described(self.strip.at(blocks.first))
+                    yield [offset.within(buffer) for offset in self._offsets]
 
     def _ragged_block(self, blocks: BlockRange, asks: bool) -> Iterator[list[InBuffer] | None]:
         """A descriptor serves for a block that the end cuts short, if it cuts no load."""
@@ -139,8 +169,11 @@ class Loads:
             # Lines may be shorter than a block, whose span would then let in those past the last.
             size = size - self._stride + left
         buffer = Buffer(self._ragged_start - self._early, size)
-        pairs = zip(self._offsets, self._chunks(), strict=True)
-        return [buffer.at(at.where(chunk.byte.per_lane() < left, LARGEST)) for at, chunk in pairs]
+        return [
+            buffer.at(lanes.where((chunk.byte + chunk.bytes_on).per_lane() < left, LARGEST))
+            + constant
+            for (lanes, constant), chunk in zip(self._offsets, self._chunks(), strict=True)
+        ]
 
     def load_first_block(self, blocks: BlockRange, into: Sequence[Value]) -> None:
         for places in self.first_block(blocks, masks_are_slow=True):
@@ -171,7 +204,7 @@ class Loads:
         """A block has a load for each chunk, or so many `loads`, which each name their `chunk`."""
         if load == 0:
             self._walk.enter(block)
-        yield self._walk.buffer.at(self._offsets[load if chunk is None else chunk])
+        yield self._offsets[load if chunk is None else chunk].within(self._walk.buffer)
         if load == (loads or len(self._offsets)) - 1:
             self._walk.leave(block)
 
@@ -180,12 +213,8 @@ def chunks_of(k: Kernel, source: Operand, threads: Layout, loads: Layout) -> lis
     """For loads whose rows and K are a thread's part plus a constant."""
     line_axis, inner_axis = (ROW, K) if source.k_contiguous else (K, ROW)
     line = as_value(k, threads(k.thread, line_axis))
-    byte = in_bytes(as_value(k, threads(k.thread, inner_axis)), source.format)
+    byte = as_value(k, in_bytes(as_value(k, threads(k.thread, inner_axis)), source.format))
     return [
-        Chunk(
-            line,
-            as_value(k, byte) + loads(n, inner_axis) * source.format.bits // 8,
-            loads(n, line_axis),
-        )
+        Chunk(line, byte, loads(n, line_axis), loads(n, inner_axis) * source.format.bits // 8)
         for n in range(loads.size)
     ]

@@ -22,7 +22,8 @@ class PlainStream(Stream):
 
         def chunks() -> list[Chunk]:
             line, column = (as_value(k, layout.threads(k.thread, axis)) for axis in (ROW, COLUMN))
-            return [Chunk(line, (column + run.column) * size, run.row) for run in self._runs]
+            byte = column * size
+            return [Chunk(line, byte, run.row, run.column * size) for run in self._runs]
 
         self._loads = Loads(strip, width, chunks)
         self._copies = [

@@ -20,6 +20,8 @@ class Chunk(NamedTuple):
     byte: Value
     lines_on: int = 0
     """Adds to `line`. Loads that differ only in this share their arithmetic."""
+    bytes_on: int = 0
+    """Adds to `byte`. Loads that differ only in this share a register of offsets."""
 
 
 class Strip:
@@ -81,7 +83,7 @@ class Strip:
         lines, size = self.limits(left.ceil_div(self.spacing).min(self.length))
         vectors = []
         for chunk, registers in zip(chunks, into, strict=False):
-            line, byte = chunk.line + chunk.lines_on, chunk.byte
+            line, byte = chunk.line + chunk.lines_on, chunk.byte + chunk.bytes_on
             k.move(registers.reg, 0)
             own = self.matrix.line(line).per_lane()
             address = line_address(start + byte, own, self.matrix.stride, form)
