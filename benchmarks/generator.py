@@ -2,7 +2,8 @@
 
     python -m benchmarks.generator
 
-Times include LLVM's child processes. Each is the least of several runs, in turn with Triton's.
+Times include LLVM's child processes. Each round runs every job once, and a ratio is the median of
+the rounds', with their quartiles: a machine's speed drifts less within a round than between them.
 "With imports" is a fresh `gemmsmith gemm --no-check` less a fresh `gemmsmith targets`.
 """
 
@@ -10,12 +11,14 @@ import resource
 import subprocess
 import sys
 import tempfile
+from operator import sub, truediv
+from statistics import median, quantiles
 
 from benchmarks.loops import loop_mix
 from gemmsmith import api
 from tests.support.triton_cases import compile_gemm
 
-REPEATS = 5
+ROUNDS = 11
 FUSED = {
     **{"bias": "m", "activation": "runtime"},
     **{"scale_a": "vector", "scale_b": "vector", "scale_c": "scalar", "scale_d": "scalar"},
@@ -45,15 +48,20 @@ def cpu_seconds():
     return sum(each.ru_utime + each.ru_stime for each in usages)
 
 
-def least_seconds(jobs):
-    """For each job, the time and the result."""
-    times, results = {name: [] for name in jobs}, {}
-    for _ in range(REPEATS):
+def rounds(jobs):
+    """For each job, its times and its result. A first run, which imports, is not counted."""
+    times, results = {name: [] for name in jobs}, {name: job() for name, job in jobs.items()}
+    for _ in range(ROUNDS):
         for name, job in jobs.items():
             before = cpu_seconds()
-            results[name] = job()
+            job()
             times[name].append(cpu_seconds() - before)
-    return {name: min(each) for name, each in times.items()}, results
+    return times, results
+
+
+def beside(own, theirs):
+    low, ratio, high = quantiles(map(truediv, own, theirs), n=4)
+    return f"{median(own):.2f} s, {ratio:.3f} of Triton's ({low:.3f} to {high:.3f})"
 
 
 def command(line):
@@ -76,14 +84,14 @@ def compare(arch, tile, waves):
         "gemm": lambda: command(line),
         "targets": lambda: command("targets"),
     }
-    seconds, results = least_seconds(jobs)
+    seconds, results = rounds(jobs)
     theirs, mix = seconds["triton"], loop_mix(results["triton"].assembly)
-    print(f"{arch} bf16 TN 256x256: Triton takes {theirs:.2f} s; its loop counts {mix:.1f}")
+    print(f"{arch} bf16 TN 256x256: Triton takes {median(theirs):.2f} s; its loop counts {mix:.1f}")
     for name in ("plain", fused):
-        count, own = results[name].record.plan["instructions"], seconds[name]
-        print(f"  {name}: {own:.2f} s, {own / theirs:.2f} of Triton's; {count} instructions")
-    fresh = seconds["gemm"] - seconds["targets"]
-    print(f"  plain, with imports: {fresh:.2f} s, {fresh / theirs:.2f} of Triton's")
+        count = results[name].record.plan["instructions"]
+        print(f"  {name}: {beside(seconds[name], theirs)}; {count} instructions")
+    fresh = list(map(sub, seconds["gemm"], seconds["targets"]))
+    print(f"  plain, with imports: {beside(fresh, theirs)}")
 
 
 def main():
