@@ -165,7 +165,7 @@ def test_the_planner_shares_k_only_where_tiles_are_too_few():
     def work(*size):
         return kernel(tile=None, size=size).record.work.kind
 
-    assert [work(8192, 8192, 512), work(256, 256, 32768), work(64, 64, 64)] == [
+    assert [work(8192, 8192, 520), work(256, 256, 32768), work(64, 64, 64)] == [
         "tiles",
         "split",
         "tiles",

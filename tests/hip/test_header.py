@@ -164,6 +164,7 @@ def test_c_chooses_plans_and_packs_as_python_does(library, tmp_path, language):
         pytest.param({"split_k": 2}, {"splits": 16, "groups": 304}, marks=SWEEP),
         pytest.param({"kind": "mxfp4", "stream_k": True, "stream": "all"}, {}, marks=SWEEP),
         pytest.param({"batching": "grouped"}, {}, marks=SWEEP),
+        pytest.param({"tile": "128x64", "resident_k": 64}, {}, marks=SWEEP),
     ],
     ids=str,
 )

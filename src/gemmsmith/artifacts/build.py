@@ -10,7 +10,7 @@ from gemmsmith.asm.llvm import assemble
 from gemmsmith.gemm import describe
 from gemmsmith.gemm.abi.own import OwnAbi
 from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.work.kinds import SplitK, StreamK
+from gemmsmith.gemm.work.kinds import Persistent, SplitK, StreamK
 from gemmsmith.gemm.work.order import GRID_WIDTH
 from gemmsmith.ir.program import Program
 from gemmsmith.lang import cluster
@@ -77,6 +77,8 @@ def _work(plan: Plan) -> dict[str, object]:
         fields |= {"splits": work.splits, "groups": work.most_groups}
     if isinstance(work, StreamK):
         fields |= {"groups": work.groups, "stream": work.form}
+    if isinstance(work, Persistent):
+        fields |= {"groups": work.groups, "resident_k": plan.resident.k if plan.resident else None}
     if partials:
         flags = plan.tiling.wave_starts.size if partials.reduction == "fused" else 0
         fields |= {

@@ -98,16 +98,26 @@ class Schedule(NamedTuple):
 
 
 class WorkRecord(_Model):
-    """How K is shared between workgroups."""
+    """How the work is shared between workgroups."""
 
-    kind: Literal["tiles", "split", "stream"] = "tiles"
+    kind: Literal["tiles", "split", "stream", "persistent"] = "tiles"
     splits: _Small = 1
     groups: Annotated[int, Field(ge=1)] | None = None
-    """Stream-K's workgroups, or the most that splitting may lead to."""
+    """The persistent workgroups, Stream-K's too, or the most that splitting may lead to."""
     stream: Literal["two_tile", "one_tile", "all"] | None = None
     reduction: Literal["fused", "workspace", "atomic"] | None = None
     slot_bytes: Annotated[int, Field(ge=0, le=1 << 24)] = 0
     flags_per_tile: Annotated[int, Field(ge=0, le=64)] = 0
+    resident_k: _Small | None = None
+    """Calls with this K have a loop of their own. That changes nothing for the caller."""
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """A record from before `resident_k` keeps its digest."""
+        keys: dict[str, object] = serialize(self)
+        if self.resident_k is None:
+            del keys["resident_k"]
+        return keys
 
     @property
     def sharing(self) -> Sharing:
@@ -185,6 +195,8 @@ class KernelRecord(ProblemFields, _Heading):
         if work.kind == "tiles":
             return Schedule({}, [counts.workgroups], {})
         arguments = {"groups": counts.workgroups} if sharing.streams else {"splits": counts.splits}
+        if work.kind == "persistent":
+            return Schedule(arguments, [counts.workgroups], {})
         workspace = {"partials": counts.partials_bytes}
         if work.flags_per_tile:
             workspace["flags"] = counts.flags_bytes
@@ -259,7 +271,7 @@ def _contradictions(record: KernelRecord) -> Iterator[str]:
     ):
         if multiple % form.pack_elements:
             yield f"multiples.ld{name} is {multiple}, which is no whole number of bytes of {form}"
-    is_whole = record.work.kind != "stream" and len(record.kernels) == 1 and not record.tensile
+    is_whole = not record.work.sharing.streams and len(record.kernels) == 1 and not record.tensile
     if record.cluster_from is not None and not (is_whole and record.batching != "grouped"):
         yield "it has cluster_from, and its work cannot be done in clusters"
     names = ["a", "b", *(tensor.name for tensor in epilogue.tensors)]

@@ -39,5 +39,7 @@ def _words(plan: Plan, record: KernelRecord) -> Iterator[str]:
         yield re.split(r"[^a-z0-9_]", str(epilogue.fusion.activation))[0]
     if isinstance(epilogue, Fused) and epilogue.fusion.function:
         yield "fused"
-    if record.work.kind != "tiles":
+    if plan.resident:
+        yield f"resident{plan.resident.k}"
+    elif record.work.kind != "tiles":
         yield f"{record.work.kind}k"

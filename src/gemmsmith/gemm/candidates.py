@@ -9,7 +9,7 @@ from math import inf
 from gemmsmith.gemm.plan import Plan
 from gemmsmith.gemm.ranking.order import Choice
 from gemmsmith.gemm.request import Request, as_text
-from gemmsmith.gemm.work.kinds import SplitK, StreamK
+from gemmsmith.gemm.work.kinds import Persistent, SplitK, StreamK
 from gemmsmith.spec.problem import Size
 
 _MOST_ALIKE = 3
@@ -17,6 +17,8 @@ _MOST_ALIKE = 3
 _REPEAT = 1.03
 """What each earlier candidate of the same tile and split adds to the estimate of another."""
 _CONSIDERED = 200
+_WORTH_TIMING = 1.05
+"""Of the best tile's estimate, for a kernel that keeps A in registers."""
 
 
 def candidates(request: Request, size: Size, warm: bool = False) -> Iterator[Request]:
@@ -28,6 +30,11 @@ def candidates(request: Request, size: Size, warm: bool = False) -> Iterator[Req
         yield first
     if warm:
         planner = request.planner(size, warm=warm).under_abi()
+    for option in planner.resident_options(_WORTH_TIMING):
+        found = (pinned(request, x) for x in planner.resident_plans(option) if isinstance(x, Plan))
+        yield from (each for each in islice(found, 1) if each != first)
+    if planner.settings.resident_k:
+        return
     for choice in planner.ranking if planner.settings.tile else varied(planner.ranking):
         if isinstance(plan := planner.plan(choice), Plan) and pinned(request, plan) != first:
             yield pinned(request, plan)
@@ -54,6 +61,8 @@ def pinned(request: Request, plan: Plan) -> Request:
         settings["lds_buffers"] = plan.lds_buffers
     if plan.stagger > 1:
         settings["stagger"] = plan.stagger
+    if plan.resident and isinstance(plan.work, Persistent):
+        settings |= {"resident_k": plan.resident.k, "workgroups": plan.work.groups}
     if isinstance(plan.work, StreamK):
         settings["stream_k"] = True
     else:
@@ -63,7 +72,11 @@ def pinned(request: Request, plan: Plan) -> Request:
 
 def cheap_us(request: Request, size: Size, warm: bool = False) -> float:
     """Good for ranking requests of one problem, and infinite for one that cannot be divided."""
-    best = next(iter(request.planner(size, warm=warm).ranking), None)
+    planner = request.planner(size, warm=warm)
+    options = planner.resident_options() if planner.settings.resident_k in (None, size.k) else []
+    if options and options[0].microseconds < inf:
+        return options[0].microseconds
+    best = next(iter(planner.ranking), None)
     return best.microseconds if best else inf
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gemmsmith.gemm.plan import Plan
-from gemmsmith.gemm.work.kinds import SplitK, StreamK
+from gemmsmith.gemm.work.kinds import Persistent, SplitK, StreamK
 from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.fusion import Fused, Fusion
 from gemmsmith.spec.operand import Operand
@@ -25,6 +25,7 @@ def facts(plan: Plan) -> dict[str, str]:
         "weights": _weights(problem.a),
         "tile": f"{'x'.join(map(str, plan.tile))} on {waves} waves of {plan.target.wave_size}",
         "work": _work(plan),
+        "short K": _resident(plan),
         "multiplier": f"{plan.mac.atom.name}, {tiling.a.count}x{tiling.b.count} fragments a wave",
         "feeds": f"A {plan.feed_a.kind}, B {plan.feed_b.kind}",
         "stagger": f"{plan.stagger} rows of tiles begin at different K" * (plan.stagger > 1),
@@ -58,10 +59,19 @@ def _functions(epilogue: Epilogue) -> Iterator[str]:
         yield fusion.function.name
 
 
+def _resident(plan: Plan) -> str:
+    if not (resident := plan.resident):
+        return ""
+    columns = resident.columns * plan.tiling.b.fragment.rows
+    return f"where K is {resident.k}, A stays in registers and B passes {columns} columns at a time"
+
+
 def _work(plan: Plan) -> str:
     work, partials = plan.work, plan.sink.partials
     if isinstance(work, StreamK):
         return f"Stream-K ({work.form}) on {work.groups} workgroups, with a workspace"
+    if isinstance(work, Persistent):
+        return f"{work.groups} persistent workgroups"
     if isinstance(work, SplitK) and partials:
         where = "in the kernel" if partials.reduction == "fused" else "for a second kernel"
         verb = "added atomically" if work.one_slot else "gathered"

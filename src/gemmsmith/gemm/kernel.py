@@ -11,6 +11,10 @@ from gemmsmith.lang import Kernel, Mma, Pipeline
 
 def gemm(plan: Plan) -> Kernel:
     k = plan.abi.begin(plan, plan.name)
+    if plan.resident:
+        from gemmsmith.gemm.resident.kernel import with_resident_a
+
+        with_resident_a(plan, k)  # A call with that K ends there.
     mma = Mma(k, plan.mac, plan.tiling, plan.problem.accumulator_type)
     for job in plan.abi.jobs(plan, k):  # One tile of D, and a range of K.
         a, b = input_tile(plan, job, "a"), input_tile(plan, job, "b").T

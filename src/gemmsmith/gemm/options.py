@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.gemm.macs import KINDS as MACS
-from gemmsmith.gemm.settings import Settings
+from gemmsmith.gemm.settings import MOST_WORKGROUPS, Settings
 from gemmsmith.gemm.sink.partials import REDUCTIONS
 from gemmsmith.gemm.work.kinds import STREAM_FORMS
 from gemmsmith.lang.tile.feed.kinds import KINDS as FEEDS
@@ -78,7 +78,8 @@ def _parsers(find_format: Callable[[str], Format]) -> dict[str, Parser]:
         "reduction": _one_of(*REDUCTIONS),
         **dict.fromkeys(("stream_k", "multicast"), _flag),
         "stream": _one_of(*STREAM_FORMS),
-        "workgroups": _number(1, 1 << 16),
+        "resident_k": _number(0, 1 << 16),
+        "workgroups": _number(1, MOST_WORKGROUPS),
         "stores": _one_of("direct", "lds"),
         "addressing": _one_of("buffer", "global"),
         "scale_type": lambda name, text: text,
@@ -147,7 +148,10 @@ def _require_companions(values: Mapping[str, Any]) -> None:
     needs = {
         "reduction": (is_split, "--split-k 2 or more"),
         "stream": (values.get("stream_k"), "--stream-k"),
-        "workgroups": (values.get("stream_k"), "--stream-k"),
+        "workgroups": (
+            values.get("stream_k") or values.get("resident_k"),
+            "--stream-k or resident_k",
+        ),
         "bias_type": (values.get("bias"), "--bias"),
     }
     for name, (present, companion) in needs.items():

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import lcm
 from typing import ClassVar
 
 from gemmsmith.devices import Device
@@ -73,6 +74,30 @@ class Abi(ABC):
 
 
 @dataclass(frozen=True)
+class Resident:
+    """The kernel's other loop, for calls with this K: see `gemm.resident`."""
+
+    k: int
+    columns: int
+    """Fragments of B in a block."""
+    buffers: int
+    sets: int
+    """Of registers for a fragment of B."""
+    is_staged: bool
+    """B goes through registers to LDS."""
+
+    @property
+    def lead(self) -> int:
+        """Blocks from the one that is multiplied to the one that is loaded."""
+        return 2 if self.is_staged else self.buffers - 1
+
+    @property
+    def unroll(self) -> int:
+        """Blocks after which buffers repeat, and the two accumulators that columns take in turn."""
+        return lcm(self.buffers, 2)
+
+
+@dataclass(frozen=True)
 class Plan:
     device: Device
     target: Target
@@ -88,6 +113,7 @@ class Plan:
     abi: Abi
     stagger: int = 1
     """So many rows of tiles in turn begin at different K."""
+    resident: Resident | None = None
 
     @property
     def stagger_blocks(self) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from gemmsmith.gemm.ranking.needs import Forecaster
 from gemmsmith.gemm.ranking.order import Choice, Ranking
 from gemmsmith.gemm.ranking.stagger import stagger_obstacle, staggers
 from gemmsmith.gemm.ranking.stores import forecast_stores
-from gemmsmith.gemm.settings import Settings
+from gemmsmith.gemm.settings import MOST_RESIDENT_BYTES, Settings
 from gemmsmith.gemm.sink.columns import STORE_BYTES, as_multiplied
 from gemmsmith.gemm.sink.partials import Partials
 from gemmsmith.gemm.sink.sink import Sink
@@ -37,6 +38,11 @@ from gemmsmith.spec.epilogue import Epilogue
 from gemmsmith.spec.operand import Operand
 from gemmsmith.spec.problem import Problem, Size
 
+if TYPE_CHECKING:
+    from gemmsmith.gemm.resident.forecast import Option
+
+_WORTH_A_SECOND_LOOP = 0.95
+"""Of the best tile's estimate. Keeping A in registers makes other calls a little slower."""
 _MOST_MISFITS = 200
 _ALLOCATION_SLACK = 8
 """Registers that the prologue may need beyond the main loop's."""
@@ -106,6 +112,10 @@ class Planner:
 
     def plans(self) -> Iterator[Plan | DoesNotFitError]:
         """Every candidate in order of preference, or why it cannot be built."""
+        for option in self.resident_options():
+            yield from self.resident_plans(option)
+        if self.settings.resident_k:
+            return
         choice, misfits = None, 0
         for choice in self.ranking:
             yield (plan := self.plan(choice))
@@ -118,6 +128,21 @@ class Planner:
                 yield DoesNotFitError(why_none(self.atom, self.settings))
             else:
                 yield DoesNotFitError(f"the block K must be a power of two from {allowed[0]} up")
+
+    def resident_options(self, within: float = _WORTH_A_SECOND_LOOP) -> list["Option"]:
+        """Ways to keep A in registers: see `resident.choice`."""
+        settings = self.settings
+        is_short = self.size.k * self.problem.b.format.bits <= 8 * MOST_RESIDENT_BYTES
+        if not (is_short if settings.resident_k is None else settings.resident_k):
+            return []
+        from gemmsmith.gemm.resident.choice import options_for
+
+        return options_for(self.ranking, self.epilogue, self.abi, within)
+
+    def resident_plans(self, option: "Option") -> Iterator[Plan | DoesNotFitError]:
+        for settings in option.shape.other_calls(self.settings):
+            plan = next(replace(self, settings=settings).plans())
+            yield option.shape.added_to(plan, option.workgroups) if isinstance(plan, Plan) else plan
 
     def plan(self, choice: Choice) -> Plan | DoesNotFitError:
         """With the most sets of fragments that fit, or what even the fewest lack."""

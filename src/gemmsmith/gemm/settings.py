@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+MOST_WORKGROUPS = 1 << 16
+MOST_RESIDENT_BYTES = 3072
+"""Of a row of A that stays in registers. A wave's 32 such rows take three quarters of them."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -26,6 +30,7 @@ class Settings:
     reduction: str | None = None
     stream_k: bool = False
     stream: str | None = None
+    resident_k: int | None = None
     workgroups: int | None = None
     stores: str | None = None
     addressing: str | None = None

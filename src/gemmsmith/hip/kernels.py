@@ -30,10 +30,12 @@ from gemmsmith.files.reading import stamp_of
 from gemmsmith.gemm.candidates import candidates, cheap_cycles
 from gemmsmith.gemm.generate import generate
 from gemmsmith.gemm.request import Request
+from gemmsmith.gemm.settings import MOST_RESIDENT_BYTES
 from gemmsmith.spec.moe import Moe
 from gemmsmith.spec.problem import Size
 from gemmsmith.verify.cases import check_paths
 
+_STORED_TOGETHER = 8
 _LEAST_EXTENT, _LARGEST_EXTENT = 16, 1 << 16
 _MOST_CANDIDATES = 8
 _TOLERANCE, _NEGLIGIBLE_CYCLES = 0.05, 2000
@@ -135,9 +137,14 @@ def _tuned(path: str) -> Tuned:
     return Tuned(path)
 
 
-def kernel_for(request: Request, size: Size, library: Tuned | None) -> GemmKernel:
+def kernel_for(
+    request: Request, size: Size, library: Tuned | None, *, is_usual: bool = True
+) -> GemmKernel:
+    """Only a call that `is_usual`, with alpha 1 and beta 0, can keep A in registers."""
     if library and (kernel := library.kernel(request, size)):
         return kernel
+    if not is_usual and size.k <= MOST_RESIDENT_BYTES:
+        request = request.with_settings({"resident_k": 0})
     kernel = _for_class(request, size_class(size))
     _log.info("%s %s: %s, untuned", request.layout, size, kernel.record.name)
     return kernel
@@ -146,16 +153,19 @@ def kernel_for(request: Request, size: Size, library: Tuned | None) -> GemmKerne
 def size_class(size: Size) -> Size:
     """Sizes that are planned for as one: each is rounded up to a few significant bits.
 
-    A layer's m is fixed, and decides how tiles fill the GPU. Its n varies, and k matters little.
+    A layer's m is fixed, and decides how tiles fill the GPU. Its n varies, and k matters little,
+    unless it is so short that a kernel may be written for that very k.
     """
 
     def rounded(extent: int, bits: int, least: int = _LEAST_EXTENT) -> int:
         step = 1 << max(extent.bit_length() - bits, 0)
         return min(max(extent + -extent % step, least), _LARGEST_EXTENT)
 
-    return Size(
-        rounded(size.m, 6), rounded(size.n, 2), rounded(size.k, 1), rounded(size.batch, 1, 1)
-    )
+    m, k = rounded(size.m, 6), rounded(size.k, 1)
+    if 0 < size.k <= MOST_RESIDENT_BYTES:
+        # Such a kernel's gain is also lost on an m that cuts a store.
+        m, k = m - (size.m % _STORED_TOGETHER > 0), size.k
+    return Size(m, rounded(size.n, 2), k, rounded(size.batch, 1, 1))
 
 
 @lru_cache(maxsize=1024)

@@ -213,7 +213,9 @@ def _job(
         request = replace(request, type=str(request.type_b), type_b=request.type)
     if "bias" in arrangement.spans:
         request = request.with_settings({"bias": arrangement.bias_axis})
-    kernel, argument = kernel_for(request, arrangement.size, library), arrangement.argument
+    is_usual = numbers["alpha"] == 1 and not numbers["beta"]
+    kernel = kernel_for(request, arrangement.size, library, is_usual=is_usual)
+    argument = arrangement.argument
     leading = {argument(name): each for name, each in arrangement.leading.items()}
     strides = {
         f"stride_{argument(name)}": arrangement.batch_strides.get(name, 0)

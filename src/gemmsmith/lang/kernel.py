@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from gemmsmith.asm.printer import print_program
@@ -82,6 +82,8 @@ class Kernel(Control):
         self.name, self.threads, self.hoist_loads = name, threads, hoist_loads
         self.parameters = lay_out({**arguments, **(late or {})})
         self.lds_bytes = self._accumulators = 0
+        self._most_taken = 0, 0
+        """Of those two, by code that has given them back."""
         self._cluster: cluster.Cluster | None = None
         self.thread = Value(self, self._given(File.VGPR, 0, 1, "thread"), high=threads - 1)
         self._group_axes = 1
@@ -200,6 +202,25 @@ class Kernel(Control):
         self.lds_bytes = start + size
         return Lds(self, None, start, region)
 
+    @contextmanager
+    def _borrowing(self) -> Iterator[None]:
+        """For code after which the wave ends: later code has its LDS and AGPRs again."""
+        before = self.lds_bytes, self._accumulators
+        yield
+        lds_bytes, accumulators = self._most_taken
+        self._most_taken = max(lds_bytes, self.lds_bytes), max(accumulators, self._accumulators)
+        self.lds_bytes, self._accumulators = before
+
+    @contextmanager
+    def instead(self, condition: Condition, name: str = "otherwise") -> Iterator[None]:
+        """If a uniform condition holds, run the block in place of the rest of the kernel."""
+        self.require_all_lanes("instead")
+        if not condition.uniform:
+            raise GemmsmithError("`instead` ends the whole wave. Give it a uniform condition.")
+        with self._borrowing(), self.when(condition, name):
+            yield
+            self.emit("s_endpgm")
+
     def each(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
         """Loop over this, as over `range`, to write a loop with uniform u32 bounds."""
         first, end = (x if isinstance(x, Value) else self.constant(x) for x in (start, stop))
@@ -269,6 +290,8 @@ class Kernel(Control):
             self.emit("s_endpgm")
             self.ended = True
         self.settle(self.blocks)
+        taken = self.lds_bytes, self._accumulators
+        self.lds_bytes, self._accumulators = map(max, taken, self._most_taken)
         blocks = [block for block in self.blocks if block.instructions or block.label]
         program = Program(self.name, self.target, blocks, self._descriptor(), self._metadata())
         waves = self.threads // self.target.wave_size

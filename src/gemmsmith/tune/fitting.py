@@ -36,6 +36,10 @@ _DAMPING = 0.01
 
 def unfitted(record: KernelRecord, units: int, resident: int) -> Cost:
     work = record.work
+    if work.kind == "persistent":  # Its workgroups take whole tiles too.
+        return Cost(
+            tile=record.tile, work="tiles", splits=1, groups=None, units=units, resident=resident
+        )
     return Cost(
         tile=record.tile,
         work=work.kind,

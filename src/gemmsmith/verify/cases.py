@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count, product
+from itertools import chain, count, islice, product
 
 from gemmsmith.artifacts.record import KernelRecord
 from gemmsmith.emu import CodeObject, Finding, Limits
@@ -39,6 +39,7 @@ def cases(record: KernelRecord, *, brief: bool = False) -> list[Case]:
     if record.cluster_from is not None:
         ragged = Size(m + 3, n + 1, (1 if brief else 5) * block_k + unit)
         listed.append(Case(ragged, in_clusters=True))
+    listed += islice(paths.resident_runs(record), 1)
     if not brief:
         listed += [
             Case(Size(m, n, 7 * block_k)),

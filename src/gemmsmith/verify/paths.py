@@ -21,6 +21,8 @@ _TYPICAL_PRODUCT = 16
 _LONGEST_UNROLL = 24
 _WIDEST_VECTOR = 16
 _MANY_PARTS = 37
+_TWO_RUNS = 269
+"""Columns: more than any tile has whose kernel keeps A in registers."""
 
 
 def choices(record: KernelRecord, *, brief: bool) -> Iterator[Case]:
@@ -70,6 +72,17 @@ def _shares_k(record: KernelRecord) -> bool:
     return bool(record.tensile.stream_k if record.tensile else record.work.kind != "tiles")
 
 
+def resident_runs(record: KernelRecord) -> Iterator[Case]:
+    """For the loop that keeps A in registers: a whole and a ragged row of tiles, in two runs each.
+
+    Then a batch, and each exit of the unrolled loop.
+    """
+    if k := record.work.resident_k:
+        yield Case(Size(record.tile[0] + 16, _TWO_RUNS, k), gap=8, sharers=4)
+        yield Case(Size(16, _TWO_RUNS, k, batch=2), sharers=4, as_if_huge=True)
+        yield from (Case(Size(16, n, k), sharers=1) for n in range(13, 112, 16))
+
+
 def shortest(record: KernelRecord, missed: Callable[[], Iterable[Instruction]]) -> Iterator[Case]:
     """The cheapest way down the branches that one ragged case passes by, the commonest first.
 
@@ -79,6 +92,7 @@ def shortest(record: KernelRecord, missed: Callable[[], Iterable[Instruction]]) 
     """
     (m, n, block_k), unit = record.tile, record.multiples.k
     yield Case(Size(3, n + 1, block_k, batch=2), beta=1, as_if_huge=True)
+    yield from resident_runs(record)
     if _shares_k(record):
         yield Case(Size(m + 1, 5, block_k + unit), beta=1, gap=SIZE_LIMIT, sharers=1)
     else:

@@ -81,7 +81,8 @@ class Ranking:
     @cached_property
     def _shortlisted(self) -> _Ranked | None:
         """The rough estimate knows nothing of settings that narrow the choice."""
-        if replace(self.settings, feed_a=None, feed_b=None, abi=None) != Settings():
+        narrowing = replace(self.settings, feed_a=None, feed_b=None, abi=None, resident_k=None)
+        if narrowing != Settings():
             return None
         chosen = shortlist(self.forecaster, self.size, self._tiles)
         kept = chosen.any(axis=1)

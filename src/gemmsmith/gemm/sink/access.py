@@ -89,7 +89,10 @@ class AlongM(Access):
             load(staged.at(offset, min(run * size, 16)))
             return
         start = vector_start(self.job, tensor)
-        for is_cut in k.either(rows % run != 0, f"{tensor.name}_whole", rare=True):
+        ways: Iterable[bool] = [False]
+        if rows.align % run:
+            ways = k.either(rows % run != 0, f"{tensor.name}_whole", rare=True)
+        for is_cut in ways:
             if not is_cut:
                 load(Buffer(start, rows * size).at(offset))
                 continue
@@ -182,7 +185,13 @@ class Matrix(Access):
         return lambda at: convert.element(runs[at // self.run][1], self.form, at % self.run)
 
     def write(
-        self, column: Distance, values: Value | None, numbers: Sequence[Value], *, are_whole: bool
+        self,
+        column: Distance,
+        values: Value | None,
+        numbers: Sequence[Value],
+        *,
+        are_whole: bool,
+        may_branch: bool,
     ) -> None:
         """A NaN among `numbers` may lose its payload. If they are not packed, they are `values`.
 
@@ -197,6 +206,7 @@ class Matrix(Access):
         else:
             packed = [self._registers(self.run) for _ in firsts]
             plain = convert.rounds_by_adding(self.form, self.k.target)
+            plain &= are_whole or may_branch
             if plain and not are_whole:
                 make_nans_plain(self.k, numbers)
             for index, into in enumerate(packed):

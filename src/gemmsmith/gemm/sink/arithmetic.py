@@ -51,11 +51,16 @@ def _constant(k: Kernel, number: float, kind: Kind) -> Value:
 
 
 def apply(
-    k: Kernel, formula: Formula, numbers: Sequence[Value], inputs: Mapping[str, Reader]
+    k: Kernel,
+    formula: Formula,
+    numbers: Sequence[Value],
+    inputs: Mapping[str, Reader],
+    *,
+    in_pairs: bool = True,
 ) -> None:
     """Replace each of `numbers` by the formula's value for it."""
     operations = selected(formula)
-    if _goes_in_pairs(k, formula, numbers):
+    if in_pairs and _goes_in_pairs(k, formula, numbers):
         _apply_to_pairs(k, formula, numbers, inputs)
         return
     constants = {
@@ -80,10 +85,10 @@ def apply(
                     numbers[position].set(known[place])
 
 
-def instructions_for(formula: Formula) -> float:
+def instructions_for(formula: Formula, *, in_pairs: bool = True) -> float:
     """Roughly, for each element. Factors are multiplied in pairs, or once for a column."""
     operations = [node[0] for node in formula if node[0] not in ("x", "input", "constant")]
-    return len(operations) / (3 if set(operations) == {"mul"} else 1)
+    return len(operations) / ((3 if in_pairs else 1.5) if set(operations) == {"mul"} else 1)
 
 
 def instructions_to_pack(form: Format, target: Target) -> float:

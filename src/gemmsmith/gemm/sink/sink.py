@@ -11,7 +11,7 @@ from gemmsmith.gemm.sink.exchange import Remap, add_slices, slices_lds_bytes
 from gemmsmith.gemm.sink.gathering import Gathering
 from gemmsmith.gemm.sink.owning import Owning
 from gemmsmith.gemm.sink.partials import Partials
-from gemmsmith.gemm.sink.stages import Stages, usual_names
+from gemmsmith.gemm.sink.stages import Stages, can_be_straight, usual_names
 from gemmsmith.gemm.sink.staging import Loaded, copy_to_lds, load_vector, staged_bytes
 from gemmsmith.gemm.sink.walk import ColumnWalk
 from gemmsmith.isa.targets import Target
@@ -150,9 +150,7 @@ class Sink:
             return False
         if not self._is_described or self.problem.result.rows.is_gathered:
             return False
-        if any(t.optional or t.types or t.strided for t in epilogue.tensors):
-            return False
-        if any(each.kind not in ("apply", "store") for each in epilogue.stages):
+        if not can_be_straight(epilogue):
             return False
         formulas = [f for each in epilogue.stages if each.idle is None for f in each.formulas]
         matrices = [t for t in epilogue.tensors if t.shape == "mn" and t.name in needed]

@@ -37,8 +37,17 @@ def usual_names(epilogue: Epilogue) -> set[str]:
     return read | {each.name for each in working}
 
 
+def can_be_straight(epilogue: Epilogue) -> bool:
+    """Whether its usual way needs no branch and keeps nothing from column to column."""
+    varies = any(t.optional or t.types or t.strided for t in epilogue.tensors)
+    return not varies and all(each.kind in ("apply", "store") for each in epilogue.stages)
+
+
 class Stages:
     """Made before the columns' loop, where it emits what every column shares."""
+
+    is_among_multiplies = False
+    """Then it has no branch, and no packed arithmetic, which would hold up the matrix unit."""
 
     def __init__(
         self,
@@ -232,7 +241,8 @@ class Stages:
             matrix = self.tensors[stage.name]
             assert isinstance(matrix, access.Matrix)
             with remarked(self.k, f"Round x to {matrix.form}, and store it in {stage.name}"):
-                matrix.write(column, values, numbers, are_whole=self._keeps_integers)
+                are_whole, may_branch = self._keeps_integers, not self.is_among_multiplies
+                matrix.write(column, values, numbers, are_whole=are_whole, may_branch=may_branch)
         elif stage.name in self.totals:
             with remarked(self.k, f"Take x into {stage.name}"):
                 assert isinstance(column, Value)
@@ -267,7 +277,9 @@ class Stages:
             with remarked(self.k, f"Load {name} for this column"):
                 inputs[name] = self._ahead.get(name) or self.tensors[name].read(column)
         with remarked(self.k, "\n".join(spelled(formula))):
-            arithmetic.apply(self.k, formula, numbers, inputs)
+            arithmetic.apply(
+                self.k, formula, numbers, inputs, in_pairs=not self.is_among_multiplies
+            )
 
     def _dither(self, seed: Value, column: access.Distance, numbers: list[Value]) -> None:
         job, lanes = self.job, self.lanes

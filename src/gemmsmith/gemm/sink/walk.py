@@ -49,8 +49,12 @@ class ColumnWalk:
                 continue
             with stages.usual_way():
                 for column, tiles in zip(stages.lanes.distances, accumulators, strict=True):
-                    stages.read_ahead(column)
-                    self._column(column, self._workable(tiles))
+                    self.straight(column, tiles)
+
+    def straight(self, column: Distance, tiles: Sequence[Value]) -> None:
+        """One column, in the stages' usual way."""
+        self.stages.read_ahead(column)
+        self._column(column, self._workable(tiles))
 
     def _workable(self, tiles: Sequence[Value]) -> list[Value]:
         """A column's own accumulators, if the stages can work on them where they lie."""

@@ -38,7 +38,7 @@ class Sharing(NamedTuple):
 
 def sharing_of(kind: str, splits: int, groups: int | None, stream: str | None = None) -> Sharing:
     """From the words of `kernel.json`, with no workspace."""
-    if kind == "stream":
+    if kind in ("stream", "persistent"):
         return Sharing(1, groups or 1, True, stream == "all", stream in ("two_tile", None))
     return Sharing(splits, groups or 0) if kind == "split" else Sharing()
 

@@ -93,6 +93,25 @@ class SplitK(Work):
         )
 
 
+@dataclass(frozen=True)
+class Persistent(Work):
+    """`groups` workgroups take whole tiles in turn."""
+
+    groups: int
+    kind = "persistent"
+    arguments = ("groups",)
+
+    def jobs(self, k: Kernel) -> Iterator[Job]:
+        k.section("Find this workgroup's first tile")
+        tile = k.variable(self.order.workgroup(k, k.fetch("groups")), name="next_tile")
+        with k.loop("next_job") as loop:
+            k.section("Take the next tile")
+            loop.exit_if(tile >= self.order.tiles(k))
+            yield self.order.job(k, tile.now(), as_value(k, 0), k_to_sum(k))
+            tile.set((tile + k.fetch("groups")).min(SIZE_LIMIT))
+            loop.repeat()
+
+
 STREAM_FORMS = ("two_tile", "one_tile", "all")
 
 

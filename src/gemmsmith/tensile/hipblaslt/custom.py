@@ -29,7 +29,7 @@ from gemmsmith.tensile.document import as_node
 from gemmsmith.tensile.problem import ProblemType, read_problem
 from gemmsmith.verify.cases import check_paths
 
-_SHARING = ("split_k", "reduction", "stream_k", "stream", "workgroups", "abi")
+_SHARING = ("split_k", "reduction", "stream_k", "stream", "workgroups", "resident_k", "abi")
 _ANY_SIZE = Size(1, 1, 1)
 
 
@@ -92,6 +92,7 @@ def wanted_kernels(
             _hosted(kernel.request, release, sharing)
         )
         fits = asked == 1 or (asked <= most and tiles < compute_units)
+        fits &= not settings.resident_k
         is_same = was_hosted or (fits and settings.reduction in (None, "fused"))
         served.setdefault(request, []).append((size, settings.stream_k or not is_same))
     for request, sizes in served.items():

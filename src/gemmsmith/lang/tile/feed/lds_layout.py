@@ -191,17 +191,15 @@ class LdsFeed(Feed):
         return self.lds.size * self.lds.buffers
 
 
-class LdsStream(Stream):
-    """The half of a feed that takes fragments from LDS. Subclasses fill the buffers."""
+class LdsBuffers:
+    """Blocks in LDS, and taking fragments from them."""
 
-    def __init__(self, k: Kernel, lds: LdsLayout, route: Route, pieces: int) -> None:
+    def __init__(self, k: Kernel, lds: LdsLayout) -> None:
         self.k, self.lds = k, lds
         self.operand = operand = lds.operand
-        self.supply = Supply(route, pieces, lds.buffers, rows=operand.extent)
-        self.period = lds.buffers
         self.buffers = [k.shared(lds.size, f"{operand.name}{n}") for n in range(lds.buffers)]
 
-    def prepare(self, blocks: BlockRange) -> None:
+    def prepare_reads(self) -> None:
         self._reads = self.places(self.lds.reads, "read")
 
     def places(self, pattern: Pattern, purpose: str) -> list[Sequence[Lds]]:
@@ -238,3 +236,15 @@ class LdsStream(Stream):
                 place.load_transposed(operand.fragment.format.bits, into=registers)
             else:
                 place.load(width, into=registers)
+
+
+class LdsStream(LdsBuffers, Stream):
+    """The half of a feed that takes fragments from LDS. Subclasses fill the buffers."""
+
+    def __init__(self, k: Kernel, lds: LdsLayout, route: Route, pieces: int) -> None:
+        super().__init__(k, lds)
+        self.supply = Supply(route, pieces, lds.buffers, rows=lds.operand.extent)
+        self.period = lds.buffers
+
+    def prepare(self, blocks: BlockRange) -> None:
+        self.prepare_reads()

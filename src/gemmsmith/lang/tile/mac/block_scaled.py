@@ -165,7 +165,7 @@ class BlockScaledMac(Mac):
                     partial = ring[(turn - lag) % len(ring)]
                     _fold(k, accumulators[j][i], partial, next(every), self._kind)
             k.blocks[-1].instructions += (
-                _merged(multiplies, folds) if can_mix else multiplies + folds
+                merged(multiplies, folds) if can_mix else multiplies + folds
             )
 
 
@@ -179,7 +179,7 @@ def _scale_blocks(b: Fragments, scales: PerBlock) -> Column:
     return b.steps * b.fragment.step // scales.k
 
 
-def _merged(*runs: list[Instruction]) -> list[Instruction]:
+def merged(*runs: list[Instruction]) -> list[Instruction]:
     places = {each: n / len(run) for run in runs for n, each in enumerate(run)}
     return sorted(places, key=places.__getitem__)
 
