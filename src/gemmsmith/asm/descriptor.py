@@ -1,6 +1,5 @@
 """The kernel descriptor and metadata: what a program states, completed from its code."""
 
-from itertools import chain
 from typing import Any, NamedTuple
 
 from gemmsmith.errors import GemmsmithError
@@ -72,13 +71,12 @@ def used_counts(program: Program) -> RegisterCounts:
     scalar, special = File.SGPR, VCC.start
     code = list(program.instructions())
     code += [each.partner for each in code if each.partner]
-    operands = list(chain.from_iterable([each.operands for each in code]))
-    # Most are one of a few objects.
-    for operand in dict(zip(map(id, operands), operands, strict=True)).values():
-        if type(operand) is Reg:
-            file, first, size, _, _, _ = operand
-            if first + size > ends[file] and (file is not scalar or first < special):
-                ends[file] = first + size
+    for instruction in code:
+        for operand in instruction.operands:
+            if type(operand) is Reg:
+                file, end = operand.file, operand.start + operand.size
+                if end > ends[file] and (file is not scalar or operand.start < special):
+                    ends[file] = end
     return RegisterCounts(ends[File.VGPR], ends[File.AGPR], ends[File.SGPR])
 
 

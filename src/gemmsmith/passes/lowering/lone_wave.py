@@ -13,10 +13,11 @@ def drop_lone_barriers(program: Program) -> bool:
     """Whether there were any."""
     if program.metadata.get(".max_flat_workgroup_size") != program.target.wave_size:
         return False
-    found = any(map(_is_barrier, program.instructions()))
+    if not any(map(_is_barrier, program.instructions())):
+        return False
     for block in program.blocks:
         block.instructions = [each for each in block.instructions if not _is_barrier(each)]
-    return found
+    return True
 
 
 def _is_barrier(instruction: Instruction) -> bool:

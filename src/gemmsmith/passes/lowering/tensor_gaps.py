@@ -17,7 +17,8 @@ Written = tuple[int, ...]
 
 
 def insert_tensor_gaps(program: Program) -> None:
-    if not any(unit_of(each.mnemonic) is Unit.TENSOR for each in program.instructions()):
+    mnemonics = {each.mnemonic for each in program.instructions()}
+    if Unit.TENSOR not in map(unit_of, mnemonics):
         return
     graph = Graph(program)
     nops: dict[int, dict[int, list[Instruction]]] = {}
