@@ -12,12 +12,12 @@ from gemmsmith.collector import collect_seldom
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+collect_seldom()
 
 
 def pytest_collection_finish():
     """The collector need not walk PyTorch's and Triton's objects again and again."""
     gc.freeze()
-    collect_seldom()
 
 
 @pytest.fixture(scope="session", autouse=True)
