@@ -109,7 +109,7 @@ class _TensorStream(LdsStream):
                 chunks.append(Chunk(line + self._first_line, as_value(k, place * width)))
             words = [k.registers(width // 4) for _ in chunks]
             self._strip.load_masked(start, index, chunks, words, width)
-            for (line, byte, _), registers in zip(chunks, words, strict=True):
+            for (line, byte, *_), registers in zip(chunks, words, strict=True):
                 self.buffers[0].at(line * self.lds.pitch + byte, align=width).store(registers)
             done.set(done + batch * lanes)
             loop.repeat_if(done < count)
