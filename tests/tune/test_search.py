@@ -10,6 +10,7 @@ from gemmsmith.emu import Finding
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.request import Request
 from gemmsmith.spec.problem import Size
+from gemmsmith.tune.estimates import Estimates
 from gemmsmith.tune.fitting import corrected
 from gemmsmith.tune.jobs import Timing
 from gemmsmith.tune.reading import Demand
@@ -86,6 +87,17 @@ def test_the_planners_times_take_half_of_their_error_at_the_estimated_sizes():
     timed, probe, refused = SIZES[:3]
     found = corrected({timed: 1, probe: 10, refused: math.inf}, {timed: 4})
     assert found == pytest.approx({timed: 2, probe: 20})
+
+
+def test_a_formula_promises_no_other_k_the_gain_of_keeping_a_in_registers():
+    kernel, tuned = Request("gfx942", tile="256").with_settings({"resident_k": 512}), SIZES[-1]
+    estimates = Estimates(FormulaWorker())
+    estimates.estimate([(kernel, tuned)], "")
+    estimates.probe([kernel])
+    before = estimates.cost(kernel)
+    short = tuned._replace(k=512)
+    estimates.times_us[kernel][short] = time_us(256, short) / 2
+    assert estimates.cost(kernel) == before
 
 
 def test_a_size_finds_a_better_kernel_among_those_of_other_sizes():

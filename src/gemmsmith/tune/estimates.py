@@ -63,7 +63,10 @@ class Estimates:
 
     def cost(self, kernel: Request) -> Cost:
         times = self._probed.get(kernel, {}) | self.times_us[kernel]
-        return fitting.fitted(self._unfitted_cost(kernel), times)
+        # No formula can single out one K, and a gain that other K lack must not be promised them.
+        resident_k = int(dict(kernel.settings).get("resident_k", 0))
+        usual = {size: us for size, us in times.items() if size.k != resident_k}
+        return fitting.fitted(self._unfitted_cost(kernel), usual or times)
 
     def _unfitted_cost(self, kernel: Request) -> Cost:
         if kernel not in self._unfitted:
