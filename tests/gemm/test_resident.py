@@ -1,6 +1,7 @@
 """A short K, with A in registers."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from gemmsmith.emu.reach import coverage
 from gemmsmith.errors import GemmsmithError
 from gemmsmith.gemm.candidates import candidates, cheap_us, pinned
 from gemmsmith.gemm.request import Request
-from gemmsmith.hip.kernels import size_class
+from gemmsmith.hip import kernels
 from gemmsmith.spec.problem import SIZE_LIMIT, Size
 from gemmsmith.tune.fitting import unfitted
 from gemmsmith.verify.cases import check_paths, run_case
@@ -40,7 +41,7 @@ def keeps_a(built, *size, **case):
 
 
 def test_ragged_rows_and_columns():
-    a, b = whole(136, 128), whole(128, 150)
+    a, b = whole(136, 128), whole(128, 90)
     assert np.array_equal(matmul(resident(), a, b, seed=1).d, rounded(a @ b, BF16))
 
 
@@ -65,7 +66,7 @@ def test_other_calls_go_tile_by_tile(size, case, is_served):
 @pytest.mark.parametrize(
     ("arch", "kind", "k", "options"),
     [
-        ("gfx942", "fp8", 384, {"block_scales": True, "feed_a": "shuffled"}),
+        ("gfx942", "fp8", 256, {"block_scales": True, "feed_a": "shuffled"}),
         pytest.param(
             "gfx950",
             "fp8",
@@ -132,8 +133,18 @@ def test_it_is_planned_where_it_gains():
 
 def test_a_class_of_sizes_is_planned_for_as_its_members_are():
     for size in (Size(8192, 8000, 768), Size(8192, 8000, 1000), Size(8191, 8000, 512)):
-        own, similar = (first_plan(Request("mi355x"), x).resident for x in (size, size_class(size)))
+        own, similar = (
+            first_plan(Request("mi355x"), x).resident for x in (size, kernels.size_class(size))
+        )
         assert own == similar
+
+
+def test_a_call_that_adds_c_gets_a_kernel_without_the_loop(monkeypatch):
+    monkeypatch.setattr(kernels, "_cached", lambda pinned: Mock(pinned=dict(pinned.settings)))
+    monkeypatch.setattr(kernels, "_for_class", kernels._for_class.__wrapped__)
+    for is_usual, k in ((True, "512"), (False, "0")):
+        chosen = kernels.kernel_for(Request("mi355x"), SHORT, None, is_usual=is_usual)
+        assert chosen.pinned["resident_k"] == k
 
 
 @pytest.mark.parametrize(

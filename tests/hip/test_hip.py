@@ -175,6 +175,14 @@ def test_a_call_runs_on_the_gpu_asked_for_and_frees_its_memory(stand_in, options
     assert stand_in.allocations == {}
 
 
+@pytest.mark.sweep
+def test_a_kernel_that_keeps_a_in_registers_needs_no_workspace(stand_in):
+    built = kernel(tile="128x64", resident_k=128, workgroups=4)
+    call = Call(built.record, operands_for(built.record, Case(Size(136, 70, 128))))
+    Resident(Program(open_gpu(), built.code_object), call.launches()).run()
+    assert (mismatches(call, exact_sums=True), call.workspace) == ([], {})
+
+
 def test_timing_takes_the_median_round_of_calls_on_random_data(stand_in):
     seen = []
 

@@ -48,8 +48,8 @@ def export(
         )
         if result.reshared:
             lines.append(
-                f"For {common.counted(result.reshared, 'size')}, hipBLASLt cannot share K as the "
-                "tuned kernel does, so the tuned time does not hold."
+                f"For {common.counted(result.reshared, 'size')}, hipBLASLt cannot divide the work "
+                "as the tuned kernel does, so the tuned time does not hold."
             )
         if result.merged:
             lines.append(f"To use them, set HIPBLASLT_TENSILE_LIBPATH={output / result.merged}")

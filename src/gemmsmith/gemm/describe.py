@@ -63,7 +63,8 @@ def _resident(plan: Plan) -> str:
     if not (resident := plan.resident):
         return ""
     columns = resident.columns * plan.tiling.b.fragment.rows
-    return f"where K is {resident.k}, A stays in registers and B passes {columns} columns at a time"
+    of_b = f"B passes through {resident.buffers} buffers of {columns} columns"
+    return f"where K is {resident.k}, A stays in registers and {of_b}"
 
 
 def _work(plan: Plan) -> str:

@@ -140,7 +140,8 @@ class Columns:
     """B's elements. A block lies in LDS as if each 128 bytes of its K were further rows."""
 
     def __init__(self, plan: Plan, job: Job, tile: MemoryTile) -> None:
-        assert (resident := plan.resident) is not None
+        resident = plan.resident
+        assert resident is not None
         k, operand = job.k, plan.tiling.b
         self._columns, self._steps = resident.columns, operand.steps
         rows, blocks = resident.columns * operand.fragment.rows, resident.k // operand.block_k
@@ -170,7 +171,8 @@ class ColumnScales:
     """B's block scales. In LDS, those of one step lie side by side."""
 
     def __init__(self, plan: Plan, job: Job, tile: MemoryTile) -> None:
-        assert (resident := plan.resident) is not None
+        resident = plan.resident
+        assert resident is not None
         k, operand, span = job.k, plan.tiling.b, job.spans["b"]
         self._k, self._side = k, operand.fragment.rows
         self._rows, blocks = resident.columns * self._side, resident.k // operand.block_k

@@ -83,7 +83,8 @@ class Launch:
 
     def __post_init__(self) -> None:
         shape, (m, n, _, batch) = self.shape, self.size
-        assert (resident := shape.resident) is not None
+        resident = shape.resident
+        assert resident is not None
         self.resident, self.out_bytes = resident, shape.problem.out.bits // 8
         self.down = -(-m // shape.rows)
         afforded = self.workgroups // (self.down * batch)

@@ -33,7 +33,8 @@ Timed = tuple[float, list[Instruction]]
 class ColumnLoop:
     def __init__(self, plan: Plan, job: Job) -> None:
         """Emit all that comes before the loop."""
-        assert (resident := plan.resident) is not None
+        resident = plan.resident
+        assert resident is not None
         self.plan, self.job, self.resident = plan, job, resident
         self.k = k = job.k
         blocks = resident.k // plan.tiling.block_k
