@@ -96,6 +96,15 @@ def test_types_scales_and_epilogues(arch, kind, k, options):
     assert keeps_a(built, built.record.tile[0] + 16, 269, k, gap=8, sharers=4)
 
 
+def bounded(x, gain: "n", floor: "value" = -1):  # noqa: F821
+    return np.where(floor < 0, np.maximum(x * gain, floor), x)
+
+
+@pytest.mark.sweep
+def test_a_users_function():
+    assert keeps_a(resident(epilogue=bounded), 24, 100, 128, sharers=1)
+
+
 @pytest.mark.sweep
 def test_a_nan_of_any_payload_stays_one():
     built = resident("gfx942", "fp8", 128, **ROW_SCALES)

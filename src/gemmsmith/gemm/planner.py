@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
 _WORTH_A_SECOND_LOOP = 0.95
 """Of the best tile's estimate. Keeping A in registers makes other calls a little slower."""
+_FEWEST_PASSING = 128
+"""Columns. Fewer are one tile, which loads A only once too."""
 _MOST_MISFITS = 200
 _ALLOCATION_SLACK = 8
 """Registers that the prologue may need beyond the main loop's."""
@@ -133,7 +135,8 @@ class Planner:
         """Ways to keep A in registers: see `resident.choice`."""
         settings = self.settings
         is_short = self.size.k * self.problem.b.format.bits <= 8 * MOST_RESIDENT_BYTES
-        if not (is_short if settings.resident_k is None else settings.resident_k):
+        may_gain = is_short and self.size.n >= _FEWEST_PASSING
+        if not (may_gain if settings.resident_k is None else settings.resident_k):
             return []
         from gemmsmith.gemm.resident.choice import options_for
 
