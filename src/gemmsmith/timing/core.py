@@ -1,4 +1,4 @@
-"""One compute unit, cycle by cycle. Numba compiles this file, so it keeps to arrays and tuples.
+"""One compute unit, cycle by cycle. Numba compiles the loop, so it keeps to arrays and tuples.
 
 The wave that is ready soonest goes next. Its instruction starts once its operands, its wait and
 its unit allow; if that is later, the wave is put back, so units serve in order of time. Each unit
@@ -94,7 +94,6 @@ _LDS_QUEUE = 64.0  # cycles of work that LDS accepts ahead
 _NEVER = np.inf
 
 
-@_compiled
 def simulate(
     costs: Array,
     steps: Array,
@@ -110,28 +109,56 @@ def simulate(
     `floors`, unless empty, holds the elapsed time before which each step cannot start. `constants`
     holds one `UNIT`, since Numba takes a millisecond to recognise a bare record.
     """
-    unit, size = constants[0], len(starts) - 1
+    size = len(starts) - 1
     count = size * resident
-    waves, ready = np.zeros(count, _WAVE), np.zeros(count)
-    for number in range(count):
-        waves[number]["next"] = starts[number % size]
-        waves[number]["end"] = starts[number % size + 1]
-    simds, barriers = np.zeros(SIMDS, _SIMD), np.zeros(resident, _BARRIER)
-    pairs = np.zeros(SIMDS // 2, _PAIR)
-    for group in range(resident):
-        barriers[group]["members"] = size
-    memories, requests = np.zeros(1, _MEMORY), np.zeros(_REQUESTS, _REQUEST)
-    results = np.zeros((count, HISTORY))
-    pending = np.zeros((count, _COUNTERS, _COUNTED), _PENDING)
-    counted = np.zeros((count, _COUNTERS), np.int64)
-
+    # Made here, since in compiled code each type of array would add half a second of compiling.
+    waves, barriers = np.zeros(count, _WAVE), np.zeros(resident, _BARRIER)
+    waves["next"], waves["end"] = np.tile(starts[:-1], resident), np.tile(starts[1:], resident)
+    barriers["members"] = size
     ends, totals = np.zeros(resident), np.zeros(resident)  # without and with skipped iterations
+    _run(
+        *(costs, steps, floors, constants, routes, events, waves, barriers, ends, totals),
+        ready=np.zeros(count),
+        simds=np.zeros(SIMDS, _SIMD),
+        pairs=np.zeros(SIMDS // 2, _PAIR),
+        memories=np.zeros(1, _MEMORY),
+        requests=np.zeros(_REQUESTS, _REQUEST),
+        results=np.zeros((count, HISTORY)),
+        pending=np.zeros((count, _COUNTERS, _COUNTED), _PENDING),
+        counted=np.zeros((count, _COUNTERS), np.int64),
+    )
+    # One workgroup's luck in the few simulated iterations is another's loss, and would not last.
+    return float(ends.max() + (totals - ends).mean())
+
+
+@_compiled
+def _run(
+    costs: Array,
+    steps: Array,
+    floors: Array,
+    constants: Array,
+    routes: Array,
+    events: Array,
+    waves: Array,
+    barriers: Array,
+    ends: Array,
+    totals: Array,
+    ready: Array,
+    simds: Array,
+    pairs: Array,
+    memories: Array,
+    requests: Array,
+    results: Array,
+    pending: Array,
+    counted: Array,
+) -> None:
+    unit, count, resident = constants[0], len(waves), len(barriers)
+    size, memory = count // resident, memories[0]
     living, number, goes_on = count, 0, False
     alone = count <= SIMDS  # a wave then needs no turn for what stays within its SIMD
     while living:
         if not goes_on:
             number = _soonest(waves, ready)
-        memory = memories[0]  # In the loop, or Numba frees the array: a record keeps none alive.
         now, goes_on = ready[number], False
         if now == _NEVER:  # the waves' barriers do not pair up: let them all go on
             for group in range(resident):
@@ -225,8 +252,6 @@ def simulate(
         wave["last"], wave["next"], wave["reason"] = now, at + 1, 0
         ready[number] = wave["since"] = now + issue
         goes_on = alone and at + 1 < wave["end"] and costs[steps[at + 1]["op"]]["kind"] <= Kind.WAIT
-    # One workgroup's luck in the few simulated iterations is another's loss, and would not last.
-    return float(ends.max() + (totals - ends).mean())
 
 
 @_compiled
