@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from gemmsmith import emu
 from gemmsmith.artifacts.folder import GemmKernel, read_record
-from gemmsmith.artifacts.load import load_gemm
+from gemmsmith.artifacts.load import load_assembly, load_gemm
 from gemmsmith.artifacts.record import KernelRecord
+from gemmsmith.artifacts.seal import ASSEMBLY
 from gemmsmith.errors import GemmsmithError, unknown_name
 from gemmsmith.files import guarding_inputs, require_replaceable, write_files
 from gemmsmith.launch.binding import Workspace
@@ -28,6 +29,10 @@ from gemmsmith.launch.quantised.matrix import QuantisedMatrix
 from gemmsmith.verify.reference import mismatches
 
 KernelLike = GemmKernel | str | PathLike[str]
+
+_loaded = lru_cache(maxsize=2)(load_assembly)
+"""Assembling and decoding a kernel take longer than a small product. Not for `check`, whose
+coverage counts every run since the code was loaded."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,10 @@ def matmul(
     arguments by name: tensors, values, `ld<matrix>` and `inc<matrix>`.
     If the kernel ends, D is written to the `.npy` file `output`, and other outputs as `save` says.
     """
-    record, code = open_kernel(kernel)
+    if isinstance(kernel, GemmKernel) and kernel.runs == ASSEMBLY:
+        record, code = kernel.record, _loaded(kernel.assembly)
+    else:
+        record, code = open_kernel(kernel)
     files = _files(output, save or {}, record.epilogue.outputs)
     named = {"lda": lda, "ldb": ldb, "ldc": ldc, "ldd": ldd, "bias": bias}
     others = dict(inputs or {})
