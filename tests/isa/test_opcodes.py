@@ -3,7 +3,7 @@
 import pytest
 
 from gemmsmith.errors import GemmsmithError
-from gemmsmith.isa.opcodes import canonical_name, forms_of, instructions
+from gemmsmith.isa.opcodes import canonical_name, forms_of, instructions, mnemonics
 
 
 def described(form):
@@ -68,3 +68,8 @@ def test_no_two_instructions_of_a_target_share_a_name(arch):
 def test_refusals(arguments, message):
     with pytest.raises(GemmsmithError, match=message):
         forms_of(*arguments)
+
+
+@pytest.mark.parametrize("arch", ["gfx950", "gfx1100", "gfx1250"])
+def test_the_mnemonics_alone_are_those_of_the_whole_table(arch):
+    assert mnemonics(arch) == instructions(arch).keys()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gemmsmith.isa.opcodes import instructions
+from gemmsmith.isa.opcodes import mnemonics
 from gemmsmith.isa.targets import Feature
 from gemmsmith.lang import Kind, Value, convert
 from gemmsmith.lang.places import pack_halves
@@ -89,7 +89,7 @@ def codes_of(numbers: Sequence[Value], scale: Scale, form: Format) -> Value:
     feature, mnemonic = _PAIR_CONVERSIONS.get(form, (None, ""))
     if form.is_integer:
         words = _bytes([_integer_quotient(x, scale, limit) + _ROUNDER for x in numbers])
-    elif form == formats.MXFP4 and _TO_FP4 in instructions(k.target.name):
+    elif form == formats.MXFP4 and _TO_FP4 in mnemonics(k.target.name):
         power = (scale.stored << 23).reg
         words = _bytes(
             [a.compute(_TO_FP4, a.reg, b.reg, power, kind=Kind.U32) for a, b in _pairs(numbers)]

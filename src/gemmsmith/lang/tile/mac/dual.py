@@ -13,9 +13,7 @@ def dual_form(mnemonic: str, target: Target) -> str | None:
     from gemmsmith.isa import opcodes  # Slow to import, and most kernels never need it.
 
     name = mnemonic.replace("v_", "v_dual_", 1)
-    return (
-        name if target.wave_size == 32 and name in opcodes.instructions(target.name, 32) else None
-    )
+    return name if target.wave_size == 32 and name in opcodes.mnemonics(target.name, 32) else None
 
 
 def emit_in_pairs(k: Kernel, mnemonic: str, operands: Sequence[tuple[Reg, Reg, Reg]]) -> None:

@@ -44,7 +44,7 @@ class Codes:
         from gemmsmith.isa import opcodes  # Slow to import, and most kernels never need it.
 
         self.k, self.format = k, form
-        self._known = opcodes.instructions(k.target.name, k.target.wave_size)
+        self._known = opcodes.mnemonics(k.target.name, k.target.wave_size)
         self._name = f"fp{form.bits}"
 
     def constant(self, word: int) -> Source:
