@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 def collect_seldom() -> None:
     """For our own processes. Importing the generator and writing a kernel then take none."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(150_000)
 
 
 @contextmanager
