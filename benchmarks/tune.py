@@ -32,7 +32,7 @@ from gemmsmith.tune import jobs
 from gemmsmith.tune.pool import Pool
 from gemmsmith.tune.reading import read_demands
 
-SECONDS_BETWEEN_COMPILES = 45
+SECONDS_BETWEEN_COMPILES = 6
 TUNE = "import json, sys; from benchmarks.tune import tune; tune(*json.loads(sys.argv[1]))"
 
 
