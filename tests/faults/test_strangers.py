@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from gemmsmith import api
-from gemmsmith.asm import llvm
+from gemmsmith.asm import llvm, runaway
 from gemmsmith.emu import load_code_object
 from gemmsmith.errors import GemmsmithError
 from tests.cli.counting import KERNEL, TARGET
@@ -86,7 +86,7 @@ def test_llvm_cannot_fill_the_disk(monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits another process")
 def test_llvm_cannot_take_all_memory(monkeypatch):
     monkeypatch.setattr(llvm, "MOST_MEMORY", 64 << 20)
-    monkeypatch.setattr(llvm, "refuse_runaway", lambda *_: True)
+    monkeypatch.setattr(runaway, "refuse_runaway", lambda *_: True)
     with pytest.raises(GemmsmithError, match="64 MiB of memory"):
         llvm.assemble(f".rept 100000\n.set {'x' * 2000}, 1\n.endr", "gfx942")
 
