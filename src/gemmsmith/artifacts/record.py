@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from math import isfinite, prod
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -46,6 +46,20 @@ class _Model(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, ser_json_inf_nan="strings", defer_build=True
     )
+
+
+class _Extended(_Model):
+    """Its `later_keys` are left out where unset, so a record from before them keeps its digest."""
+
+    later_keys: ClassVar[tuple[str, ...]]
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
+        keys: dict[str, object] = serialize(self)
+        for name in self.later_keys:
+            if getattr(self, name) is None:
+                del keys[name]
+        return keys
 
 
 class ArgumentRecord(_Model):
@@ -97,8 +111,10 @@ class Schedule(NamedTuple):
     """Where the ABI has a shape of its own for it."""
 
 
-class WorkRecord(_Model):
+class WorkRecord(_Extended):
     """How the work is shared between workgroups."""
+
+    later_keys = ("resident_k",)
 
     kind: Literal["tiles", "split", "stream", "persistent"] = "tiles"
     splits: _Small = 1
@@ -110,14 +126,6 @@ class WorkRecord(_Model):
     flags_per_tile: Annotated[int, Field(ge=0, le=64)] = 0
     resident_k: _Small | None = None
     """Calls with this K have a loop of their own. That changes nothing for the caller."""
-
-    @model_serializer(mode="wrap")
-    def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
-        """A record from before `resident_k` keeps its digest."""
-        keys: dict[str, object] = serialize(self)
-        if self.resident_k is None:
-            del keys["resident_k"]
-        return keys
 
     @property
     def sharing(self) -> Sharing:
@@ -139,7 +147,9 @@ class _Heading(_Model):
     arch: str
 
 
-class KernelRecord(ProblemFields, _Heading):
+class KernelRecord(ProblemFields, _Heading, _Extended):
+    later_keys = ("cluster_from",)
+
     tile: tuple[_Small, _Small, _Small]
     threads: _Small
     grid_width: Annotated[int, Field(ge=1)]
@@ -209,14 +219,6 @@ class KernelRecord(ProblemFields, _Heading):
 
     def grid(self, workgroups: int) -> tuple[int, int, int]:
         return *INTEGERS.grid(workgroups, self.grid_width), 1
-
-    @model_serializer(mode="wrap")
-    def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
-        """A record from before `cluster_from` keeps its digest."""
-        keys: dict[str, object] = serialize(self)
-        if self.cluster_from is None:
-            del keys["cluster_from"]
-        return keys
 
     def as_dict(self) -> dict[str, object]:
         """JSON has no infinity, so a default of one is the text `Infinity`."""
