@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gemmsmith.devices import Constants
 from gemmsmith.devices.power import clock_share
+from gemmsmith.gemm.ranking.iteration import smooth_max
 from gemmsmith.gemm.resident.shape import COLUMNS, MAPPING, OVERRUN, SIDE, Shape, block_k
 from gemmsmith.gemm.settings import MOST_WORKGROUPS
 from gemmsmith.isa.targets import SIMDS
@@ -200,15 +201,11 @@ class Launch:
 
         accesses, others = self._instructions
         issuing = accesses * c.memory_issue + others * slot
-        computing = _smooth_max(w.issue_sharpness, self._matrix, issuing)
+        computing = smooth_max(w.issue_sharpness, self._matrix, issuing)
         computing += w.block_cycles / self.resident.columns
         of_column = moving(1, SIDE * shape.row_bytes, shape.rows * SIDE * self.out_bytes)
-        column = _smooth_max(w.sharpness, computing, *of_column)
+        column = float(smooth_max(w.sharpness, computing, *of_column))
         ahead = self.resident.lead * self.resident.columns * SIDE
         start = max(moving(0, (shape.rows + ahead) * shape.row_bytes, 0))
         start += w.start_slots * slot
         return start + self.run / SIDE * column
-
-
-def _smooth_max(sharpness: float, *times: float) -> float:
-    return float(sum(each**sharpness for each in times) ** (1 / sharpness))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import lcm
 
 from gemmsmith.gemm.plan import Plan, Resident
 from gemmsmith.gemm.settings import MOST_RESIDENT_BYTES, Settings
@@ -108,11 +107,12 @@ class Shape:
         room = min(_STAGED_BYTES // (SIDE * self.row_bytes), _MOST_COLUMNS)
         while is_staged and 2 * columns <= room:
             columns *= 2
+        length = columns * self.steps
         for buffers in (2,) if is_staged else (4, 3):
-            length = columns * self.steps
             for sets in (4, 2):
-                if sets <= max(length, 2) and lcm(buffers, 2) * length % sets == 0:
-                    yield Resident(self.k, columns, buffers, sets, is_staged)
+                resident = Resident(self.k, columns, buffers, sets, is_staged)
+                if sets <= max(length, 2) and resident.unroll * length % sets == 0:
+                    yield resident
 
     def _fits(self, resident: Resident) -> bool:
         block = resident.columns * SIDE * self.row_bytes
